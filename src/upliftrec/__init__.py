@@ -1,0 +1,27 @@
+"""Learn how much of each category each user should see, and fill lists for the most clicks."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `upliftrec --help` never waits for NumPy, Numba or Polars.
+_HOMES = {
+    "Backend": "backends.protocol",
+    "InputError": "core.errors",
+    "Log": "io.log",
+    "Policy": "policies.protocol",
+    "UpliftRec": "model",
+    "load": "model",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'upliftrec' has no attribute {name!r}")
+    return getattr(import_module(f"upliftrec.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Who likes what: fit, score a block of users, embed a history."""

@@ -1,0 +1,48 @@
+"""What a backend is: something that learns from a log to score items for users."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.catalog import Catalog
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.ragged import Ragged
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that a backend may learn from. Most need only the log."""
+
+    log: Impressions
+    catalog: Catalog
+    seed: int = 0
+    user_features: Ragged | None = None
+    """Each user's feature values, one-hot coded."""
+    random_log: Impressions | None = None
+    """Randomly assigned impressions, with the log's user and item codes."""
+    validation: Ragged | None = None
+    """Each user's held-out clicks, for early stopping."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A fitted backend."""
+
+    def score(self, users: Ints) -> Floats:
+        """A new array of users by items; higher is better. User -1 stands for the population."""
+
+    def item_vectors(self) -> Floats | None:
+        """Items by dimensions, or None if this backend has no embeddings."""
+
+    def user_vectors(self) -> Floats | None:
+        """The log's users by dimensions, or None if this backend has no embeddings."""
+
+    def embed(self, histories: Ragged) -> Floats | None:
+        """Rows of clicked items placed among the user vectors, or None if that takes a refit."""
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """Settings and a way to fit. Fitting leaves the backend itself unchanged."""
+
+    def fit(self, data: Training) -> Scorer: ...

@@ -1,0 +1,1 @@
+"""Integer-coded arrays, errors, settings, seeds, threads and progress."""

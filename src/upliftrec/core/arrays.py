@@ -1,0 +1,11 @@
+"""Names for the kinds of array that the numerical layers pass around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+Array = NDArray[Any]

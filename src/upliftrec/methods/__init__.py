@@ -1,0 +1,1 @@
+"""Each method joins a backend, an effect estimate and a policy."""

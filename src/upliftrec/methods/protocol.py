@@ -1,0 +1,62 @@
+"""What `UpliftRec` asks of a fitted method."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.catalog import Catalog
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.lists import Candidates, Lists, Plan
+from upliftrec.core.ragged import Ragged
+
+SHARES = np.arange(1, 11) / 10
+"""The shares at which effects are reported."""
+
+
+class Effects(NamedTuple):
+    """Curves as users by groups by `SHARES`. The population's average is one user."""
+
+    ctr: Floats
+    low: Floats
+    high: Floats
+    supported: Bools
+    current_share: Floats
+    """Users by groups."""
+    recommended_share: Floats
+    """Users by groups."""
+
+
+class Method(Protocol):
+    """A fitted method: an immutable saved dataclass, safe to share between threads.
+
+    Each method's module has `fit(data: Training, settings, backend: Backend | None) -> Method`.
+    User code -1 gets the population's estimates. A user's result never depends on the batch.
+    """
+
+    @property
+    def catalog(self) -> Catalog:
+        """The catalogue of the fit, with clusters as its categories if it came with none."""
+
+    @property
+    def group(self) -> Ints:
+        """For each fitted category, the group whose curve it follows (int32)."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the person who fitted it should be told, in whole sentences."""
+
+    def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
+        """Lists from today's `catalog`. `exclude` has one sorted row for each of `users`."""
+
+    def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
+        """Lists from someone else's candidates, which have one run of rows for each of `users`."""
+
+    def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
+        """Curves for `users`, or the average. `exclude` has one row for each fitted user."""
+
+    def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
+        """A cheap copy whose user k is `users[k]`, updated with user k of `recent`."""
+
+    def item_vectors(self) -> Floats:
+        """An embedding of the fitted items, for the diversity and bandit policies."""

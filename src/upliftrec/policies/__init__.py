@@ -1,0 +1,1 @@
+"""Scores and curves in, a list out."""

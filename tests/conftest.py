@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which the project does not ship."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("UPLIFTREC_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent: set UPLIFTREC_DATA to their folder")
+    return folder
