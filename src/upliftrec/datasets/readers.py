@@ -1,0 +1,161 @@
+"""Read each data set, as its owners release it, into the same few tables."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.errors import InputError
+from upliftrec.datasets.sources import fetch, locate, source_of
+
+LIKED = 4
+"""The lowest rating that counts as a click."""
+WATCHED_TWICE = 2
+"""The lowest watch ratio that counts as a click."""
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A data set with the product's column names and the owners' ids and row order."""
+
+    log: pl.DataFrame
+    """The biased part: `user_id`, `item_id`, `click`, and `rating` or `timestamp`."""
+    random: pl.DataFrame
+    """The randomly or fully exposed part, with the same columns."""
+    items: pl.DataFrame
+    """`item_id`, any `category`, and any features."""
+    users: pl.DataFrame | None = None
+    """`user_id` and features."""
+
+
+def load(
+    name: str, data: Path | None = None, *, cache: Path | None = None, url: str | None = None
+) -> Tables:
+    """Read a data set from `data`, its folder or archive. Without `data`, download it."""
+    source = source_of(name)
+    files = locate(source, data or fetch(source, cache, url), cache)
+    return _READERS[name](*files.values())
+
+
+def read_columns(path: Path, columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+    """Some columns of a file in a layout that its owners fixed."""
+    try:
+        if path.suffix == ".parquet":
+            return pl.read_parquet(path, columns=list(columns))
+        if path.suffix == ".txt":
+            return pl.read_csv(path, separator="\t", has_header=False, schema=columns)
+        return pl.read_csv(path, columns=list(columns), schema_overrides=columns)
+    except pl.exceptions.PolarsError as error:
+        raise _not_as_released(path, str(error).splitlines()[0]) from None
+
+
+def kuairec_items(path: Path) -> pl.DataFrame:
+    items = read_columns(path, {"video_id": pl.Int64, "feat": pl.String})
+    return items.select(item_id="video_id", category=pl.col("feat").str.extract_all(r"\d+"))
+
+
+def _not_as_released(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is not as its owners released it ({cause}). Get a fresh copy.")
+
+
+def _complete(table: pl.DataFrame, path: Path) -> pl.DataFrame:
+    for column in table:
+        if column.has_nulls():
+            row = column.is_null().arg_true()[0] + 1
+            raise _not_as_released(path, f"row {row} has no {column.name}")
+    return table
+
+
+def _matrix(path: Path, shape: tuple[int, int] | None = None) -> np.ndarray:
+    try:
+        matrix = np.loadtxt(path, dtype=np.int64, ndmin=2)
+    except ValueError as error:
+        raise _not_as_released(path, str(error).split(";")[0]) from None
+    if shape not in (None, matrix.shape):
+        raise _not_as_released(path, f"it is {matrix.shape}, where the other files imply {shape}")
+    return matrix
+
+
+def _rated(ratings: pl.DataFrame) -> pl.DataFrame:
+    return ratings.with_columns(click=(pl.col("rating") >= LIKED).cast(pl.Int8))
+
+
+def _coat(
+    train: Path, test: Path, items: Path, item_map: Path, users: Path, user_map: Path
+) -> Tables:
+    def ratings(matrix: np.ndarray) -> pl.DataFrame:
+        user, item = np.nonzero(matrix)
+        return _rated(
+            pl.DataFrame({"user_id": user, "item_id": item, "rating": matrix[user, item]})
+        )
+
+    def features(path: Path, names: Path, key: str, count: int) -> pl.DataFrame:
+        labels = [line.partition(":") for line in names.read_text(encoding="utf-8").splitlines()]
+        columns: dict[str, list[str | None]] = {field: [None] * count for field, _, _ in labels}
+        for row, column in np.argwhere(_matrix(path, (count, len(labels)))):
+            field, _, value = labels[column]
+            columns[field][row] = value
+        return pl.DataFrame({key: np.arange(count), **columns})
+
+    chosen = _matrix(train)
+    n_users, n_items = chosen.shape
+    return Tables(
+        ratings(chosen),
+        ratings(_matrix(test, (n_users, n_items))),
+        features(items, item_map, "item_id", n_items).rename({"jackettype": "category"}),
+        features(users, user_map, "user_id", n_users),
+    )
+
+
+def _kuairec(big: Path, small: Path, categories: Path) -> Tables:
+    def views(path: Path) -> pl.DataFrame:
+        columns = {"user_id": pl.Int64, "video_id": pl.Int64}
+        table = read_columns(path, {**columns, "timestamp": pl.Float64, "watch_ratio": pl.Float64})
+        if path == small:  # The paper's authors leave out the small matrix's undated rows.
+            table = table.drop_nulls("timestamp")
+        click = (pl.col("watch_ratio") >= WATCHED_TWICE).cast(pl.Int8)
+        return _complete(table, path).select(
+            "user_id",
+            item_id="video_id",
+            click=click,
+            timestamp="timestamp",
+            watch_ratio="watch_ratio",
+        )
+
+    return Tables(views(big), views(small), kuairec_items(categories))
+
+
+def _kuairand(before: Path, during: Path, random: Path, videos: Path) -> Tables:
+    def views(path: Path) -> pl.DataFrame:
+        columns = dict.fromkeys(["user_id", "video_id", "is_click", "time_ms", "tab"], pl.Int64)
+        return _complete(read_columns(path, columns), path).select(
+            "user_id",
+            item_id="video_id",
+            click=pl.col("is_click").cast(pl.Int8),
+            timestamp=pl.col("time_ms") / 1000,
+            tab="tab",
+        )
+
+    items = read_columns(videos, {"video_id": pl.Int64, "tag": pl.String})
+    tags = pl.col("tag").fill_null("").str.extract_all(r"\d+")
+    return Tables(
+        pl.concat([views(before), views(during)]),
+        views(random),
+        items.select(item_id="video_id", category=tags),
+    )
+
+
+def _yahoo(train: Path, test: Path) -> Tables:
+    columns = dict.fromkeys(["user_id", "item_id", "rating"], pl.Int64)
+    log, random = (_rated(_complete(read_columns(path, columns), path)) for path in (train, test))
+    return Tables(log, random, pl.concat([log, random]).select(pl.col("item_id").unique().sort()))
+
+
+_READERS: dict[str, Callable[..., Tables]] = {
+    "coat": _coat,
+    "kuairec": _kuairec,
+    "kuairand": _kuairand,
+    "yahoo": _yahoo,
+}

@@ -1,0 +1,185 @@
+"""Where each data set comes from, and how to fetch and verify it."""
+
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from upliftrec.core.errors import InputError
+from upliftrec.core.progress import track
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    credit: str
+    files: tuple[str, ...]
+    """The files that the reader needs, by name, wherever they lie in the owners' archive."""
+    url: str | None = None
+    """None where the owners do not let it be downloaded freely."""
+    checksum: str = ""
+
+
+SOURCES = {
+    "coat": Source(
+        "Coat",
+        "Schnabel et al., ICML 2016. Reported as CC BY-NC 4.0.",
+        (
+            "train.ascii",
+            "test.ascii",
+            "item_features.ascii",
+            "item_features_map.txt",
+            "user_features.ascii",
+            "user_features_map.txt",
+        ),
+        "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",
+        "sha256:6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",
+    ),
+    "kuairec": Source(
+        "KuaiRec",
+        "Gao et al., CIKM 2022. CC BY-SA 4.0.",
+        ("big_matrix.csv", "small_matrix.csv", "item_categories.csv"),
+        "https://zenodo.org/records/18164998/files/KuaiRec.zip",
+        "md5:261550d472c48eff4990fb13c0e5bcf7",
+    ),
+    "kuairand": Source(
+        "KuaiRand-Pure",
+        "Gao et al., CIKM 2022. CC BY-SA 4.0.",
+        (
+            "log_standard_4_08_to_4_21_pure.csv",
+            "log_standard_4_22_to_5_08_pure.csv",
+            "log_random_4_22_to_5_08_pure.csv",
+            "video_features_basic_pure.csv",
+        ),
+        "https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz",
+        "md5:0820331067a3784d9691136f772b35a7",
+    ),
+    "yahoo": Source(
+        "Yahoo!R3",
+        "Marlin and Zemel, RecSys 2009. Licensed by Yahoo; it may not be redistributed.",
+        ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
+    ),
+}
+
+
+def source_of(name: str) -> Source:
+    if name not in SOURCES:
+        raise InputError(f"There is no data set '{name}'. Choose from: {', '.join(SOURCES)}.")
+    return SOURCES[name]
+
+
+def fetch(source: Source, cache: Path | None = None, url: str | None = None) -> Path:
+    """Download the owners' archive unless the cache has it, and return its unpacked folder."""
+    import pooch
+
+    if source.url is None:
+        raise InputError(
+            f"{source.title} cannot be downloaded: its licence is personal. "
+            f"Give --data the folder that holds your copy of {' and '.join(source.files)}."
+        )
+    url = url or source.url
+    try:
+        archive = pooch.retrieve(
+            url,
+            source.checksum,
+            fname=PurePosixPath(source.url).name,
+            path=cache or default_cache(),
+            downloader=pooch.HTTPDownloader(progressbar=_Bar(), chunk_size=1 << 20),
+        )
+    except OSError as error:
+        raise InputError(
+            f"Could not download {url} ({error}). Try again, give --url a mirror, "
+            "or fetch the archive yourself and give it to --data."
+        ) from error
+    except ValueError as error:
+        raise InputError(
+            f"What {url} sent is not {source.title} as released: its checksum differs. Try again, "
+            "or unpack a copy that you trust and give --data its folder."
+        ) from error
+    return _unpack(Path(archive), source, Path(archive).parent)
+
+
+def default_cache() -> Path:
+    import pooch
+
+    return Path(pooch.os_cache("upliftrec"))
+
+
+def locate(source: Source, data: Path, cache: Path | None = None) -> dict[str, Path]:
+    """The files that the reader needs, from a folder or from the owners' archive."""
+    import pooch
+
+    if data.is_file():
+        algorithm, _, digest = source.checksum.partition(":")
+        if not digest or pooch.file_hash(str(data), algorithm) != digest:
+            raise InputError(
+                f"{data} is not the {source.title} archive as released. If you trust it, "
+                "unpack it and give --data the folder."
+            )
+        data = _unpack(data, source, cache or default_cache())
+    return {name: find(data, name) for name in source.files}
+
+
+def find(folder: Path, name: str) -> Path:
+    """The one file called `name` at any depth, since the archives' top folders vary."""
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Give --data the data set's folder.")
+    found = sorted(folder.rglob(name))
+    if not found:
+        raise InputError(f"{folder} holds no {name}. Give --data the data set as it was released.")
+    if len(found) > 1:
+        raise InputError(f"Both {found[0]} and {found[1]} exist. Give --data one copy's folder.")
+    return found[0]
+
+
+class _Bar:
+    """The progress bar that Pooch asks for, counting megabytes."""
+
+    total = 0
+
+    def __init__(self) -> None:
+        self.steps: Iterator[int] | None = None
+
+    def update(self, _: int) -> None:
+        if self.steps is None:
+            megabytes = (self.total >> 20) + 1
+            self.steps = track(range(megabytes), "Downloading", megabytes)
+        next(self.steps, None)
+
+    def reset(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self.steps = None
+
+
+def _unpack(archive: Path, source: Source, cache: Path) -> Path:
+    """Copy out only the files needed, by name alone, so that no stored path is ever followed."""
+    folder = cache / f"{source.title}-{source.checksum[-8:]}"
+    if all((folder / name).exists() for name in source.files):
+        return folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for member, stream in _members(archive):
+        name = PurePosixPath(member).name
+        if name in source.files:
+            partial = folder / f"{name}.part"
+            with partial.open("wb") as file:
+                shutil.copyfileobj(stream, file)
+            partial.replace(folder / name)
+    return folder
+
+
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            for name in zipped.namelist():
+                with zipped.open(name) as stream:
+                    yield name, stream
+    else:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                if member.isfile() and (stream := tar.extractfile(member)):
+                    yield member.name, stream

@@ -1,0 +1,128 @@
+import hashlib
+import shutil
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import polars as pl
+import pytest
+import releases
+
+from upliftrec import InputError
+from upliftrec.core.progress import report_progress
+from upliftrec.datasets.readers import load
+from upliftrec.datasets.sources import SOURCES
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A loopback server of `tmp_path / "www"`."""
+    (tmp_path / "www").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "www")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
+
+
+@pytest.fixture
+def publish(tmp_path, server, monkeypatch):
+    """Serve a small release in place of the owners' archive."""
+
+    def publish(name):
+        folder = releases.write(tmp_path / "release", getattr(releases, name)())
+        kind = "gztar" if SOURCES[name].url.endswith(".tar.gz") else "zip"
+        archive = tmp_path / shutil.make_archive(tmp_path / "www" / name, kind, folder)
+        checksum = "md5:" + hashlib.md5(archive.read_bytes()).hexdigest()
+        source = replace(SOURCES[name], url=f"{server}/{archive.name}", checksum=checksum)
+        monkeypatch.setitem(SOURCES, name, source)
+        return archive
+
+    return publish
+
+
+def test_kuairec(publish, tmp_path):
+    publish("kuairec")
+    tables = load("kuairec", cache=tmp_path / "cache")
+    assert tables.log.select("item_id", "click").rows() == [(2, 0), (1, 1)]
+    assert tables.random.select("item_id", "click").rows() == [(0, 1)]
+    assert tables.items["category"].to_list() == [["8"], ["27", "9"], ["9"]]
+    assert not list((tmp_path / "cache").rglob("README.md"))
+
+
+def test_kuairand(publish, tmp_path):
+    publish("kuairand")
+    tables = load("kuairand", cache=tmp_path / "cache")
+    assert tables.log.select("item_id", "click").rows() == [(0, 1), (1, 0)]
+    assert tables.log["timestamp"][0] == pytest.approx(1649675512.388, abs=1e-4)
+    assert tables.random["item_id"].to_list() == [2]
+    assert tables.items["category"].to_list() == [["39"], ["20", "43"], []]
+
+
+def test_a_download_reports_progress_and_happens_once(publish, tmp_path):
+    archive = publish("coat")
+    stages = []
+    with report_progress(lambda stage, done, total: stages.append(stage)):
+        first = load("coat", cache=tmp_path / "cache")
+    assert "Downloading" in stages
+    archive.unlink()
+    assert load("coat", cache=tmp_path / "cache").log.equals(first.log)
+
+
+def test_a_changed_archive_is_refused_and_not_kept(publish, tmp_path):
+    archive = publish("coat")
+    archive.write_bytes(archive.read_bytes()[:-1])
+    with pytest.raises(InputError, match="checksum differs"):
+        load("coat", cache=tmp_path / "cache")
+    assert not list((tmp_path / "cache").iterdir())
+    with pytest.raises(InputError, match="not the Coat archive"):
+        load("coat", archive, cache=tmp_path / "cache")
+
+
+def test_a_missing_archive_names_the_remedies(publish, tmp_path, server):
+    archive = publish("coat")
+    moved = archive.rename(archive.with_name("mirror.zip"))
+    with pytest.raises(InputError, match=r"404.*--url.*--data"):
+        load("coat", cache=tmp_path / "cache")
+    mirrored = load("coat", cache=tmp_path / "cache", url=f"{server}/mirror.zip")
+    assert mirrored.log.equals(load("coat", moved, cache=tmp_path / "other").log)
+
+
+def test_yahoo_is_read_from_ones_own_copy(tmp_path):
+    with pytest.raises(InputError, match="cannot be downloaded"):
+        load("yahoo")
+    tables = load("yahoo", releases.write(tmp_path, releases.yahoo()))
+    assert (len(tables.log), len(tables.random), tables.log["user_id"].min()) == (640, 320, 1)
+    assert (tables.log["click"] == (tables.log["rating"] >= 4)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text", "cause"),
+    [
+        ("coat", "coat/test.ascii", "1 0\n0 1\n", r"test\.ascii.*\(2, 2\)"),
+        ("coat", "coat/train.ascii", "1 x\n", r"train\.ascii.*'x'"),
+        ("kuairec", "KuaiRec 2.0/data/big_matrix.csv", "a,b\n1,2\n", r"big_matrix.*user_id"),
+        ("yahoo", "ydata-ymusic-rating-study-v1_0-test.txt", "1\t2\t5\n1\t3\n", "row 2 has no rat"),
+        ("yahoo", "copy/ydata-ymusic-rating-study-v1_0-test.txt", "", "one copy"),
+    ],
+)
+def test_damaged_files_are_named(tmp_path, name, file, text, cause):
+    releases.write(tmp_path, getattr(releases, name)() | {file: text})
+    with pytest.raises(InputError, match=cause):
+        load(name, tmp_path)
+
+
+def test_real_coat_equals_its_tables(data):
+    tables = load("coat", data / "coat" / "original")
+    for name in "log", "random", "items":
+        expected = pl.read_csv(data / "coat" / f"{name}.csv")
+        assert getattr(tables, name).select(expected.columns).rows() == expected.rows()
+
+
+def test_real_kuairec_columns(data, tmp_path):
+    for name in "big_matrix.csv", "small_matrix.csv":
+        shutil.copy(data / "kuairec" / "big_matrix_head100.csv", tmp_path / name)
+    shutil.copy(data / "kuairec" / "item_categories.csv", tmp_path)
+    tables = load("kuairec", tmp_path)
+    assert (len(tables.log), len(tables.items)) == (100, 10728)
