@@ -13,6 +13,7 @@ _HOMES = {
     "Policy": "policies.protocol",
     "UpliftRec": "model",
     "load": "model",
+    "simulate": "simulation",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,7 @@
+"""Worlds whose true click model is known, so that any lists can be scored exactly."""
+
+from upliftrec.simulation.feedback import Recommender, feedback_loop
+from upliftrec.simulation.settings import PRESETS, WorldSettings
+from upliftrec.simulation.world import World, simulate
+
+__all__ = ["PRESETS", "Recommender", "World", "WorldSettings", "feedback_loop", "simulate"]

@@ -1,0 +1,42 @@
+"""Rounds of recommend, click and refit."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import polars as pl
+
+from upliftrec.core.errors import InputError
+from upliftrec.core.progress import track
+from upliftrec.simulation.world import World
+
+Recommender = Callable[[pl.DataFrame, World], Any]
+"""Fits on the log so far and `world.items`, and returns lists from `world.catalog`."""
+
+
+def feedback_loop(
+    world: World, recommenders: Mapping[str, Recommender], rounds: int = 10
+) -> pl.DataFrame:
+    """Let each recommender serve every user once a round, and learn from its own clicks.
+
+    All start from the world's log. There is a row per `recommender` and `round`: true `clicks`
+    and `hidden_clicks` per user, and the fraction of hidden interests shown (`hidden_found`).
+    """
+    if rounds < 1 or not recommenders:
+        raise InputError("A feedback loop needs at least one round and one recommender.")
+    logs = dict.fromkeys(recommenders, world.log)
+    turns = [(name, turn) for name in recommenders for turn in range(rounds)]
+    results = []
+    for name, turn in track(turns, "Feedback loop", len(turns)):
+        today = world.later(turn * world.settings.visit_gap)
+        lists = recommenders[name](logs[name], today)
+        results.append(
+            today.score(lists).select(
+                recommender=pl.lit(name),
+                round=turn + 1,
+                clicks=pl.sum("clicks") / world.settings.users,
+                hidden_clicks=pl.sum("hidden_clicks") / world.settings.users,
+                hidden_found=pl.sum("hidden_found") / pl.sum("hidden_interests").clip(1),
+            )
+        )
+        logs[name] = pl.concat([logs[name], today.serve(lists)], how="diagonal_relaxed")
+    return pl.concat(results)

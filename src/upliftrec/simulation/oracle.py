@@ -1,0 +1,105 @@
+"""The lists that knowing the truth allows. Both functions take a small block of users."""
+
+import numpy as np
+
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.ragged import Ragged
+from upliftrec.simulation.truth import Truth
+
+_SWAP_PASSES = 2
+
+
+def ranker_lists(
+    truth: Truth, users: Ints, day: int, clicked: Ragged, n: int
+) -> tuple[Ints, Floats]:
+    """The strong ranker's n best items, with its scores. It retrieves 3n, and scores those."""
+    pool = _top(_open_affinities(truth, users, day, clicked), 3 * n)
+    score = np.where(pool < 0, -np.inf, truth.ranker_score(users, pool, day))
+    order = np.argsort(-score, 1, kind="stable")[:, :n]
+    return np.take_along_axis(pool, order, 1), np.take_along_axis(score, order, 1)
+
+
+def best_lists(truth: Truth, users: Ints, day: int, clicked: Ragged, n: int) -> Ints:
+    """Allocate slots by each item's first category, then swap items on the true objective.
+
+    This is exact without position bias, browsing and items in two categories.
+    """
+    affinity = _open_affinities(truth, users, day, clicked)
+    pool = np.full((len(users), truth.settings.categories, n), -1)
+    for c in range(pool.shape[1]):
+        members = np.flatnonzero(truth.first == c)
+        top = _top(affinity[:, members], n)
+        pool[:, c, : top.shape[1]] = np.where(top < 0, -1, members[top])
+    liking = np.where(pool < 0, -np.inf, affinity[np.arange(len(users))[:, None, None], pool])
+    slots = best_slots(_worth(truth, users, liking))
+    chosen = np.where(np.arange(n) < slots[:, :, None], pool, -1).reshape(len(users), -1)
+    lists = _best_first(truth, users, -np.sort(-chosen)[:, :n], day)
+    s = truth.settings
+    if s.overlap or s.position_bias or s.browsing != "all":
+        for _ in range(_SWAP_PASSES):
+            for c in range(pool.shape[1]):
+                lists = _swap_in(truth, users, lists, pool[:, c], day)
+    return lists
+
+
+def _open_affinities(truth: Truth, users: Ints, day: int, clicked: Ragged) -> Floats:
+    affinity = truth.affinities(users, day)
+    affinity[:, ~truth.available(day)] = -np.inf
+    affinity[clicked.rows, clicked.values] = -np.inf
+    return affinity
+
+
+def _top(values: Floats, n: int) -> Ints:
+    """Each row's n best columns, best first, with -1 for those that are ruled out."""
+    n = min(n, values.shape[1])
+    top = np.argpartition(values, -n, 1)[:, -n:]
+    top = np.take_along_axis(top, np.argsort(-np.take_along_axis(values, top, 1), 1), 1)
+    return np.where(np.take_along_axis(values, top, 1) == -np.inf, -1, top)
+
+
+def _worth(truth: Truth, users: Ints, liking: Floats) -> Floats:
+    """Clicks on each category's best k items, for k from 0 to n."""
+    n_users, n_categories, n = liking.shape
+    worth = np.zeros((n_users, n_categories, n + 1))
+    for k in range(1, n + 1):
+        dose = truth.log_dose(users, np.full((n_users, n_categories), k / n))
+        worth[:, :, k] = truth.rate(liking[:, :, :k] + dose[:, :, None]).sum(2)
+    worth[:, :, 1:] -= n * np.cumsum(liking == -np.inf, 2)  # An empty slot is a last resort.
+    return worth
+
+
+def best_slots(worth: Floats) -> Ints:
+    """The n slots' best split, by dynamic programming. `worth` is users by categories by n + 1."""
+    n_users, n_categories, n = len(worth), worth.shape[1], worth.shape[2] - 1
+    best = np.tile(np.where(np.arange(n + 1), -np.inf, 0), (n_users, 1))
+    choice = np.zeros(worth.shape, int)
+    for c in range(n_categories):
+        before = best.copy()
+        for k in range(1, n + 1):
+            option = before[:, :-k] + worth[:, c, k, None]
+            choice[:, c, k:][option > best[:, k:]] = k
+            np.maximum(best[:, k:], option, out=best[:, k:])
+    slots, left = np.zeros((n_users, n_categories), int), np.full(n_users, n)
+    for c in reversed(range(n_categories)):
+        slots[:, c] = choice[np.arange(n_users), c, left]
+        left -= slots[:, c]
+    return slots
+
+
+def _best_first(truth: Truth, users: Ints, lists: Ints, day: int) -> Ints:
+    dose = truth.both(truth.log_dose(users, truth.shares(lists)), lists)
+    key = np.where(lists < 0, np.inf, -truth.affinity(users, lists, day) - dose)
+    return np.take_along_axis(lists, np.argsort(key, 1), 1)
+
+
+def _swap_in(truth: Truth, users: Ints, lists: Ints, pool: Ints, day: int) -> Ints:
+    """Try the pool's best unused item in each slot, and keep the best list."""
+    n_users, n = lists.shape
+    unused = (pool >= 0) & (pool[:, :, None] != lists[:, None, :]).all(2)
+    spare = pool[np.arange(n_users), unused.argmax(1)]
+    swap = np.eye(n + 1, n, -1, dtype=bool) & unused.any(1)[:, None, None]
+    trials = np.where(swap, spare[:, None, None], lists[:, None, :]).reshape(-1, n)
+    owners = np.repeat(users, n + 1)
+    trials = _best_first(truth, owners, trials, day)
+    clicks = truth.clicks(owners, trials, day).sum(1).reshape(n_users, n + 1)
+    return trials.reshape(n_users, n + 1, n)[np.arange(n_users), clicks.argmax(1)]

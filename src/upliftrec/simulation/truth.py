@@ -1,0 +1,180 @@
+"""The true click model. Lists here are arrays of users by slots, padded with -1."""
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.simulation.settings import WorldSettings
+
+KINDS = 6
+"""Kinds of user. Those of a kind have similar interests, and tire alike."""
+TASTES = 4
+FEATURES = {"brand": 12, "style": 4}
+SURFACES = {"home": 0.75, "search": 0.5, "related": 1.0}
+"""Each surface's factor on click rates."""
+CARRY_ON = {"all": (1.0, 1.0), "leave": (1.0, 0.3), "scroll": (0.75, 1.0)}
+"""The chance of viewing the next item, after no click and after a click."""
+
+_STEPS = 240  # Doses are tabulated at this many shares.
+_NEVER = np.iinfo(np.int32).max
+_SHAPES = {
+    "fatigue": lambda share, pace: np.exp(-pace * share),
+    "hump": lambda share, pace: 0.5 + 0.5 * np.exp(-(((share - 0.36 / pace) / 0.22) ** 2)),
+    "binge": lambda share, pace: 0.6 + 0.4 * share ** (1 / pace),
+    "flat": lambda share, pace: np.ones_like(share * pace),
+}
+
+
+class Truth:
+    """Users, items and how they click. Nothing here grows as users x items."""
+
+    def __init__(self, settings: WorldSettings) -> None:
+        self.settings = settings
+        # Separate streams, so that a change to one part leaves the others as they were.
+        items, users, doses, errors = np.random.default_rng([settings.seed, 0]).spawn(4)
+        self._draw_items(items)
+        self._draw_users(users)
+        self._draw_doses(doses)
+        self._errors = _normal(errors, settings.ranker_noise, 2**16)
+        self._user_key = errors.integers(2**16, size=settings.users, dtype=np.uint16)
+        self._item_key = errors.integers(2**16, size=settings.items, dtype=np.uint16)
+        self.base = -2.4 if settings.multiplicative else -1.9
+        if settings.multiplicative:
+            # These bounds add up to less than -base, so no probability needs capping.
+            self._interest, self.quality = self._interest.clip(-9, 1.2), self.quality.clip(-9, 0.7)
+            self.taste, self.traits = self.taste.clip(-0.35, 0.35), self.traits.clip(-0.35, 0.35)
+
+    def _draw_items(self, rng: np.random.Generator) -> None:
+        s = self.settings
+        size = np.exp(s.uneven * rng.normal(size=s.categories))
+        self.first, other = rng.choice(s.categories, (2, s.items), p=size / size.sum())
+        self.first[: s.categories] = np.arange(s.categories)
+        # An item in one category has it twice, each counting a half.
+        self.second = np.where(rng.random(s.items) < s.overlap, other, self.first)
+        self.features = {name: rng.integers(n, size=s.items) for name, n in FEATURES.items()}
+        brand, style = self.features.values()
+        self.quality = _normal(rng, 0.25, FEATURES["brand"])[brand] + _normal(rng, 0.31, s.items)
+        self.traits = _normal(rng, 0.3, FEATURES["style"], TASTES)[style]
+        self.traits += _normal(rng, 0.3, s.items, TASTES)
+        self.promotion = np.exp(rng.normal(0, 0.8, s.items) + self.quality)
+        self.seconds = 30 * np.exp(
+            rng.normal(0, 0.4, s.categories)[self.first] + rng.normal(0, 0.4, s.items)
+        )
+        # Late items take the last ids, so that the ids released by any day have no gaps.
+        moving = int(s.churn * s.items / 2)
+        dates = rng.integers(1, s.days * 3 // 2 + 2, (2, moving))
+        self.released, self.retired = np.zeros(s.items, int), np.full(s.items, _NEVER)
+        self.released[s.items - moving :] = np.sort(dates[0])
+        self.retired[rng.choice(s.items - moving, moving, replace=False)] = dates[1]
+
+    def _draw_users(self, rng: np.random.Generator) -> None:
+        s = self.settings
+        shape = s.users, s.categories
+        self.kind = rng.integers(KINDS, size=s.users)
+        self._interest = _normal(rng, 0.7, KINDS, s.categories)[self.kind]
+        self._interest += _normal(rng, 0.35, *shape)
+        self.taste = _normal(rng, 0.42, s.users, TASTES)
+        self.blind = rng.random(shape, np.float32) < s.hidden
+        activity = np.exp(s.uneven * rng.normal(size=s.users))
+        self.visits = np.rint(s.slates * activity / activity.mean()).clip(1, s.days).astype(int)
+        self._wander = _normal(rng, s.drift, 2, *shape) if s.drift else None
+
+    def _draw_doses(self, rng: np.random.Generator) -> None:
+        s = self.settings
+        pace = np.tile(rng.uniform(0.4, 1.8, s.categories), (KINDS, 1))
+        if not s.multiplicative:
+            pace *= rng.uniform(0.7, 1.3, pace.shape)
+        share = np.linspace(0, 1, _STEPS + 1)
+        shapes = list(_SHAPES.values()) if s.dose == "mixed" else [_SHAPES[s.dose]]
+        self._log_dose = np.empty((KINDS, s.categories, _STEPS + 1), np.float32)
+        for k, shape in enumerate(shapes):
+            turn = slice(k, None, len(shapes))
+            self._log_dose[:, turn] = np.log(shape(share, pace[:, turn, None]))
+        if not s.multiplicative:
+            self._log_dose *= 1.4  # A change in the odds moves a probability by less.
+
+    def available(self, day: int) -> Bools:
+        return (self.released <= day) & (day < self.retired)
+
+    def interest(self, users: Ints, day: int) -> Floats:
+        """Users by categories, on the scale of `affinity`."""
+        interest = self._interest[users]
+        if self._wander is not None:
+            angle = np.pi * day / self.settings.days
+            interest += np.cos(angle) * self._wander[0, users]
+            interest += np.sin(angle) * self._wander[1, users]
+        return interest
+
+    def hidden_interests(self, users: Ints, day: int) -> Bools:
+        """Users by categories: in the user's top third, and unknown to the logging policy."""
+        interest = self.interest(users, day)
+        return self.blind[users] & (interest >= np.quantile(interest, 2 / 3, 1, keepdims=True))
+
+    def affinity(self, users: Ints, items: Ints, day: int) -> Floats:
+        """How much each user likes their row of items, before the dose. `rate` rises with it."""
+        interest = self.both(self.interest(users, day), items)
+        taste = np.einsum("ud,uid->ui", self.taste[users], self.traits.take(items, 0))
+        return self.base + interest + self.quality[items] + taste
+
+    def affinities(self, users: Ints, day: int) -> Floats:
+        """`affinity` for every item. Call it on small blocks of users."""
+        interest = self.interest(users, day) / 2
+        result = self.taste[users] @ self.traits.T
+        result += interest.take(self.first, 1)
+        result += interest.take(self.second, 1)
+        result += self.base + self.quality
+        return result
+
+    def both(self, by_category: Floats, items: Ints) -> Floats:
+        """The mean of a users by categories table over each item's categories."""
+        row = np.arange(0, by_category.size, by_category.shape[1])[:, None]
+        return sum(by_category.take(row + c[items]) for c in (self.first, self.second)) / 2
+
+    def shares(self, lists: Ints) -> Floats:
+        """Users by categories: the share of each list."""
+        n_rows, n_categories = len(lists), self.settings.categories
+        filled = lists >= 0
+        row = np.arange(n_rows)[:, None] * n_categories
+        halves = sum(
+            np.bincount((row + c[lists])[filled], minlength=n_rows * n_categories)
+            for c in (self.first, self.second)
+        )
+        return np.reshape(halves, (n_rows, -1)) / (2 * filled.sum(1, keepdims=True).clip(1))
+
+    def log_dose(self, users: Ints, shares: Floats) -> Floats:
+        """Users by categories: what those shares add to an affinity."""
+        curve = self.kind[users, None] * shares.shape[1] + np.arange(shares.shape[1])
+        return self._log_dose.take(curve * (_STEPS + 1) + np.rint(shares * _STEPS).astype(int))
+
+    def rate(self, affinity: Floats) -> Floats:
+        """The chance of a click at the top of a slate."""
+        odds = np.exp(affinity)
+        return odds.clip(max=1) if self.settings.multiplicative else odds / (1 + odds)
+
+    def ranker_score(self, users: Ints, items: Ints, day: int) -> Floats:
+        """The log of the true appeal, with a lasting error, on a scale that gives nothing away."""
+        error = self._errors[self._user_key[users, None] + self._item_key[items]]
+        return 40 * (np.log(self.rate(self.affinity(users, items, day))) + error) + 7
+
+    def rates(self, users: Ints, lists: Ints, day: int) -> Floats:
+        """The chance of a click on each slot, once viewed. An unavailable item gets none."""
+        dose = self.both(self.log_dose(users, self.shares(lists)), lists)
+        place = np.arange(1, lists.shape[1] + 1, dtype=np.float32) ** -self.settings.position_bias
+        live = (lists >= 0) & (self.released[lists] <= day) & (day < self.retired[lists])
+        return self.rate(self.affinity(users, lists, day) + dose) * place * live
+
+    def clicks(self, users: Ints, lists: Ints, day: int) -> Floats:
+        """Expected clicks on each slot, over surfaces and over how far users browse."""
+        rates = self.rates(users, lists, day).astype(np.float64)
+        factors = list(SURFACES.values()) if self.settings.context else [1.0]
+        passed, clicked = CARRY_ON[self.settings.browsing]
+        total = np.zeros_like(rates)
+        for factor in factors:
+            chance = factor * rates
+            if self.settings.browsing != "all":
+                chance[:, 1:] *= np.cumprod(passed + (clicked - passed) * chance[:, :-1], 1)
+            total += chance
+        return total / len(factors)
+
+
+def _normal(rng: np.random.Generator, spread: float, *shape: int) -> Floats:
+    return rng.standard_normal(shape, np.float32) * np.float32(spread)

@@ -1,0 +1,207 @@
+"""A simulated world, as tables in and out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.errors import InputError
+from upliftrec.core.progress import track
+from upliftrec.core.ragged import Ragged
+from upliftrec.core.threads import map_threads, spans
+from upliftrec.simulation import oracle
+from upliftrec.simulation.history import Serve, log_parts
+from upliftrec.simulation.settings import PRESETS, WorldSettings
+from upliftrec.simulation.tables import lists_table, read_lists
+from upliftrec.simulation.truth import Truth
+from upliftrec.simulation.visits import Visits
+
+Table = pl.DataFrame | pl.LazyFrame
+Users = Sequence[int] | Ints | None
+
+_BLOCK_CELLS = 2_000_000
+_CURVE_SAMPLE = 2000, 200  # Users, and items per category.
+
+
+def simulate(preset: str = "default", **settings: Any) -> "World":
+    """A world with a known truth. `settings` are those of `WorldSettings`, over the preset's.
+
+    >>> world = simulate(users=50, dose="hump")
+    >>> world.log.columns
+    ['user_id', 'item_id', 'click', 'slate_id', 'timestamp', 'position']
+    >>> bool(world.clicks(world.best_lists()).sum() > world.clicks(world.candidates(10)).sum())
+    True
+    """
+    if preset not in PRESETS:
+        raise InputError(f"There is no preset '{preset}'. The presets are: {', '.join(PRESETS)}.")
+    return World(WorldSettings(**PRESETS[preset] | settings))
+
+
+class World:
+    """Users and items on one day: at first, the day after the log ends.
+
+    Lists are tables with `user_id`, `item_id` and `rank`, of any lengths.
+    """
+
+    def __init__(self, settings: WorldSettings) -> None:
+        self.settings = settings
+        self.truth = Truth(settings)
+        self.day = settings.days
+
+    def later(self, days: int) -> Self:
+        """The same world some days on, when items and interests have moved. Its log is the same."""
+        world = copy(self)
+        world.day += days
+        return world
+
+    @cached_property
+    def log(self) -> pl.DataFrame:
+        """What the logging policy served, and what was clicked."""
+        return pl.concat(self.log_parts())
+
+    def log_parts(self) -> Iterator[pl.DataFrame]:
+        """The same log in parts of whole users, for one too large to hold."""
+        return log_parts(self.truth)
+
+    def log_through(self, serve: Serve) -> pl.DataFrame:
+        """The log had each day's candidates gone through `serve(candidates) -> lists`.
+
+        A user's best `slate_length` candidates are the slate that the logging policy would have
+        served on that visit. Columns that `serve` adds to the lists are logged.
+        """
+        return pl.concat(log_parts(self.truth, serve), how="diagonal_relaxed")
+
+    @property
+    def items(self) -> pl.DataFrame:
+        """Every item released so far, retired or not: the items table to fit with."""
+        truth = self.truth
+        first, second = pl.format("c{}", "first"), pl.format("c{}", "second")
+        both = pl.concat_str(first, second, separator="|")
+        codes = pl.DataFrame({"first": truth.first, "second": truth.second, **truth.features})
+        return codes.filter(truth.released <= self.day).select(
+            item_id=pl.int_range(pl.len(), dtype=pl.Int32),
+            category=pl.when(first == second).then(first).otherwise(both),
+            **{name: pl.format(name + "{}", name) for name in truth.features},
+        )
+
+    @property
+    def catalog(self) -> pl.DataFrame:
+        """The items available today: the items table to recommend with. Others earn no clicks."""
+        items = self.items
+        return items.filter(self.truth.available(self.day)[: len(items)])
+
+    def candidates(
+        self, n: int = 200, users: Users = None, log: Table | None = None
+    ) -> pl.DataFrame:
+        """A strong ranker's top n, less what each user clicked in `log` (default: the world's)."""
+
+        def rank(users: Ints, clicked: Ragged) -> pl.DataFrame:
+            lists, score = oracle.ranker_lists(self.truth, users, self.day, clicked, n)
+            return lists_table(users, lists, score=score.astype(np.float64))
+
+        return self._for_users(rank, n, users, log)
+
+    def best_lists(
+        self, n: int = 10, users: Users = None, log: Table | None = None
+    ) -> pl.DataFrame:
+        """Lists close to the best possible, less what each user clicked in `log`."""
+
+        def search(users: Ints, clicked: Ragged) -> pl.DataFrame:
+            lists = oracle.best_lists(self.truth, users, self.day, clicked, n)
+            return lists_table(users, lists, rank=np.arange(1, n + 1))
+
+        return self._for_users(search, n, users, log)
+
+    def clicks(self, lists: Any) -> Floats:
+        """Each user's true expected clicks, indexed by user id. A user with no list gets 0."""
+        scores = self.score(lists)
+        clicks = np.zeros(self.settings.users)
+        clicks[scores["user_id"].to_numpy()] = scores["clicks"].to_numpy()
+        return clicks
+
+    def score(self, lists: Any) -> pl.DataFrame:
+        """For each user with a list: true expected `clicks` and `reward`, their number of
+        `hidden_interests`, how many the list has (`hidden_found`), and `hidden_clicks` on those.
+        """
+        served, truth = read_lists(lists, self.settings), self.truth
+
+        def measure(block: slice) -> pl.DataFrame:
+            users, slots = served.users[block], served.lists[block]
+            clicks = truth.clicks(users, slots, self.day)
+            hidden = truth.hidden_interests(users, self.day)
+            shown = truth.shares(np.where(clicks > 0, slots, -1)) > 0
+            return pl.DataFrame(
+                {
+                    "user_id": users.astype(np.int32),
+                    "clicks": clicks.sum(1),
+                    "reward": (clicks * truth.seconds[slots]).sum(1),
+                    "hidden_interests": hidden.sum(1),
+                    "hidden_found": (hidden & shown).sum(1),
+                    "hidden_clicks": (clicks * truth.both(hidden.astype(float), slots)).sum(1),
+                }
+            )
+
+        return pl.concat(map_threads(measure, self._blocks(*served.lists.shape)))
+
+    def serve(self, lists: Any, seed: int = 0) -> pl.DataFrame:
+        """Show each user their list today, and return the new rows of the log.
+
+        Columns of the caller's own, such as `jitter` or an arm, are logged too.
+        """
+        served = read_lists(lists, self.settings)
+        rng = np.random.default_rng([self.settings.seed, 3, self.day, seed])
+        parts = []
+        for block in self._blocks(*served.lists.shape):
+            visits, slots = (
+                Visits.draw(self.truth, served.users[block], self.day, rng),
+                served.lists[block],
+            )
+            parts.append(visits.record(slots, *visits.respond(slots, rng), rng))
+        return served.carry(pl.concat(parts))
+
+    def curves(self) -> pl.DataFrame:
+        """The population's true `ctr` by `category` and `share`, at the top of a slate.
+
+        `dose` is `ctr` over that at share 0.1. Large worlds average over a sample.
+        """
+        truth, shares = self.truth, np.arange(1, 11) / 10
+        users = np.arange(min(self.settings.users, _CURVE_SAMPLE[0]))
+        doses = [
+            truth.log_dose(users, np.full((len(users), self.settings.categories), share))
+            for share in shares
+        ]
+        curves = []
+        for c in range(self.settings.categories):
+            members = np.flatnonzero(truth.first == c)[: _CURVE_SAMPLE[1]]
+            affinity = truth.affinity(users, np.tile(members, (len(users), 1)), self.day)
+            ctr = np.array([truth.rate(affinity + d[:, [c]]).mean(dtype=float) for d in doses])
+            curve = {"category": f"c{c}", "share": shares, "ctr": ctr, "dose": ctr / ctr[0]}
+            curves.append(pl.DataFrame(curve))
+        return pl.concat(curves)
+
+    def _blocks(self, n_users: int, width: int) -> list[slice]:
+        size = _BLOCK_CELLS // max(width, self.settings.categories)
+        return spans(n_users, max(size, 1)) or [slice(0, 0)]
+
+    def _for_users(
+        self, make: Callable[[Ints, Ragged], pl.DataFrame], n: int, users: Users, log: Table | None
+    ) -> pl.DataFrame:
+        count = self.settings.users
+        chosen = np.arange(count) if users is None else np.unique(np.asarray(users, np.int64))
+        if n < 1:
+            raise InputError(f"n is {n}: ask for at least one item.")
+        if not len(chosen) or chosen[0] < 0 or chosen[-1] >= count:
+            raise InputError(
+                f"`users` must hold one or more of this world's ids, 0 to {count - 1}."
+            )
+        rows = (self.log if log is None else log).lazy().filter(pl.col("click") > 0)
+        rows = rows.filter(pl.col("user_id").is_between(chosen[0], chosen[-1]))
+        user, item = rows.select("user_id", "item_id").collect()
+        clicked = Ragged.from_pairs(user.to_numpy(), item.to_numpy(), count)
+        blocks = [chosen[block] for block in self._blocks(len(chosen), self.settings.items)]
+        parts = map_threads(lambda block: make(block, clicked.take(block)), blocks)
+        return pl.concat(track(parts, "Ranking", len(blocks)))
