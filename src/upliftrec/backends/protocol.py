@@ -29,7 +29,10 @@ class Scorer(Protocol):
     """A fitted backend."""
 
     def score(self, users: Ints) -> Floats:
-        """A new array of users by items; higher is better. User -1 stands for the population."""
+        """A new array of users by items; higher is better. User -1 stands for the population.
+
+        Minus infinity marks an item that must not be recommended.
+        """
 
     def item_vectors(self) -> Floats | None:
         """Items by dimensions, or None if this backend has no embeddings."""
@@ -46,3 +49,13 @@ class Backend(Protocol):
     """Settings and a way to fit. Fitting leaves the backend itself unchanged."""
 
     def fit(self, data: Training) -> Scorer: ...
+
+
+@runtime_checkable
+class Pretrained(Protocol):
+    """A backend that was trained elsewhere, and so numbers users and items in its own way."""
+
+    def fit(self, data: Training) -> Scorer: ...
+
+    def with_rows(self, user_rows: Ints, item_rows: Ints) -> Backend:
+        """A copy that finds user code u at its row `user_rows[u]`, and so for items. -1 is none."""

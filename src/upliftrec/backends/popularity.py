@@ -1,0 +1,42 @@
+"""The most clicked items, for everyone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from upliftrec.backends.protocol import Training
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.ragged import Ragged
+from upliftrec.core.settings import Settings
+from upliftrec.core.state import require, saved
+
+
+class Popularity(Settings):
+    """An item's score is the share of users who clicked it."""
+
+    def fit(self, data: Training) -> "ItemScores":
+        clickers = np.bincount(data.log.clicked().values, minlength=data.catalog.n_items)
+        return ItemScores((clickers / data.log.n_users).astype(np.float32))
+
+
+@saved("item-scores")
+@dataclass(frozen=True)
+class ItemScores:
+    """One score per item, whoever the user."""
+
+    item: Floats
+
+    def score(self, users: Ints) -> Floats:
+        return np.tile(self.item, (len(users), 1))
+
+    def item_vectors(self) -> None:
+        return None
+
+    def user_vectors(self) -> None:
+        return None
+
+    def embed(self, histories: Ragged) -> None:
+        return None
+
+    def check(self) -> None:
+        require(self.item.ndim == 1 and np.isfinite(self.item).all(), "item scores")

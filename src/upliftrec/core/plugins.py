@@ -1,0 +1,56 @@
+"""Turn a name, a `mypackage:Mine` or a ready object into a component."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+from upliftrec.core.errors import InputError
+
+
+def find(spec: str, table: Mapping[str, str], kind: str) -> Any:
+    """Import what `spec` names: a key of `table`, whose values are `module:Name`, or such a value.
+
+    >>> find("root", {"root": "math:sqrt"}, "function")(9)
+    3.0
+    """
+    module, _, name = table.get(spec, spec).partition(":")
+    if not name.isidentifier() or not all(part.isidentifier() for part in module.split(".")):
+        raise InputError(
+            f"There is no {kind} '{spec}'. Use one of {', '.join(table)}, "
+            "or name your own as mypackage:Mine."
+        )
+    try:
+        home = import_module(module)
+    except ModuleNotFoundError as error:
+        if spec in table:
+            raise
+        raise InputError(
+            f"The {kind} '{spec}' needs the module '{error.name}', which Python cannot find. "
+            "Install it, or add its folder to PYTHONPATH."
+        ) from None
+    if not hasattr(home, name):
+        raise InputError(f"The module '{module}' has no {kind} '{name}'. Check the spelling.")
+    return getattr(home, name)
+
+
+def build(
+    spec: object, settings: Mapping[str, Any], table: Mapping[str, str], kind: str, method: str
+) -> Any:
+    """The component that `spec` stands for, which must have `method`. A class takes `settings`."""
+    found = find(spec, table, kind) if isinstance(spec, str) else spec
+    if isinstance(found, type) and hasattr(found, method):
+        try:
+            signature(found.__init__).bind(None, **settings)  # type: ignore[misc]
+        except TypeError as error:
+            raise InputError(f"The settings do not fit the {kind} {spec!r}: {error}.") from None
+        return found(**settings)
+    if not callable(getattr(found, method, None)):
+        name = spec if isinstance(spec, str) else type(spec).__name__
+        raise InputError(f"'{name}' is not a {kind}: it needs a method called {method}.")
+    if settings:
+        raise InputError(
+            f"This {kind} is already built, so it cannot take the settings "
+            f"{', '.join(settings)}. Pass them when you build it."
+        )
+    return found
