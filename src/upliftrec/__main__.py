@@ -1,0 +1,3 @@
+from upliftrec.cli import main
+
+main()

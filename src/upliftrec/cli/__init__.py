@@ -1,0 +1,5 @@
+"""The `upliftrec` command: thin shells over the Python calls."""
+
+from upliftrec.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,72 @@
+"""The list of commands, and what happens around each of them."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from upliftrec import __version__
+from upliftrec.cli.console import say, show_messages
+from upliftrec.core.errors import InputError, MissingExtraError
+
+# Each name is a module of this package with a function of the same name, in the order of --help.
+# Those modules import the rest of the library inside their functions, so that --help is quick.
+COMMANDS = (
+    "fit",
+    "recommend",
+    "rerank",
+    "effects",
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"upliftrec {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Learn how much of each category each user should see, and fill lists for the most clicks."""
+
+
+def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in names:
+        command = getattr(import_module(f"upliftrec.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit: with 2, and no traceback, if the input is at fault."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    chosen = tuple(name for name in arguments[:1] if name in COMMANDS)
+    try:
+        with show_messages():
+            build_app(chosen or COMMANDS)(arguments, prog_name="upliftrec")
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (InputError, MissingExtraError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except MemoryError:
+        say("Error: out of memory. Use a machine with more, a sample of the users, or Spark.")
+        sys.exit(2)

@@ -1,0 +1,80 @@
+"""`upliftrec fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from upliftrec.cli.config import component, read_settings
+from upliftrec.cli.console import say
+from upliftrec.cli.options import Config, ItemsFile, LogFile, Seed, Set, Threads, log_options
+from upliftrec.core.errors import InputError
+from upliftrec.io.files import check_output
+
+
+def _file(help: str) -> Any:
+    return Option(metavar="FILE", help=help)
+
+
+@log_options
+def fit(
+    log: LogFile,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    columns: dict[str, Any],
+    items: ItemsFile = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="dose (the default), mtef or adrf.")
+    ] = None,
+    backend: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Who likes what: als, ease, mf and others, or mypackage:Mine. "
+            "Its settings are --set backend.KEY=VALUE.",
+        ),
+    ] = None,
+    config: Config = None,
+    set: Set = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    user_vectors: Annotated[Path | None, _file("Your own user embeddings, as the backend.")] = None,
+    item_vectors: Annotated[Path | None, _file("The item embeddings that go with them.")] = None,
+    scores: Annotated[
+        Path | None, _file("Your own user_id, item_id and score, as the backend.")
+    ] = None,
+    user_features: Annotated[
+        Path | None, _file("User ids and features, for backends that use them.")
+    ] = None,
+    random_log: Annotated[Path | None, _file("Randomly assigned impressions, likewise.")] = None,
+    validation: Annotated[
+        Path | None, _file("Held-out clicks, for a backend's early stopping.")
+    ] = None,
+) -> None:
+    """Learn from an impression log, and write a model."""
+    tables = (user_vectors, item_vectors, scores, user_features, random_log, validation)
+    check_output(out, (log, items, config, *tables))
+    settings = read_settings(config, set)
+    spec, backend_settings = component(settings, "backend", backend)
+    given = {"method": method, "seed": seed, "threads": threads}
+    settings |= {key: value for key, value in given.items() if value is not None}
+
+    from upliftrec.io.log import Log
+    from upliftrec.io.pretrained import Embeddings, Scores
+    from upliftrec.model import UpliftRec
+
+    if (user_vectors is None) != (item_vectors is None):
+        raise InputError("--user-vectors and --item-vectors go together. Give both.")
+    if sum(x is not None for x in (spec, user_vectors, scores)) > 1:
+        raise InputError("--backend, --user-vectors and --scores each give a backend. Choose one.")
+    if user_vectors is not None:
+        spec = Embeddings(user_vectors, item_vectors)
+    elif scores is not None:
+        spec = Scores(scores)
+    settings["backend_settings"] = backend_settings
+    model = UpliftRec(backend=spec, **settings)
+    data = Log(log, items, **columns)
+    model.fit(data, user_features=user_features, random_log=random_log, validation=validation)
+    model.save(out)
+    say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
+    for note in model.notes:
+        say(note)

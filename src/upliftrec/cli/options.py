@@ -1,0 +1,116 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+Command = Callable[..., None]
+
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
+
+
+def _limit_threads(context: typer.Context, count: int | None) -> int | None:
+    """Polars and BLAS size their pools on import, so this runs while the options are parsed."""
+    if count is not None:
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(count)))
+        from upliftrec.core.threads import limit_threads
+
+        context.with_resource(limit_threads(count))
+    return count
+
+
+def _column(help: str, metavar: str = "COLUMN", kind: Any = str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=help, show_default=False)]
+
+
+LogFile = Annotated[Path, Argument(metavar="LOG", help="One row per item served: CSV or Parquet.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` wrote.")]
+ItemsFile = Annotated[
+    Path | None, Option("--items", metavar="FILE", help="Items and their categories.")
+]
+ForUsers = Annotated[
+    Path | None, Option("--for-users", metavar="FILE", help="A table with a column of user ids.")
+]
+Out = Annotated[
+    Path | None,
+    Option("--out", metavar="FILE", help="Write a .csv, .tsv, .csv.gz or .parquet file."),
+]
+N = Annotated[int, Option("-n", metavar="N", help="Items in each list.")]
+Seed = Annotated[
+    int | None, Option("--seed", metavar="N", min=0, help="The seed of all randomness.")
+]
+Threads = Annotated[
+    int | None,
+    Option(
+        "--threads",
+        metavar="N",
+        min=1,
+        max=1024,
+        callback=_limit_threads,
+        help="Use at most this many cores.",
+    ),
+]
+Config = Annotated[
+    Path | None, Option("--config", metavar="FILE.toml", help="Read settings from a file.")
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="One setting, which overrides --config. Repeatable."),
+]
+
+LOG_OPTIONS = {
+    "user": _column("User ids, in place of user_id."),
+    "item": _column("Item ids in every table, in place of item_id."),
+    "click": _column("Clicks, in place of click."),
+    "threshold": _column("A value of X or more is a click.", "X", float),
+    "reward": _column("A non-negative outcome such as watch time, in place of clicks."),
+    "rating": _column("Ratings of items that users chose. Needs --threshold."),
+    "slate": _column("The request or page, in place of slate_id."),
+    "time": _column("Times, in place of timestamp."),
+    "position": _column("Places in the slate, in place of position."),
+    "viewed": _column("Whether the item was scrolled into view, in place of viewed."),
+    "score": _column("The ranker's scores, in place of score."),
+    "category": _column("Categories, in place of category."),
+    "category_sep": _column("What separates an item's categories, in place of |.", "TEXT"),
+    "features": _column("Columns of the items table to learn from.", "A,B"),
+    "context": _column("Columns of the log to adjust for.", "A,B"),
+}
+
+
+def option_group(name: str, options: dict[str, Any]) -> Callable[[Command], Command]:
+    """A decorator that adds `options` to a command, and passes those given as the dict `name`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> None:
+            given = {key: value for key in options if (value := values.pop(key)) is not None}
+            command(**values, **{name: given})
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [x.replace(kind=keyword) for x in own if x.name != name] + [
+            inspect.Parameter(key, keyword, default=None, annotation=annotation)
+            for key, annotation in options.items()
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {x.name: x.annotation for x in parameters}
+        return wrapper
+
+    return decorate
+
+
+log_options = option_group("columns", LOG_OPTIONS)
+"""Adds --user, --item and the rest. The command takes `columns`, for `Log(log, items, **columns)`."""

@@ -1,0 +1,24 @@
+"""`upliftrec recommend`."""
+
+from typing import Any
+
+from upliftrec.cli.console import emit
+from upliftrec.cli.options import ForUsers, ModelFile, Out, Threads
+from upliftrec.cli.serving import serving_keywords, serving_options
+
+
+@serving_options
+def recommend(
+    model: ModelFile,
+    serving: dict[str, Any],
+    for_users: ForUsers = None,
+    out: Out = None,
+    threads: Threads = None,
+) -> None:
+    """Make a list for every user of the log, or for some users."""
+    keywords = serving_keywords(serving, out, model, for_users)
+    keywords.pop("score_kind", None)  # One config file may serve both commands.
+
+    from upliftrec.model import load
+
+    emit(load(model).recommend(for_users, **keywords), out)

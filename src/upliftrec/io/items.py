@@ -1,0 +1,126 @@
+"""Read an items table into a catalogue."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Ints
+from upliftrec.core.catalog import Catalog
+from upliftrec.core.errors import InputError
+from upliftrec.core.limits import MAX_CATEGORIES, at_most
+from upliftrec.core.ragged import Ragged
+from upliftrec.io.columns import Columns
+from upliftrec.io.features import Feature, one_hot
+from upliftrec.io.ids import Ids
+from upliftrec.io.labels import Labels, label_ids, membership, read_labels, with_default
+from upliftrec.io.tables import Column, Source, Table
+
+logger = logging.getLogger("upliftrec")
+
+
+class ItemRows(NamedTuple):
+    """A table that describes items. An item may have several rows, and gets the labels of all."""
+
+    table: Table
+    ids: Ids
+    codes: Ints
+    """Each row's item, among `ids`."""
+    category: Column | None
+    features: list[Column | None]
+
+    def labels(self, items: Ids, separator: str | None) -> Labels:
+        """The categories of each of `items`. Those that the table lacks have none."""
+        if self.category is None:
+            return Labels(label_ids([])[0], Ragged.empty(len(items)))
+        labels = read_labels(self.category, items.find(self.ids)[self.codes], len(items), separator)
+        remedy = "Name a coarser column with --category."
+        at_most(len(labels.names), MAX_CATEGORIES, f"Categories in {self.category}", remedy)
+        return labels
+
+    def feature_values(self, items: Ids, features: Sequence[Feature]) -> Ragged:
+        return one_hot(features, self.features, items.find(self.ids)[self.codes], len(items))
+
+
+class Items(NamedTuple):
+    """Every item of a fit."""
+
+    ids: Ids
+    catalog: Catalog
+    categories: Ids
+    """The categories' names, by code."""
+    features: tuple[Feature, ...]
+
+
+def read_items(source: Source, columns: Columns, strict: bool = False) -> ItemRows:
+    """If `strict`, the features that `columns` names must be there."""
+    table = columns.open(source, "the items table")
+    item = table.need(columns.item, "item_id", option="--item" if strict else None)
+    category, features = _described(table, columns, strict)
+    table.prefetch([item, category, *features])
+    ids, codes = Ids.read(table.column(item))
+    if not len(ids):
+        raise InputError(f"{table.name} has no rows. It should list every item.")
+    return _item_rows(table, ids, codes, category, features)
+
+
+def build_items(
+    columns: Columns, logged: Ids, item: Ints, log: Table, source: Source | None
+) -> Items:
+    """The log's items and the table's. `item` codes the rows of `log` among `logged`.
+
+    The log's own columns describe the items where there is no table, or it has no categories.
+    """
+    ids, listed = logged, None
+    if source is not None:
+        table = columns.open(source, "the items table")
+        if columns.category and columns.find(log, "category") is None:
+            columns.need(table, "category", strict=True)
+        listed = read_items(table, columns, strict=True)
+        logged.require_overlap(listed.ids, table.name)
+        ids = logged.union(listed.ids)
+    if listed is None:
+        columns.find(log, "category", strict=True)
+        described = categorised = _item_rows(log, logged, item, *_described(log, columns, True))
+    elif listed.category is None:
+        described = listed
+        categorised = _item_rows(log, logged, item, columns.find(log, "category"), [])
+    else:
+        described = categorised = listed
+        if missing := len(ids) - len(listed.ids):
+            logger.warning(
+                f"{listed.table.name} lacks {missing:,} of the log's {len(logged):,} items. "
+                "They share one category."
+            )
+    labels = categorised.labels(ids, columns.category_sep)
+    has_categories = len(labels.names) > 0
+    names, rows = with_default(labels)
+    features = tuple(
+        Feature.learn(name, column, several=True)
+        for name, column in zip(columns.features, described.features, strict=True)
+        if column is not None
+    )
+    catalog = Catalog(
+        membership(rows, len(names)),
+        described.feature_values(ids, features),
+        sum(map(len, features)),
+        np.ones(len(ids), bool),
+        has_categories,
+    )
+    return Items(ids, catalog, names, features)
+
+
+def _described(table: Table, columns: Columns, strict: bool) -> tuple[str | None, list[str | None]]:
+    features = [
+        table.need(name, option="--features") if strict else table.find(name)
+        for name in columns.features
+    ]
+    return columns.find(table, "category"), features
+
+
+def _item_rows(
+    table: Table, ids: Ids, codes: Ints, category: str | None, features: Sequence[str | None]
+) -> ItemRows:
+    read = [None if x is None else table.column(x, repetitive=True) for x in (category, *features)]
+    return ItemRows(table, ids, codes, read[0], read[1:])
