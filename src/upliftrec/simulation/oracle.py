@@ -22,7 +22,7 @@ def ranker_lists(
 def best_lists(truth: Truth, users: Ints, day: int, clicked: Ragged, n: int) -> Ints:
     """Allocate slots by each item's first category, then swap items on the true objective.
 
-    This is exact without position bias, browsing and items in two categories.
+    This is exact without position bias and items in two categories.
     """
     affinity = _open_affinities(truth, users, day, clicked)
     pool = np.full((len(users), truth.settings.categories, n), -1)
@@ -34,8 +34,7 @@ def best_lists(truth: Truth, users: Ints, day: int, clicked: Ragged, n: int) -> 
     slots = best_slots(_worth(truth, users, liking))
     chosen = np.where(np.arange(n) < slots[:, :, None], pool, -1).reshape(len(users), -1)
     lists = _best_first(truth, users, -np.sort(-chosen)[:, :n], day)
-    s = truth.settings
-    if s.overlap or s.position_bias or s.browsing != "all":
+    if truth.settings.overlap or truth.settings.position_bias:
         for _ in range(_SWAP_PASSES):
             for c in range(pool.shape[1]):
                 lists = _swap_in(truth, users, lists, pool[:, c], day)

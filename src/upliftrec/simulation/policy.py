@@ -34,7 +34,7 @@ class LoggingPolicy:
         taken = slots[row, category]
         wanted = np.repeat(category, taken).reshape(-1, s.slate_length)
         if s.best_first:
-            pool = shelf.draw(np.repeat(category[:, None], 2 * s.slate_length, 1), rng)
+            pool = shelf.draw(np.repeat(category[:, None], s.slate_length, 1), rng)
             score = self.truth.ranker_score(visits.users[row], pool, visits.day)
             pool = _by_descending(pool, np.where(repeats(pool), -np.inf, score))
             slates = pool[np.arange(pool.shape[1]) < taken[:, None]].reshape(wanted.shape)

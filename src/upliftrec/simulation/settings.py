@@ -91,11 +91,11 @@ class WorldSettings(Settings):
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "exact": {"multiplicative": True, "overlap": 0},
-    "reacting": {"dose": "flat", "reaction": 1.0},
+    "reacting": {"dose": "flat", "reaction": 1.5},
     "drift": {"dose": "flat", "drift": 0.8},
     "leaving": {"dose": "flat", "browsing": "leave"},
     "scrolling": {"dose": "flat", "browsing": "scroll"},
-    "best_first": {"dose": "flat", "best_first": True},
+    "best_first": {"dose": "flat", "best_first": True, "position_bias": 0.5},
     "mood": {"dose": "flat", "mood": 0.7},
 }
 """`exact` meets the default method's assumptions. Those after it have no dose, but seem to."""

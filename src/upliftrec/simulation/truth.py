@@ -11,8 +11,6 @@ TASTES = 4
 FEATURES = {"brand": 12, "style": 4}
 SURFACES = {"home": 0.75, "search": 0.5, "related": 1.0}
 """Each surface's factor on click rates."""
-CARRY_ON = {"all": (1.0, 1.0), "leave": (1.0, 0.3), "scroll": (0.75, 1.0)}
-"""The chance of viewing the next item, after no click and after a click."""
 
 _STEPS = 240  # Doses are tabulated at this many shares.
 _NEVER = np.iinfo(np.int32).max
@@ -163,17 +161,12 @@ class Truth:
         return self.rate(self.affinity(users, lists, day) + dose) * place * live
 
     def clicks(self, users: Ints, lists: Ints, day: int) -> Floats:
-        """Expected clicks on each slot, over surfaces and over how far users browse."""
-        rates = self.rates(users, lists, day).astype(np.float64)
-        factors = list(SURFACES.values()) if self.settings.context else [1.0]
-        passed, clicked = CARRY_ON[self.settings.browsing]
-        total = np.zeros_like(rates)
-        for factor in factors:
-            chance = factor * rates
-            if self.settings.browsing != "all":
-                chance[:, 1:] *= np.cumprod(passed + (clicked - passed) * chance[:, :-1], 1)
-            total += chance
-        return total / len(factors)
+        """Expected clicks on each slot of a list viewed in full, over surfaces and moods.
+
+        Counting only as far as users browse would hide the harm of a worse list.
+        """
+        surfaces = np.mean(list(SURFACES.values())) if self.settings.context else 1.0
+        return self.rates(users, lists, day).astype(np.float64) * surfaces
 
 
 def _normal(rng: np.random.Generator, spread: float, *shape: int) -> Floats:

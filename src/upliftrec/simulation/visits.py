@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.simulation.truth import CARRY_ON, SURFACES, Truth
+from upliftrec.simulation.truth import SURFACES, Truth
 
+_CARRY_ON = {"leave": (1.0, 0.2), "scroll": (0.7, 1.0)}
+"""The chance of viewing the next item, after no click and after a click."""
 _FIRST_MIDNIGHT = 1_704_067_200
 _DAY = 86_400
 
@@ -44,7 +46,7 @@ class Visits:
         click = rng.random(lists.shape, np.float32) < chance
         viewed = lists >= 0
         if self.truth.settings.browsing != "all":
-            carry_on = np.take(CARRY_ON[self.truth.settings.browsing], click[:, :-1])
+            carry_on = np.take(_CARRY_ON[self.truth.settings.browsing], click[:, :-1])
             viewed[:, 1:] &= np.logical_and.accumulate(rng.random(carry_on.shape) < carry_on, 1)
         return viewed.view(np.int8), (click & viewed).view(np.int8)
 

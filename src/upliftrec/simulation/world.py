@@ -117,7 +117,7 @@ class World:
         return self._for_users(search, n, users, log)
 
     def clicks(self, lists: Any) -> Floats:
-        """Each user's true expected clicks, indexed by user id. A user with no list gets 0."""
+        """True expected clicks on lists viewed in full, by user id. Without a list, 0."""
         scores = self.score(lists)
         clicks = np.zeros(self.settings.users)
         clicks[scores["user_id"].to_numpy()] = scores["clicks"].to_numpy()
