@@ -45,6 +45,9 @@ def kuairec():
         + "0,0,25,10,2020-07-05 05:27:48.378,20200705.0,1593898068.378,2.5\n"
         + "0,2,30,10,,,,3.0\n",
         "KuaiRec 2.0/data/item_categories.csv": 'video_id,feat\n0,[8]\n1,"[27, 9]"\n2,[9]\n',
+        "KuaiRec 2.0/data/user_features.csv": "user_id,user_active_degree,follow_user_num,"
+        "follow_user_num_range,fans_user_num_range,friend_user_num_range,register_days_range\n"
+        '0,high_active,5,"(0,10]",0,0,61-90\n',
         "KuaiRec 2.0/README.md": "Not needed.",
     }
 
@@ -77,4 +80,7 @@ def yahoo(n_users=40, n_items=60):
     return {
         "ydata-ymusic-rating-study-v1_0-train.txt": ratings(n_users),
         "ydata-ymusic-rating-study-v1_0-test.txt": ratings(n_users // 2),
+        "ydata-ymusic-rating-study-v1_0-survey-answers.txt": "".join(
+            "\t".join(map(str, rng.integers(1, 6, 7))) + "\n" for _ in range(n_users // 2)
+        ),
     }

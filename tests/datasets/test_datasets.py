@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 import releases
 
-from upliftrec import InputError
+from upliftrec import InputError, Log
+from upliftrec.cli import main
 from upliftrec.core.progress import report_progress
 from upliftrec.datasets.readers import load
 from upliftrec.datasets.sources import SOURCES
@@ -48,6 +49,7 @@ def test_kuairec(publish, tmp_path):
     assert tables.log.select("item_id", "click").rows() == [(2, 0), (1, 1)]
     assert tables.random.select("item_id", "click").rows() == [(0, 1)]
     assert tables.items["category"].to_list() == [["8"], ["27", "9"], ["9"]]
+    assert tables.users.row(0) == (0, "high_active", "(0,10]", "0", "0", "61-90")
     assert not list((tmp_path / "cache").rglob("README.md"))
 
 
@@ -58,6 +60,7 @@ def test_kuairand(publish, tmp_path):
     assert tables.log["timestamp"][0] == pytest.approx(1649675512.388, abs=1e-4)
     assert tables.random["item_id"].to_list() == [2]
     assert tables.items["category"].to_list() == [["39"], ["20", "43"], []]
+    assert tables.users is None
 
 
 def test_a_download_reports_progress_and_happens_once(publish, tmp_path):
@@ -94,6 +97,7 @@ def test_yahoo_is_read_from_ones_own_copy(tmp_path):
         load("yahoo")
     tables = load("yahoo", releases.write(tmp_path, releases.yahoo()))
     assert (len(tables.log), len(tables.random), tables.log["user_id"].min()) == (640, 320, 1)
+    assert tables.users["user_id"].to_list() == list(range(1, 21))
     assert (tables.log["click"] == (tables.log["rating"] >= 4)).all()
 
 
@@ -126,3 +130,13 @@ def test_real_kuairec_columns(data, tmp_path):
     shutil.copy(data / "kuairec" / "item_categories.csv", tmp_path)
     tables = load("kuairec", tmp_path)
     assert (len(tables.log), len(tables.items)) == (100, 10728)
+
+
+def test_the_command_prepares_tables_that_a_log_reads(publish, tmp_path, capsys):
+    publish("kuairand")
+    out = tmp_path / "new" / "kuairand"
+    with pytest.raises(SystemExit, match="0"):
+        main(["data", "kuairand", "--cache", str(tmp_path / "cache"), "--out", str(out)])
+    assert "CC BY-SA 4.0" in capsys.readouterr().err
+    log = Log(out / "log.parquet", out / "items.parquet")
+    assert (len(log), len(log.items), len(log.align(out / "random.parquet"))) == (2, 3, 1)

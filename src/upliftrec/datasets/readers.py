@@ -35,8 +35,7 @@ def load(
 ) -> Tables:
     """Read a data set from `data`, its folder or archive. Without `data`, download it."""
     source = source_of(name)
-    files = locate(source, data or fetch(source, cache, url), cache)
-    return _READERS[name](*files.values())
+    return _READERS[name](*locate(source, data or fetch(source, cache, url), cache))
 
 
 def read_columns(path: Path, columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
@@ -109,7 +108,13 @@ def _coat(
     )
 
 
-def _kuairec(big: Path, small: Path, categories: Path) -> Tables:
+def _kuai_users(path: Path | None) -> pl.DataFrame | None:
+    bands = ["follow_user_num", "fans_user_num", "friend_user_num", "register_days"]
+    features = dict.fromkeys(["user_active_degree", *(f"{x}_range" for x in bands)], pl.String)
+    return path and read_columns(path, {"user_id": pl.Int64, **features})
+
+
+def _kuairec(big: Path, small: Path, categories: Path, users: Path | None = None) -> Tables:
     def views(path: Path) -> pl.DataFrame:
         columns = {"user_id": pl.Int64, "video_id": pl.Int64}
         table = read_columns(path, {**columns, "timestamp": pl.Float64, "watch_ratio": pl.Float64})
@@ -124,10 +129,12 @@ def _kuairec(big: Path, small: Path, categories: Path) -> Tables:
             watch_ratio="watch_ratio",
         )
 
-    return Tables(views(big), views(small), kuairec_items(categories))
+    return Tables(views(big), views(small), kuairec_items(categories), _kuai_users(users))
 
 
-def _kuairand(before: Path, during: Path, random: Path, videos: Path) -> Tables:
+def _kuairand(
+    before: Path, during: Path, random: Path, videos: Path, users: Path | None = None
+) -> Tables:
     def views(path: Path) -> pl.DataFrame:
         columns = dict.fromkeys(["user_id", "video_id", "is_click", "time_ms", "tab"], pl.Int64)
         return _complete(read_columns(path, columns), path).select(
@@ -144,13 +151,20 @@ def _kuairand(before: Path, during: Path, random: Path, videos: Path) -> Tables:
         pl.concat([views(before), views(during)]),
         views(random),
         items.select(item_id="video_id", category=tags),
+        _kuai_users(users),
     )
 
 
-def _yahoo(train: Path, test: Path) -> Tables:
+def _yahoo(train: Path, test: Path, survey: Path | None = None) -> Tables:
     columns = dict.fromkeys(["user_id", "item_id", "rating"], pl.Int64)
     log, random = (_rated(_complete(read_columns(path, columns), path)) for path in (train, test))
-    return Tables(log, random, pl.concat([log, random]).select(pl.col("item_id").unique().sort()))
+    items = pl.concat([log, random]).select(pl.col("item_id").unique().sort())
+    if survey is None:
+        return Tables(log, random, items)
+    answers = read_columns(survey, {f"answer{k}": pl.String for k in range(1, 8)})
+    return Tables(
+        log, random, items, answers.select(user_id=pl.int_range(1, pl.len() + 1)).hstack(answers)
+    )
 
 
 _READERS: dict[str, Callable[..., Tables]] = {

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO
 
 from upliftrec.core.errors import InputError
@@ -21,6 +22,8 @@ class Source:
     url: str | None = None
     """None where the owners do not let it be downloaded freely."""
     checksum: str = ""
+    users: str | None = None
+    """A file of user features, read if it is there."""
 
 
 SOURCES = {
@@ -44,6 +47,7 @@ SOURCES = {
         ("big_matrix.csv", "small_matrix.csv", "item_categories.csv"),
         "https://zenodo.org/records/18164998/files/KuaiRec.zip",
         "md5:261550d472c48eff4990fb13c0e5bcf7",
+        users="user_features.csv",
     ),
     "kuairand": Source(
         "KuaiRand-Pure",
@@ -56,11 +60,13 @@ SOURCES = {
         ),
         "https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz",
         "md5:0820331067a3784d9691136f772b35a7",
+        users="user_features_pure.csv",
     ),
     "yahoo": Source(
         "Yahoo!R3",
         "Marlin and Zemel, RecSys 2009. Licensed by Yahoo; it may not be redistributed.",
         ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
+        users="ydata-ymusic-rating-study-v1_0-survey-answers.txt",
     ),
 }
 
@@ -108,7 +114,7 @@ def default_cache() -> Path:
     return Path(pooch.os_cache("upliftrec"))
 
 
-def locate(source: Source, data: Path, cache: Path | None = None) -> dict[str, Path]:
+def locate(source: Source, data: Path, cache: Path | None = None) -> list[Path]:
     """The files that the reader needs, from a folder or from the owners' archive."""
     import pooch
 
@@ -120,7 +126,8 @@ def locate(source: Source, data: Path, cache: Path | None = None) -> dict[str, P
                 "unpack it and give --data the folder."
             )
         data = _unpack(data, source, cache or default_cache())
-    return {name: find(data, name) for name in source.files}
+    optional = [source.users] if source.users and any(data.rglob(source.users)) else []
+    return [find(data, name) for name in (*source.files, *optional)]
 
 
 def find(folder: Path, name: str) -> Path:
@@ -159,16 +166,16 @@ class _Bar:
 def _unpack(archive: Path, source: Source, cache: Path) -> Path:
     """Copy out only the files needed, by name alone, so that no stored path is ever followed."""
     folder = cache / f"{source.title}-{source.checksum[-8:]}"
-    if all((folder / name).exists() for name in source.files):
+    if folder.exists():
         return folder
-    folder.mkdir(parents=True, exist_ok=True)
-    for member, stream in _members(archive):
-        name = PurePosixPath(member).name
-        if name in source.files:
-            partial = folder / f"{name}.part"
-            with partial.open("wb") as file:
-                shutil.copyfileobj(stream, file)
-            partial.replace(folder / name)
+    cache.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=cache) as scratch:
+        (draft := Path(scratch, "files")).mkdir()
+        for member, stream in _members(archive):
+            if (name := PurePosixPath(member).name) in (*source.files, source.users):
+                with (draft / name).open("wb") as file:
+                    shutil.copyfileobj(stream, file)
+        draft.replace(folder)
     return folder
 
 
