@@ -23,6 +23,11 @@ def report_progress(listener: Progress | None) -> Iterator[None]:
         _listener.reset(token)
 
 
+def is_reported() -> bool:
+    """Whether anybody is listening."""
+    return _listener.get() is not None
+
+
 def track(steps: Iterable[T], stage: str, total: int) -> Iterator[T]:
     """Yield each step, and report it. A loop that stops early reports itself complete."""
     listener = _listener.get()

@@ -41,7 +41,8 @@ def map_threads(work: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
     if workers == 1:
         yield from map(work, blocks)
         return
-    with ThreadPoolExecutor(workers) as pool:
+    # A worker that maps again does so on its own thread.
+    with ThreadPoolExecutor(workers, initializer=_limit.set, initargs=(1,)) as pool:
         yield from pool.map(work, blocks)
 
 
