@@ -1,7 +1,16 @@
 """Worlds whose true click model is known, so that any lists can be scored exactly."""
 
 from upliftrec.simulation.feedback import Recommender, feedback_loop
+from upliftrec.simulation.files import write_world
 from upliftrec.simulation.settings import PRESETS, WorldSettings
 from upliftrec.simulation.world import World, simulate
 
-__all__ = ["PRESETS", "Recommender", "World", "WorldSettings", "feedback_loop", "simulate"]
+__all__ = [
+    "PRESETS",
+    "Recommender",
+    "World",
+    "WorldSettings",
+    "feedback_loop",
+    "simulate",
+    "write_world",
+]

@@ -7,7 +7,7 @@ import polars as pl
 
 from upliftrec.core.errors import InputError
 from upliftrec.core.progress import track
-from upliftrec.simulation.world import World
+from upliftrec.simulation.world import World, summary
 
 Recommender = Callable[[pl.DataFrame, World], Any]
 """Fits on the log so far and `world.items`, and returns lists from `world.catalog`."""
@@ -29,14 +29,7 @@ def feedback_loop(
     for name, turn in track(turns, "Feedback loop", len(turns)):
         today = world.later(turn * world.settings.visit_gap)
         lists = recommenders[name](logs[name], today)
-        results.append(
-            today.score(lists).select(
-                recommender=pl.lit(name),
-                round=turn + 1,
-                clicks=pl.sum("clicks") / world.settings.users,
-                hidden_clicks=pl.sum("hidden_clicks") / world.settings.users,
-                hidden_found=pl.sum("hidden_found") / pl.sum("hidden_interests").clip(1),
-            )
-        )
+        labels = pl.lit(name).alias("recommender"), pl.lit(turn + 1).alias("round")
+        results.append(today.score(lists).select(*labels, *summary(world.settings.users)))
         logs[name] = pl.concat([logs[name], today.serve(lists)], how="diagonal_relaxed")
     return pl.concat(results)

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
 from upliftrec.core.arrays import Array, Ints
-from upliftrec.core.errors import InputError
+from upliftrec.io.tables import Source, open_table
+from upliftrec.io.values import numbers, whole_numbers
 from upliftrec.simulation.settings import WorldSettings
 
 _LIST_COLUMNS = {"user_id", "item_id", "rank", "original_rank", "score", "category", "pinned"}
@@ -29,27 +29,22 @@ class Served(NamedTuple):
         return rows.join(self.extras.select(*ids, *own), on=ids, maintain_order="left")
 
 
-def read_lists(table: Any, settings: WorldSettings) -> Served:
+def read_lists(source: Source, settings: WorldSettings) -> Served:
     """Lists in order of `rank`, or of their rows where there is none."""
-    frame = _as_polars(table)
+    table = open_table(source, "the lists", expected=["user_id", "item_id"])
+    own = [name for name in table.header if name and name not in map(table.find, _LIST_COLUMNS)]
+    columns: dict[str, Any] = {}
     for name, count in (("user_id", settings.users), ("item_id", settings.items)):
-        if name not in frame.columns:
-            raise InputError(f"The lists have no '{name}' column. Give user_id, item_id and rank.")
-        ids = frame[name].cast(pl.Int32, strict=False)
-        strangers = frame[name].filter(~ids.is_between(0, count - 1).fill_null(False))
-        if len(strangers):
-            raise InputError(
-                f"The lists hold {name} {strangers[0]!r}, which is not in this world. "
-                f"Its ids run from 0 to {count - 1}: check that the lists were made for it."
-            )
-        frame = frame.with_columns(ids)
-    order = ["user_id", "rank"] if "rank" in frame.columns else ["user_id"]
-    frame = frame.sort(order, maintain_order=True)
+        remedy = "Check that the lists were made for this world."
+        columns[name] = whole_numbers(table.column(table.need(name)), 0, count - 1, remedy)
+    if rank := table.find("rank"):
+        columns["rank"] = numbers(table.column(rank))
+    frame = pl.DataFrame(columns | {name: table.column(name).values for name in own})
+    frame = frame.sort(["user_id", "rank"] if rank else "user_id", maintain_order=True)
     frame = frame.unique(["user_id", "item_id"], keep="first", maintain_order=True)
     users, lengths = np.unique(frame["user_id"].to_numpy(), return_counts=True)
     lists = np.full((len(users), lengths.max(initial=1)), -1, np.int32)
     lists[np.arange(lists.shape[1]) < lengths[:, None]] = frame["item_id"].to_numpy()
-    own = [name for name in frame.columns if name not in _LIST_COLUMNS]
     extras = frame.select("user_id", "item_id", *own) if own else None
     return Served(users.astype(np.int64), lists, extras)
 
@@ -63,7 +58,3 @@ def lists_table(users: Ints, lists: Ints, **columns: Array) -> pl.DataFrame:
         **columns,
     }
     return pl.DataFrame({k: np.broadcast_to(x, lists.shape)[filled] for k, x in columns.items()})
-
-
-def _as_polars(table: Any) -> pl.DataFrame:
-    return nw.from_native(table, eager_only=True).to_polars()

@@ -1,8 +1,9 @@
 """A simulated world, as tables in and out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from upliftrec.core.errors import InputError
 from upliftrec.core.progress import track
 from upliftrec.core.ragged import Ragged
 from upliftrec.core.threads import map_threads, spans
+from upliftrec.io.tables import Source
 from upliftrec.simulation import oracle
 from upliftrec.simulation.history import Serve, log_parts
 from upliftrec.simulation.settings import PRESETS, WorldSettings
@@ -24,6 +26,7 @@ Table = pl.DataFrame | pl.LazyFrame
 Users = Sequence[int] | Ints | None
 
 _BLOCK_CELLS = 2_000_000
+_HELD_ROWS = 20_000_000
 _CURVE_SAMPLE = 2000, 200  # Users, and items per category.
 
 
@@ -39,6 +42,12 @@ def simulate(preset: str = "default", **settings: Any) -> "World":
     if preset not in PRESETS:
         raise InputError(f"There is no preset '{preset}'. The presets are: {', '.join(PRESETS)}.")
     return World(WorldSettings(**PRESETS[preset] | settings))
+
+
+def summary(n_users: int) -> list[pl.Expr]:
+    """From `World.score`: clicks per user, and the fraction of hidden interests shown."""
+    found = pl.sum("hidden_found") / pl.sum("hidden_interests").clip(1)
+    return [pl.sum("clicks") / n_users, pl.sum("hidden_clicks") / n_users, found]
 
 
 class World:
@@ -116,14 +125,14 @@ class World:
 
         return self._for_users(search, n, users, log)
 
-    def clicks(self, lists: Any) -> Floats:
+    def clicks(self, lists: Source) -> Floats:
         """True expected clicks on lists viewed in full, by user id. Without a list, 0."""
         scores = self.score(lists)
         clicks = np.zeros(self.settings.users)
         clicks[scores["user_id"].to_numpy()] = scores["clicks"].to_numpy()
         return clicks
 
-    def score(self, lists: Any) -> pl.DataFrame:
+    def score(self, lists: Source) -> pl.DataFrame:
         """For each user with a list: true expected `clicks` and `reward`, their number of
         `hidden_interests`, how many the list has (`hidden_found`), and `hidden_clicks` on those.
         """
@@ -147,7 +156,23 @@ class World:
 
         return pl.concat(map_threads(measure, self._blocks(*served.lists.shape)))
 
-    def serve(self, lists: Any, seed: int = 0) -> pl.DataFrame:
+    def compare(self, lists: Source, sample: int = 10_000) -> pl.DataFrame:
+        """True clicks for the first `sample` users' lists, the ranker's, and the best possible."""
+        served = read_lists(lists, self.settings)
+        users, slots = served.users[:sample], served.lists[:sample]
+        if not len(users):
+            raise InputError("The lists have no rows. Give a row for each user, item and rank.")
+        rivals = {
+            "given": lists_table(users, slots),
+            "ranker": self.candidates(slots.shape[1], users),
+            "best": self.best_lists(slots.shape[1], users),
+        }
+        return pl.concat(
+            self.score(table).select(pl.lit(name).alias("lists"), *summary(len(users)))
+            for name, table in rivals.items()
+        )
+
+    def serve(self, lists: Source, seed: int = 0) -> pl.DataFrame:
         """Show each user their list today, and return the new rows of the log.
 
         Columns of the caller's own, such as `jitter` or an arm, are logged too.
@@ -198,10 +223,20 @@ class World:
             raise InputError(
                 f"`users` must hold one or more of this world's ids, 0 to {count - 1}."
             )
-        rows = (self.log if log is None else log).lazy().filter(pl.col("click") > 0)
-        rows = rows.filter(pl.col("user_id").is_between(chosen[0], chosen[-1]))
-        user, item = rows.select("user_id", "item_id").collect()
-        clicked = Ragged.from_pairs(user.to_numpy(), item.to_numpy(), count)
+        clicked = self._clicked(log, chosen[-1])
         blocks = [chosen[block] for block in self._blocks(len(chosen), self.settings.items)]
         parts = map_threads(lambda block: make(block, clicked.take(block)), blocks)
         return pl.concat(track(parts, "Ranking", len(blocks)))
+
+    def _clicked(self, log: Table | None, last_user: int) -> Ragged:
+        s = self.settings
+        parts: Iterable[Table]
+        if log is None and s.users * s.slates * s.slate_length > _HELD_ROWS:
+            parts = takewhile(lambda part: (part["user_id"] <= last_user).any(), self.log_parts())
+        else:
+            parts = [self.log if log is None else log]
+        wanted = pl.col("click") > 0, pl.col("user_id") <= last_user
+        user, item = pl.concat(
+            part.lazy().filter(*wanted).select("user_id", "item_id").collect() for part in parts
+        )
+        return Ragged.from_pairs(user.to_numpy(), item.to_numpy(), s.users)
