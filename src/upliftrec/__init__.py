@@ -8,9 +8,11 @@ __version__ = "0.1.0"
 # Imported on first use, so that `upliftrec --help` never waits for NumPy, Numba or Polars.
 _HOMES = {
     "Backend": "backends.protocol",
+    "Embeddings": "io.pretrained",
     "InputError": "core.errors",
     "Log": "io.log",
     "Policy": "policies.protocol",
+    "Scores": "io.pretrained",
     "UpliftRec": "model",
     "load": "model",
     "simulate": "simulation",

@@ -113,4 +113,4 @@ def option_group(name: str, options: dict[str, Any]) -> Callable[[Command], Comm
 
 
 log_options = option_group("columns", LOG_OPTIONS)
-"""Adds --user, --item and the rest. The command takes `columns`, for `Log(log, items, **columns)`."""
+"""Adds --user, --item and the rest. The command takes `columns`, to pass on to `Log`."""

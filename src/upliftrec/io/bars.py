@@ -56,7 +56,7 @@ def _start_display() -> Any:
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Draw bars for the work in this block, on a terminal, unless someone is already listening."""
-    if progress._listener.get() is not None or not (sys.stderr and sys.stderr.isatty()):
+    if progress.is_reported() or not (sys.stderr and sys.stderr.isatty()):
         yield
         return
     bars = _Bars()

@@ -178,8 +178,8 @@ class Ids:
         """Refuse a table none of whose ids is known: its ids are of some other kind."""
         if len(other) and len(self) and (self.find(other) < 0).all():
             raise InputError(
-                f"{place}: no {noun} id matches the log's. It has ids like {shown(other.series[0])}, "
-                f"and the log has ids like {shown(self.series[0])}. Use the same ids in both."
+                f"{place}: no {noun} id matches the log's. It has {shown(other.series[0])}, say, "
+                f"where the log has {shown(self.series[0])}. Use the same ids in both."
             )
 
     def check(self) -> None:

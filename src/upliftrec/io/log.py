@@ -121,7 +121,7 @@ class Log:
     def align(self, source: Source, what: str = "the other log") -> Impressions:
         """Another log in this one's codes, less the users and items that this one lacks."""
         reader = LogReader(source, self.columns, what)
-        user, item = self._codes(reader.table.name, reader.users(), reader.items())
+        user, item = self.codes(reader.table.name, reader.users(), reader.items())
         return reader.impressions(user, len(self.users), item, len(self.items), self.contexts)
 
     def clicks(self, source: Source, what: str = "the clicks") -> Ragged:
@@ -131,15 +131,16 @@ class Log:
             return self.align(table).clicked()
         names = [self.columns.need(table, word) for word in ("user", "item")]
         table.prefetch(names, names)
-        user, item = self._codes(table.name, *(Ids.read(table.column(x, True)) for x in names))
+        user, item = self.codes(table.name, *(Ids.read(table.column(x, True)) for x in names))
         known = (user >= 0) & (item >= 0)
         if (click := table.find("click")) is not None:
             known &= flags(table.column(click))
         return Ragged.from_pairs(user[known], item[known], len(self.users))
 
-    def _codes(
+    def codes(
         self, name: str, users: tuple[Ids, Ints], items: tuple[Ids, Ints]
     ) -> tuple[Ints, Ints]:
+        """The codes here of another table's rows, given its own coding of them. -1 is unknown."""
         self.users.require_overlap(users[0], name, "user")
         self.items.require_overlap(items[0], name)
         user, item = self.users.find(users[0])[users[1]], self.items.find(items[0])[items[1]]

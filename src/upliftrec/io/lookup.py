@@ -31,7 +31,7 @@ class Lookup:
 
 
 def frozen(values: Ints) -> Ints:
-    """A read-only view. Kernels would otherwise compile once for Polars' arrays and once for ours."""
+    """A read-only view, so that one compiled kernel serves both Polars' arrays and ours."""
     view = np.ascontiguousarray(values).view()
     view.setflags(write=False)
     return view

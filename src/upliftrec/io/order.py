@@ -1,5 +1,7 @@
 """Put rows in an order that does not depend on the order they came in."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from upliftrec.core.arrays import Array, Ints
@@ -35,7 +37,7 @@ def user_blocks(indptr: Ints, rows: int = BLOCK_ROWS) -> list[slice]:
     """Cut the users into runs with about `rows` rows each."""
     cuts = np.searchsorted(indptr, np.arange(rows, indptr[-1], rows))
     cuts = np.unique(np.r_[0, cuts, len(indptr) - 1]).tolist()
-    return [slice(start, stop) for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
 def sort_within_users(indptr: Ints, columns: dict[str, Array]) -> None:

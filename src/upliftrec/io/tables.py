@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 import polars as pl
@@ -46,9 +46,8 @@ class Column:
         value = self.values[rows[0]]
         found = "" if value is None else f" ({shown(value)})"
         count = "1 row has" if len(rows) == 1 else f"{len(rows):,} rows have"
-        raise InputError(
-            f"{self}: {count} {cause}, first in row {self.table.row_number(rows[0])}{found}. {remedy}"
-        )
+        row = self.table.row_number(rows[0])
+        raise InputError(f"{self}: {count} {cause}, first in row {row}{found}. {remedy}")
 
     def __str__(self) -> str:
         return f"{self.table.name}, column {shown(self.values.name)}"
@@ -225,7 +224,7 @@ def to_series(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     try:
-        if _library(values) == "pandas":
+        if library_of(values) == "pandas":
             series = pl.Series(pl.from_pandas(values))
         else:
             is_objects = isinstance(values, np.ndarray) and values.dtype == object
@@ -234,7 +233,7 @@ def to_series(values: Any) -> pl.Series:
             return series
     except (TypeError, ValueError, OverflowError, ImportError, pl.exceptions.PolarsError):
         pass
-    missing = values.isna() if _library(values) == "pandas" else [x is None for x in values]
+    missing = values.isna() if library_of(values) == "pandas" else [x is None for x in values]
     text = [None if gap else _as_text(x) for x, gap in zip(values, missing, strict=True)]
     return pl.Series(text, dtype=pl.String)
 
@@ -247,8 +246,9 @@ def _as_text(value: Any) -> str | None:
     return None if value is None or value != value else str(value).encode(errors="replace").decode()
 
 
-def _library(source: object) -> str:
-    return type(source).__module__.partition(".")[0]
+def library_of(source: object) -> Library | None:
+    package = type(source).__module__.partition(".")[0]
+    return next((library for library in get_args(Library) if library == package), None)
 
 
 def is_table(source: object) -> bool:
@@ -272,11 +272,11 @@ def open_table(source: Source, what: str, expected: Collection[str | None] = ())
         return _Lazy(name, source, "polars")
     if isinstance(source, pl.DataFrame):
         return _Columns(name, list(source.to_dict().items()), "polars")
-    if _library(source) == "pandas" and hasattr(source, "columns"):
+    if library_of(source) == "pandas" and hasattr(source, "columns"):
         levels = [x for x in source.index.names if x is not None and x not in source.columns]
         index = [(x, source.index.get_level_values(x).to_series()) for x in levels]
         return _Columns(name, [*index, *source.items()], "pandas")
-    if _library(source) == "pyarrow" and hasattr(source, "columns"):
+    if library_of(source) == "pyarrow" and hasattr(source, "columns"):
         return _Columns(
             name, list(zip(source.column_names, source.columns, strict=True)), "pyarrow"
         )

@@ -1,0 +1,5 @@
+"""`UpliftRec`: ids in, ids out."""
+
+from upliftrec.model.estimator import UpliftRec, load
+
+__all__ = ["UpliftRec", "load"]

@@ -1,0 +1,223 @@
+"""Lists for many users, from tables to a table."""
+
+import logging
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.errors import InputError
+from upliftrec.core.limits import MAX_CANDIDATES, at_most
+from upliftrec.core.lists import NO_ITEM, Candidates, Plan
+from upliftrec.core.progress import report_progress, track
+from upliftrec.core.ragged import Ragged, offsets, owners
+from upliftrec.core.threads import map_threads
+from upliftrec.io.candidates import CandidateRows
+from upliftrec.io.ids import Ids
+from upliftrec.io.labels import read_labels
+from upliftrec.io.order import group_rows, user_blocks
+from upliftrec.io.tables import shown
+from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
+from upliftrec.model.audience import Audience
+from upliftrec.model.choose import choose
+from upliftrec.model.serving import Serving
+from upliftrec.model.shelf import CODE, LIVE, SET, Categories, Shelf
+from upliftrec.stats.metrics import contains
+
+logger = logging.getLogger("upliftrec")
+
+POOL = 200
+"""How many of its best items `recommend` offers to a policy, the jitter or pinned items."""
+_BLOCK_ROWS = 1 << 16
+
+
+class _Pool(NamedTuple):
+    """Raw candidates. `entry` is a row of `entries`, which are in the order of their ids."""
+
+    user: Ints
+    entry: Ints
+    score: Floats
+    pinned: Bools | None
+    entries: Ints
+    categories: Categories
+
+
+class _Chosen(NamedTuple):
+    """The lists, one entry per row of the result."""
+
+    user: Ints
+    rank: Ints
+    row: Ints
+    """In the pool."""
+    score: Floats
+    original_rank: Ints
+    jitter: Ints
+
+
+def recommend(
+    audience: Audience, shelf: Shelf, options: Serving, pinned: Ids | None
+) -> pl.DataFrame:
+    exclude = audience.history(options.exclude or "clicked")
+    plan = options.plan(shelf.categories)
+    marks = None
+    if options.policy is None and not options.jitter and pinned is None:
+        lists = audience.method.recommend(audience.users, shelf.catalog, exclude, plan)
+        user, place = np.nonzero(lists.index != NO_ITEM)
+        item, score = lists.index[user, place], lists.score[user, place]
+    else:
+        pool = _own_pool(audience, shelf, exclude, plan, pinned)
+        chosen = _choose_all(audience, pool, options, "none")
+        user, place, score, marks = chosen.user, chosen.rank, chosen.score, chosen.jitter
+        item = shelf.code[pool.entry[chosen.row]]
+    labels = shelf.categories.labels.gather(shelf.catalog.categories.set_of[item])
+    frame = _frame(audience.ids.gather(user), shelf.decode(item), place, score, labels)
+    return frame.with_columns(jitter=marks) if options.jitter else frame
+
+
+def rerank(
+    audience: Audience, shelf: Shelf, rows: CandidateRows, options: Serving, pinned: Ids | None
+) -> pl.DataFrame:
+    """`audience` is `rows.users`."""
+    entries, categories = shelf.entries[shelf.ids.find(rows.items)], shelf.open_categories
+    is_new = entries[:, CODE] < 0
+    if rows.category is not None and is_new.any():
+        owner = np.where(is_new, np.cumsum(is_new) - 1, -1)[rows.item]
+        separator = audience.state.shared.columns.category_sep
+        labels = read_labels(rows.category(), owner, int(is_new.sum()), separator)
+        categories, entries[is_new, SET] = categories.adopt(labels)
+    pins = rows.pinned
+    if pinned is not None:
+        named = (pinned.find(rows.items) >= 0)[rows.item]
+        pins = named if pins is None else pins | named
+    if options.score_kind == "value":
+        remedy = "Expected values are 0 or more. For other scores use --score-kind rank."
+        rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
+    pool = _Pool(rows.user, rows.item, rows.score, pins, entries, categories)
+    chosen = _choose_all(audience, pool, options, options.exclude or "none")
+    item = rows.item[chosen.row]
+    frame = _frame(
+        audience.ids.gather(chosen.user),
+        rows.items.decode(item),
+        chosen.rank,
+        rows.scores_as_given(chosen.row),
+        categories.labels.gather(entries[item, SET]),
+    ).with_columns(original_rank=chosen.original_rank + 1)
+    return frame.with_columns(jitter=chosen.jitter) if options.jitter else frame
+
+
+def report_unknown(
+    audience: Audience, shelf: Shelf | None = None, items: Ids | None = None
+) -> None:
+    """Count the users and the candidates that the model does not know, in one message."""
+    parts = []
+    if (unknown := audience.unknown).any():
+        parts.append(
+            f"{unknown.sum():,} of {len(unknown):,} users (such as "
+            f"{shown(audience.ids[int(unknown.argmax())])}), who get the population's estimates"
+        )
+    if shelf is not None and items is not None and (new := shelf.ids.find(items) < 0).any():
+        parts.append(
+            f"{new.sum():,} of {len(new):,} candidate items (such as "
+            f"{shown(items.series[int(new.argmax())])}), which stay in the running"
+        )
+    if parts:
+        logger.warning(f"Unknown to the model: {', and '.join(parts)}.")
+
+
+def _frame(
+    user: pl.Series, item: pl.Series, place: Ints, score: Any, labels: pl.Series
+) -> pl.DataFrame:
+    columns = {"user_id": user, "item_id": item, "rank": place + 1, "score": score}
+    return pl.DataFrame(columns | {"category": labels})
+
+
+def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str) -> _Chosen:
+    indptr, order = group_rows(pool.user, len(audience.users))
+    at_most(
+        int(np.diff(indptr).max(initial=0)),
+        MAX_CANDIDATES,
+        "Candidates of one user",
+        "Keep the best.",
+    )
+    plan = options.plan(pool.categories)
+
+    def work(span: slice) -> _Chosen:
+        start, stop = indptr[span.start], indptr[span.stop]
+        rows = slice(start, stop) if order is None else order[start:stop]
+        part, bounds = audience.part(span), indptr[span.start : span.stop + 1] - start
+        entry, score = np.array(pool.entry[rows], np.int32), np.array(pool.score[rows], np.float64)
+        marks = NO_MARKS if pool.pinned is None else pool.pinned[rows] * np.int8(PINNED)
+        if exclude != "none":
+            old = contains(part.history(exclude), owners(bounds), pool.entries[entry, CODE])
+            marks = np.where(old, DROPPED, marks if len(marks) else 0).astype(np.int8)
+        bounds, source, item, score, set_of, pinned, _ = arrange(
+            bounds, entry.astype(np.int64), entry, score, marks, pool.entries
+        )
+        members = pool.categories.members(set_of)
+        candidates = Candidates(bounds, item, score, members, pinned if pinned.any() else None)
+        with report_progress(None):
+            lists, jitter = choose(part, candidates, options, plan)
+        user, place = np.nonzero(lists.index != NO_ITEM)
+        picked = lists.index[user, place]
+        return _Chosen(
+            user + span.start,
+            place,
+            source[picked] + start if order is None else order[source[picked] + start],
+            score[picked],
+            picked - bounds[user],
+            NO_MARKS if jitter is None else jitter[user, place],
+        )
+
+    # A policy may prepare something for each call, and need not be safe to share between threads.
+    blocks = user_blocks(indptr, _BLOCK_ROWS if options.rule is None else 64 * _BLOCK_ROWS)
+    results = map_threads(work, blocks) if options.rule is None else map(work, blocks)
+    none = np.zeros(0, np.int64)
+    parts = [_Chosen(none, none, none, np.zeros(0), none, NO_MARKS)]
+    parts += track(results, "Choosing lists", len(blocks))
+    return _Chosen(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _own_pool(
+    audience: Audience, shelf: Shelf, exclude: Ragged, plan: Plan, pinned: Ids | None
+) -> _Pool:
+    """The method's own best items as candidates, with those of its list and the pinned ones."""
+    method, users = audience.method, audience.users
+    plain = Plan(max(POOL, 2 * plan.n), strength=0.0, explore=plan.explore)
+    found = [method.recommend(users, shelf.catalog, exclude, plain)]
+    found.append(method.recommend(users, shelf.catalog, exclude, plan))
+    position = np.argsort(shelf.code).astype(np.int32)
+    pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(shelf, pinned, plan.n)
+    if len(pins):
+        only = np.zeros(shelf.catalog.n_items, bool)
+        only[pins] = True
+        nothing = Ragged.empty(len(users))
+        found.append(
+            method.recommend(
+                users, replace(shelf.catalog, available=only), nothing, replace(plain, n=len(pins))
+            )
+        )
+    index, score = np.hstack([x.index for x in found]), np.hstack([x.score for x in found])
+    listed = index != NO_ITEM
+    if len(pins):
+        # A backend may have no score for a pinned item. It then comes last.
+        lowest = np.where(listed, score, np.inf).min(1, keepdims=True)
+        lowest = np.where(np.isfinite(lowest), lowest, 0)
+        index = np.hstack([index, np.broadcast_to(pins, (len(users), len(pins)))])
+        score = np.hstack([score, lowest.repeat(len(pins), 1)])
+        listed = index != NO_ITEM
+    user, item = owners(offsets(listed.sum(1))), index[listed]
+    is_pinned = np.isin(item, pins) if len(pins) else None
+    return _Pool(user, position[item], score[listed], is_pinned, shelf.entries, shelf.categories)
+
+
+def _pinned_codes(shelf: Shelf, pinned: Ids, n: int) -> Ints:
+    entries = shelf.entries[shelf.ids.find(pinned)]
+    if (absent := (entries[:, CODE] < 0) | (entries[:, LIVE] == 0)).any():
+        raise InputError(
+            f"The pinned item {shown(pinned.series[int(absent.argmax())])} is not in the "
+            "catalogue. Check the id, or add the item with --items."
+        )
+    at_most(len(pinned), n, "Pinned items in a list", "Pin fewer, or raise n.")
+    return entries[:, CODE]

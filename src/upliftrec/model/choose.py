@@ -1,0 +1,83 @@
+"""Choose lists from arranged candidates: by the method or a policy, and then the jitter."""
+
+import numpy as np
+
+from upliftrec.core.arrays import Ints
+from upliftrec.core.errors import InputError
+from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.core.ragged import offsets, owners
+from upliftrec.io.tables import shown
+from upliftrec.model.audience import Audience
+from upliftrec.model.serving import Serving
+from upliftrec.policies.protocol import Knowledge, Policy
+
+
+def choose(
+    audience: Audience, candidates: Candidates, options: Serving, plan: Plan
+) -> tuple[Lists, Ints | None]:
+    """The lists, and their jitter marks if any were asked for."""
+    if candidates.pinned is not None:
+        _check_pins(audience, candidates, plan.n)
+    if options.policy is None and not options.jitter:
+        return audience.method.rerank(audience.users, candidates, plan), None
+    seed = audience.state.shared.seed if options.seed is None else options.seed
+    if options.rule is None:
+        lists = audience.method.rerank(audience.users, candidates, plan)
+    else:
+        lists = _by_policy(options.rule, audience, candidates, plan.n, seed)
+    if not options.jitter:
+        return lists, None
+    from upliftrec.policies.jitter import jitter
+
+    return jitter(lists, candidates, audience.method.group, options.jitter, audience.keys(seed))
+
+
+def _check_pins(audience: Audience, candidates: Candidates, n: int) -> None:
+    pins = np.diff(offsets(candidates.pinned)[candidates.indptr])  # type: ignore[arg-type]
+    if pins.max(initial=0) > n:
+        user = int(pins.argmax())
+        raise InputError(
+            f"User {shown(audience.ids[user])} has {pins[user]:,} pinned items, and the list has "
+            f"room for {n}. Pin fewer, or raise n."
+        )
+
+
+def _by_policy(
+    policy: Policy, audience: Audience, candidates: Candidates, n: int, seed: int
+) -> Lists:
+    fitted = audience.state.method
+    histories = audience.history("clicked"), audience.history("seen")
+    knowledge = Knowledge(fitted.item_vectors(), fitted.catalog.categories, *histories, seed)
+    rows = np.asarray(policy.select(candidates, knowledge, n))
+    if not _are_lists(rows, candidates.indptr, n):
+        raise InputError(
+            f"{type(policy).__name__}.select must return users by n integers: for each user, "
+            "distinct rows of that user's candidates, padded at the end with -1."
+        )
+    rows = rows.astype(np.int64)
+    if candidates.pinned is not None:
+        _add_pins(rows, candidates)
+    return Lists(rows, np.append(candidates.score, np.nan)[rows])
+
+
+def _are_lists(rows: Ints, indptr: Ints, n: int) -> bool:
+    if rows.shape != (len(indptr) - 1, n) or rows.dtype.kind != "i":
+        return False
+    padding, ascending = rows == NO_ITEM, np.sort(rows, axis=1)
+    is_own = (rows >= indptr[:-1, None]) & (rows < indptr[1:, None])
+    is_repeat = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] != NO_ITEM)
+    is_gap = padding[:, :-1] & ~padding[:, 1:]
+    return bool((is_own | padding).all() and not is_repeat.any() and not is_gap.any())
+
+
+def _add_pins(rows: Ints, candidates: Candidates) -> None:
+    """Put the pinned rows that a policy passed over in place of its last picks."""
+    pinned = np.append(candidates.pinned, False)  # type: ignore[arg-type]
+    missed = pinned.copy()
+    missed[rows] = False
+    for user in np.unique(owners(candidates.indptr)[missed[:-1]]):
+        start, stop = candidates.indptr[user : user + 2]
+        missing, picks = start + np.flatnonzero(missed[start:stop]), rows[user][rows[user] >= 0]
+        room = rows.shape[1] - len(missing) - pinned[picks].sum()
+        picks = np.r_[picks[pinned[picks] | (np.cumsum(~pinned[picks]) <= room)], missing]
+        rows[user, : len(picks)] = picks

@@ -1,0 +1,204 @@
+"""One list for one request. Every step here is paid for in microseconds."""
+
+from collections.abc import Mapping
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Array, Floats, Ints
+from upliftrec.core.errors import InputError
+from upliftrec.core.limits import MAX_CANDIDATES, at_most
+from upliftrec.core.lists import Candidates
+from upliftrec.io.ids import id_order, plain_id
+from upliftrec.io.labels import NO_CATEGORY, split_cell
+from upliftrec.io.tables import Source, shown
+from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
+from upliftrec.model.audience import Audience
+from upliftrec.model.choose import choose
+from upliftrec.model.serving import Serving
+from upliftrec.model.shelf import CODE, Categories, Shelf
+from upliftrec.model.state import State
+
+
+class _Pair(NamedTuple):
+    item_ids: Array
+    scores: Floats
+
+
+class Reranked(_Pair):
+    """One list. It unpacks as `item_ids, scores`, and its properties tell the rest."""
+
+    _details: tuple[Audience, Candidates, Categories, Ints, Ints, Ints | None]
+
+    @property
+    def positions(self) -> Ints:
+        """Where each item stood in the arrays that were given."""
+        _, _, _, source, picked, _ = self._details
+        return source[picked]
+
+    @property
+    def original_ranks(self) -> Ints:
+        """Each item's rank by the ranker's score, from 1."""
+        return self._details[4] + 1
+
+    @property
+    def categories(self) -> list[str]:
+        _, candidates, categories, _, picked, _ = self._details
+        return [categories.label(row) for row in candidates.categories.set_of[picked].tolist()]
+
+    @property
+    def jitter(self) -> Ints:
+        """The marks to log in the `jitter` column."""
+        marks, count = self._details[5], len(self.scores)
+        return np.zeros(count, np.int8) if marks is None else marks[0, :count]
+
+    @property
+    def unknown_user(self) -> bool:
+        """Whether the user got the population's estimates."""
+        return bool(self._details[0].unknown[0])
+
+    @property
+    def unknown_items(self) -> int:
+        """How many of the candidates the model does not know."""
+        return int(np.count_nonzero(self._details[1].item < 0))
+
+
+def rerank_one(
+    state: State,
+    shelf: Shelf,
+    user: object,
+    item_ids: Any,
+    scores: Any,
+    options: Serving,
+    recent: Source | None,
+    categories: Any,
+    pinned: Any,
+) -> Reranked:
+    ids, key, entry = _identify(shelf, item_ids)
+    try:
+        score = np.array(scores, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("The scores must be a sequence of numbers, one for each item.") from None
+    if score.shape != key.shape:
+        raise InputError(
+            f"There are {len(key)} items and {score.size} scores. Give one score for each."
+        )
+    codes = np.array((state.users.ids.find_one(user),))
+    audience = Audience(state, (user,), codes, state.method, codes)
+    if recent is not None:
+        audience = audience.with_recent(recent, shelf)
+    marks = NO_MARKS
+    if pinned is not None or options.exclude is not None:
+        marks = _marks(audience, ids, shelf.entries[entry, CODE], pinned, options.exclude)
+    indptr, source, item, kept_score, set_of, pins, broken = arrange(
+        np.array((0, len(key))), key, entry, score, marks, shelf.entries
+    )
+    if broken >= 0 or (options.score_kind == "value" and score.min(initial=0) < 0):
+        row = broken if broken >= 0 else int(np.argmax(score < 0))
+        raise InputError(
+            f"The score in row {row + 1} (item {shown(ids[row])}) is {score[row]}. "
+            "Scores must be finite, and expected values 0 or more."
+        )
+    names = shelf.open_categories
+    if categories is not None:
+        cells = _new_cells(categories, ids, source[item < 0], state.shared.columns.category_sep)
+        if cells:
+            distinct = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+            names, sets = names.extend(list(distinct))
+            set_of[item < 0] = sets[[distinct[cell] for cell in cells]]
+    held = pins if pinned is not None and pins.any() else None
+    candidates = Candidates(indptr, item, kept_score, names.members(set_of), held)
+    lists, jitter = choose(audience, candidates, options, options.plan(names))
+    picked = lists.index[0]
+    if picked[-1] < 0:
+        picked = picked[picked >= 0]
+    result = Reranked(ids[source[picked]], kept_score[picked])
+    result._details = audience, candidates, names, source, picked, jitter
+    return result
+
+
+def _identify(shelf: Shelf, item_ids: Any) -> tuple[Array, Ints, Ints]:
+    """The ids as an array, keys that sort as they do, and their positions on the shelf or -1."""
+    ids = _as_array(item_ids)
+    if len(ids) > MAX_CANDIDATES:
+        at_most(len(ids), MAX_CANDIDATES, "Candidates", "Keep the best.")
+    kind = ids.dtype.kind
+    if kind == "i" or (kind == "u" and ids.max(initial=0) < 2**63):
+        key = ids.astype(np.int64)
+        return ids, key, shelf.ids.find_numbers(key)
+    given = item_ids if type(item_ids) is list else ids.tolist()
+    try:
+        entry = np.fromiter(map(shelf.ids.by_text.get, given, repeat(-1)), np.int32, len(ids))
+    except TypeError:
+        raise InputError("Each item id must be an integer or text.") from None
+    if entry.min(initial=0) >= 0:
+        return ids, entry.astype(np.int64), entry
+    plain = list(map(plain_id, given))
+    for row in np.flatnonzero(entry < 0).tolist():
+        entry[row] = shelf.ids.find_one(plain[row])
+    place = {item: k for k, item in enumerate(id_order(plain))}
+    return ids, np.array([place[item] for item in plain], np.int64), entry
+
+
+def _as_array(item_ids: Any) -> Array:
+    """Integers as integers, and anything else as objects, which NumPy cannot round or pad."""
+    if isinstance(item_ids, list | tuple):
+        if item_ids and isinstance(item_ids[0], int | np.integer):
+            try:
+                if (ids := np.array(item_ids)).dtype.kind == "i":
+                    return ids
+            except ValueError:
+                pass
+        return np.fromiter(item_ids, object, len(item_ids))
+    if (ids := np.asarray(item_ids)).ndim != 1:
+        raise InputError("The item ids must be a list or an array with one dimension.")
+    return ids
+
+
+def _marks(audience: Audience, ids: Array, item: Ints, pinned: Any, exclude: str | None) -> Ints:
+    marks = np.zeros(len(ids), np.int8)
+    if pinned is not None:
+        pins = [pinned] if isinstance(pinned, str) or not np.iterable(pinned) else list(pinned)
+        if pins and all(isinstance(pin, bool | np.bool_) for pin in pins):
+            if len(pins) != len(ids):
+                raise InputError(
+                    "pinned must be item ids, or one true or false for each candidate."
+                )
+            marks[np.array(pins)] = PINNED
+        elif pins:
+            wanted = set(map(plain_id, pins))
+            plain = ids.tolist() if ids.dtype.kind == "i" else map(plain_id, ids)
+            marks[np.fromiter(map(wanted.__contains__, plain), bool, len(ids))] = PINNED
+    if exclude is not None:
+        marks[np.isin(item, audience.history(exclude).values)] = DROPPED
+    return marks
+
+
+def _new_cells(
+    categories: Any, ids: Array, rows: Ints, separator: str | None
+) -> list[tuple[str, ...]]:
+    """The category names of the items in `rows`."""
+    if isinstance(categories, Mapping):
+        by_id = {plain_id(item): cell for item, cell in categories.items()} if len(rows) else {}
+        cells = [by_id.get(plain_id(item)) for item in ids[rows]]
+    elif (
+        isinstance(categories, str)
+        or not hasattr(categories, "__len__")
+        or len(categories) != len(ids)
+    ):
+        raise InputError(
+            "categories must map item ids to categories, or have one for each candidate."
+        )
+    else:
+        given = list(categories)
+        cells = [given[row] for row in rows.tolist()]
+    return [split_cell(_hashable(cell), separator) or (NO_CATEGORY,) for cell in cells]
+
+
+def _hashable(cell: Any) -> str | tuple[str, ...]:
+    if isinstance(cell, str):
+        return cell
+    if np.iterable(cell):
+        return tuple(str(label) for label in cell if label is not None)
+    return "" if cell is None or cell != cell else str(cell)

@@ -1,0 +1,111 @@
+"""What a fitted model holds: a part that all users share, and a part with a row for each."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.ragged import Ragged, offsets
+from upliftrec.core.settings import Settings
+from upliftrec.core.state import require, saved
+from upliftrec.core.threads import map_threads
+from upliftrec.io.columns import Columns
+from upliftrec.io.features import Feature
+from upliftrec.io.ids import Ids
+from upliftrec.io.labels import label_ids
+from upliftrec.io.log import Log
+from upliftrec.io.order import user_blocks
+from upliftrec.methods.protocol import Method
+from upliftrec.methods.registry import find_method
+
+
+@saved("shared")
+@dataclass(frozen=True)
+class Shared:
+    """How the model was fitted, and what its item, category, feature and context codes mean."""
+
+    method: str
+    settings: Settings
+    seed: int
+    columns: Columns
+    items: Ids
+    categories: tuple[str, ...]
+    features: tuple[Feature, ...] = ()
+    contexts: tuple[Feature, ...] = ()
+    categorised: bool = True
+    """False if the categories are the method's own clusters."""
+
+    @classmethod
+    def of(cls, log: Log, name: str, settings: Settings, seed: int, method: Method) -> Self:
+        count = method.catalog.categories.n_categories
+        categories = tuple(log.categories.series)
+        if not log.catalog.categorised and count > 1:
+            categories = tuple(f"cluster {k + 1:0{len(str(count))}}" for k in range(count))
+        return cls(
+            *(name, settings, seed, log.columns, log.items, categories),
+            *(log.features, log.contexts, log.catalog.categorised),
+        )
+
+    def check(self) -> None:
+        require(isinstance(self.settings, find_method(self.method).settings), "settings")
+        require(type(self.seed) is int and 0 <= self.seed < 2**63, "seed")
+        require(isinstance(self.columns, Columns) and isinstance(self.items, Ids), "ids")
+        require(all(isinstance(name, str) for name in self.categories), "category names")
+        require(len(label_ids(list(self.categories))[0]) == len(self.categories), "category names")
+        require(all(isinstance(x, Feature) for x in self.features + self.contexts), "features")
+        require(len(self.features) == len(self.columns.features), "features")
+        require(len(self.contexts) == len(self.columns.context), "contexts")
+
+
+@saved("users")
+@dataclass(frozen=True)
+class Users:
+    """One row for each user, in the order of their codes."""
+
+    ids: Ids
+    clicked: Ragged
+    seen: Ragged
+
+    @classmethod
+    def of(cls, ids: Ids, log: Impressions) -> Self:
+        def histories(users: slice) -> tuple[Ragged, Ragged]:
+            block = log.users_between(users.start, users.stop)
+            return block.clicked(), block.seen()
+
+        blocks = list(map_threads(histories, user_blocks(log.indptr)))
+        return cls(ids, _stack([x for x, _ in blocks]), _stack([x for _, x in blocks]))
+
+    def check(self) -> None:
+        require(isinstance(self.ids, Ids), "user ids")
+        require(isinstance(self.clicked, Ragged) and isinstance(self.seen, Ragged), "histories")
+        require(len(self.ids) == len(self.clicked) == len(self.seen), "numbers of users")
+
+
+@saved("model")
+@dataclass(frozen=True)
+class State:
+    """All that a model file holds. The method has a shared part and a per-user part of its own."""
+
+    shared: Shared
+    users: Users
+    method: Method
+
+    def check(self) -> None:
+        require(isinstance(self.shared, Shared) and isinstance(self.users, Users), "parts")
+        catalog, n_categories = self.method.catalog, len(self.shared.categories)
+        require(catalog.n_items == len(self.shared.items), "numbers of items")
+        require(catalog.categories.n_categories == n_categories, "numbers of categories")
+        require(len(self.method.group) == n_categories, "numbers of categories")
+        require(catalog.n_features == sum(map(len, self.shared.features)), "numbers of features")
+        for history in (self.users.clicked, self.users.seen):
+            require(history.values.max(initial=-1) < catalog.n_items, "histories")
+        n_users = len(self.users.ids)
+        require(getattr(self.method, "n_users", n_users) == n_users, "numbers of users")
+
+
+def _stack(parts: list[Ragged]) -> Ragged:
+    if not parts:
+        return Ragged.empty(0)
+    lengths = np.concatenate([part.lengths for part in parts])
+    return Ragged(offsets(lengths), np.concatenate([part.values for part in parts]))
