@@ -13,6 +13,7 @@ from upliftrec.core.products import map_products
 from upliftrec.core.ragged import Ragged, gather, offsets, owners
 from upliftrec.core.state import SAVED, require, saved
 from upliftrec.core.threads import spans
+from upliftrec.core.vectors import checked_vectors
 
 
 @saved("frozen-scores")
@@ -91,19 +92,3 @@ def freeze(scorer: Scorer, data: Training, keep: int = 200) -> Scorer:
         None if user is None else checked_vectors(user, "user", n_users),
         None if item is None else checked_vectors(item, "item", n_items),
     )
-
-
-def checked_vectors(vectors: Floats, kind: str, n_rows: int | None = None) -> Floats:
-    """Someone's embeddings as a finite float32 table, of `n_rows` rows if that is given."""
-    vectors = np.ascontiguousarray(vectors, np.float32)
-    if vectors.ndim != 2 or 0 in vectors.shape or n_rows not in (None, len(vectors)):
-        count = "" if n_rows is None else f", {n_rows} in all"
-        raise InputError(
-            f"The {kind} vectors have shape {vectors.shape}. Give one row per {kind}{count}."
-        )
-    broken = np.flatnonzero(~np.isfinite(vectors).all(1))
-    if len(broken):
-        raise InputError(
-            f"Row {broken[0]} of the {kind} vectors holds NaN or infinity. Give finite numbers."
-        )
-    return vectors

@@ -7,11 +7,12 @@ import numpy as np
 
 from upliftrec.backends.als import AlsFactors
 from upliftrec.backends.factors import Factors, click_matrix
-from upliftrec.backends.frozen import Frozen, checked_vectors
+from upliftrec.backends.frozen import Frozen
 from upliftrec.backends.protocol import Scorer, Training
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.ragged import Ragged, offsets
+from upliftrec.core.vectors import checked_vectors
 
 
 @dataclass(frozen=True)
