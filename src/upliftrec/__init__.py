@@ -14,7 +14,9 @@ _HOMES = {
     "Policy": "policies.protocol",
     "Scores": "io.pretrained",
     "UpliftRec": "model",
+    "evaluate": "evaluation",
     "load": "model",
+    "split": "evaluation",
     "simulate": "simulation",
 }
 __all__ = sorted(_HOMES)

@@ -18,6 +18,7 @@ COMMANDS = (
     "recommend",
     "rerank",
     "effects",
+    "evaluate",
     "simulate",
     "data",
 )

@@ -1,0 +1,110 @@
+"""Split a log's rows into a training part and a held-out part."""
+
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.arrays import Bools
+from upliftrec.core.errors import InputError
+from upliftrec.evaluation.inputs import named_columns
+from upliftrec.io.columns import Columns
+from upliftrec.io.ids import Ids
+from upliftrec.io.tables import Source, Table
+from upliftrec.io.times import seconds
+from upliftrec.stats import splits
+
+
+def split(
+    log: Source,
+    fraction: float = 0.2,
+    *,
+    by: Literal["user", "time", "random"] = "user",
+    seed: int = 0,
+    **columns: Any,
+) -> tuple[Any, Any]:
+    """The rows to train on and the rows held out, each with all of the table's columns.
+
+    A slate is never cut in two, so with a `slate_id` it is slates that `fraction` counts.
+
+    Args:
+        log: A path or a table.
+        fraction: How much to hold out.
+        by: "user" holds out each user's latest rows, or random ones if there is no time, and
+            leaves every user at least one. "time" holds out all after one moment. "random"
+            ignores both users and time.
+        seed: The seed of a random choice.
+        columns: The names of columns, as `Log` takes them.
+
+    >>> log = {"user_id": [1, 1, 2], "item_id": [7, 8, 9], "timestamp": [20, 10, 30]}
+    >>> [part["item_id"].to_list() for part in split(log)]
+    [[8, 9], [7]]
+    """
+    if by not in ("user", "time", "random"):
+        raise InputError(f"by = {by!r}. Use 'user', 'time' or 'random'.")
+    if not isinstance(fraction, Real) or not 0 < fraction < 1:
+        raise InputError(f"fraction = {fraction!r}. Give a number between 0 and 1, such as 0.2.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed = {seed!r}. Give a whole number, 0 or more.")
+    names = named_columns(Columns(), columns)
+    table = names.open(log, "the log")
+    held = _held_out(table, names, by, fraction, seed)
+    if held.all() or not held.any():
+        raise InputError(
+            f"Splitting {table.name} by {by} at {fraction} leaves one part empty. "
+            "Give more rows, another fraction or another `by`."
+        )
+    if table.library == "pandas":
+        return log[~held], log[held]
+    frame = log if table.library == "pyarrow" else _typed(table, names)
+    return frame.filter(~held), frame.filter(held)
+
+
+def _held_out(table: Table, columns: Columns, by: str, fraction: float, seed: int) -> Bools:
+    user_name, item_name = (columns.need(table, word, True) for word in ("user", "item"))
+    slate_name = columns.find(table, "slate", True)
+    time_name = (columns.need if by == "time" else columns.find)(table, "time", True)
+    table.prefetch([user_name, item_name, slate_name, time_name])
+    user, within = (
+        Ids.read(table.column(name))[1] for name in (user_name, slate_name or item_name)
+    )
+    if not len(user):
+        raise InputError(f"{table.name} has no rows. It needs one for each item served.")
+    timed = time_name is not None and by != "random"
+    time = seconds(table.column(time_name)) if time_name and timed else np.zeros(len(user))
+    # The units, slates or rows, in an order that the order of the table's rows cannot change.
+    order = np.lexsort((time, within, user))
+    opens = np.ones(len(user), bool)
+    if slate_name is not None:
+        opens[1:] = (np.diff(user[order]) != 0) | (np.diff(within[order]) != 0)
+    first = order[opens]
+    if by == "user":
+        chosen = splits.per_user(user[first], fraction, time[first] if timed else None, seed)
+    elif by == "time":
+        chosen = splits.by_time(time[first], fraction)
+    else:
+        chosen = splits.at_random(len(first), fraction, seed)
+    held = np.empty(len(user), bool)
+    held[order] = chosen[opens.cumsum() - 1]
+    return held
+
+
+def _typed(table: Table, columns: Columns) -> pl.DataFrame:
+    """The whole table. A CSV file's text becomes numbers only where nothing is lost by it."""
+    frame = table.frame()
+    if table.typed:
+        return frame
+    ids = [columns.need(table, word) for word in ("user", "item")]
+    amounts = [columns.find(table, word) for word in ("click", "reward", "rating", "score")]
+
+    def convert(text: pl.Series) -> pl.Series:
+        if text.name in ids:
+            distinct, codes = Ids.read(table.column(text.name))
+            return distinct.decode(codes).alias(text.name)
+        whole, real = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
+        if whole.cast(pl.String).equals(text):
+            return whole
+        return real if text.name in amounts and real.null_count() == text.null_count() else text
+
+    return pl.DataFrame([convert(text) for text in frame])

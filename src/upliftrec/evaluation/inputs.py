@@ -1,0 +1,134 @@
+"""Read the lists, the truth and the items' categories for an evaluation."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Ints
+from upliftrec.core.catalog import Membership
+from upliftrec.core.errors import InputError
+from upliftrec.core.lists import NO_ITEM
+from upliftrec.core.ragged import Ragged
+from upliftrec.io import values
+from upliftrec.io.columns import STANDARD, Columns
+from upliftrec.io.ids import Ids
+from upliftrec.io.items import read_items
+from upliftrec.io.labels import membership, with_default
+from upliftrec.io.tables import Source, Table
+
+
+class Pairs(NamedTuple):
+    """The chosen rows of a table of users and items."""
+
+    table: Table
+    users: Ids
+    user: Ints
+    items: Ids
+    item: Ints
+
+    def codes(self, users: Ids, items: Ids) -> tuple[Ints, Ints]:
+        """The rows of those who are among `users`, coded by `users` and `items`."""
+        user, item = users.find(self.users)[self.user], items.find(self.items)[self.item]
+        return user[user >= 0], item[user >= 0]
+
+    def take(self, rows: Ints | Bools) -> "Pairs":
+        return self._replace(user=self.user[rows], item=self.item[rows])
+
+
+def named_columns(base: Columns, words: dict[str, Any]) -> Columns:
+    """`base` with the keywords that name columns, as `Log` takes them."""
+    for word in words.keys() - vars(base).keys():
+        raise InputError(
+            f"There is no option '{word}'. Columns are named by: {', '.join(vars(base))}."
+        )
+    return replace(base, **words)
+
+
+def read_lists(source: Source, columns: Columns, what: str) -> Pairs:
+    """Each user's distinct items, grouped by user and in order of rank, or else of score."""
+    table = columns.open(source, what)
+    score = None if table.find("rank") else columns.find(table, "score")
+    name = score or table.need("rank")
+    pairs, column = _read_pairs(table, columns, name), table.column(name)
+    place = -values.numbers(column) if score else values.numbers(column)
+    order = np.lexsort((pairs.item, place, pairs.user))
+    pair = pairs.user[order].astype(np.int64) << 32 | pairs.item[order]
+    order = order[np.sort(np.unique(pair, return_index=True)[1])]
+    if not score:
+        tied = np.zeros(len(place), bool)
+        tied[order[1:]] = (np.diff(pairs.user[order]) == 0) & (np.diff(place[order]) == 0)
+        remedy = "Give one list per user, with one item at each rank."
+        column.refuse(tied, "a rank that another of the user's items has too", remedy)
+    return pairs.take(order)
+
+
+def as_table(lists: Pairs, users: Ids, items: Ids, n: int) -> Ints:
+    """`users` by `n` item codes, padded with `NO_ITEM`."""
+    user, item = lists.codes(users, items)
+    place = np.arange(len(user)) - np.searchsorted(user, user)
+    table = np.full((len(users), n), NO_ITEM, np.int32)
+    table[user[place < n], place[place < n]] = item[place < n]
+    return table
+
+
+def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
+    """The rows that are clicks, or all if there is no outcome.
+
+    If `strict`, the outcome that `columns` describes must be there: no other table could use it.
+    """
+    table = columns.open(source, "the truth")
+    named = getattr(columns, columns.kind)
+    if strict and named:
+        columns.need(table, columns.kind, strict)
+    name = table.find(named, STANDARD[columns.kind], "click", "rating", "reward")
+    # Where the options describe a column that the truth lacks, its own `click` is plain 0 or 1.
+    threshold = (
+        None if named and name == table.find("click") != table.find(named) else columns.threshold
+    )
+    if name is None and strict and threshold is not None:
+        columns.need(table, "click", strict)
+    pairs = _read_pairs(table, columns, name)
+    if name is not None:
+        column = table.column(name)
+        if threshold is not None:
+            pairs = pairs.take(values.at_least(column, threshold))
+        elif name == table.find(columns.reward, "reward"):
+            pairs = pairs.take(values.numbers(column) > 0)
+        else:
+            pairs = pairs.take(
+                values.flags(column, "Say which values are clicks with --threshold.")
+            )
+    if not len(pairs.user):
+        raise InputError(
+            f"{table.name} has no clicks, so there is nothing to find. "
+            "Check its rows, and --threshold if you gave one."
+        )
+    return pairs
+
+
+def read_categories(source: Source, columns: Columns) -> tuple[Ids, Membership]:
+    """An items table's ids, and their categories."""
+    table = columns.open(source, "the items table")
+    columns.need(table, "category", strict=True)
+    listed = read_items(table, columns)
+    names, rows = with_default(listed.labels(listed.ids, columns.category_sep))
+    return listed.ids, membership(rows, len(names))
+
+
+def with_unknown(categories: Membership, codes: Ints) -> Membership:
+    """The categories of `codes`, where item -1 has a category that no other has."""
+    sets = categories.sets
+    extra = np.int32(categories.n_categories)
+    sets = Ragged(np.append(sets.indptr, sets.indptr[-1] + 1), np.append(sets.values, extra))
+    set_of = np.append(categories.set_of, np.int32(len(sets) - 1))[codes]
+    return Membership(set_of, sets, categories.n_categories + 1)
+
+
+def _read_pairs(table: Table, columns: Columns, other: str | None) -> Pairs:
+    user, item = (
+        table.need(getattr(columns, word), STANDARD[word], option=f"--{word}")
+        for word in ("user", "item")
+    )
+    table.prefetch([user, item, other], [user, item])
+    return Pairs(table, *Ids.read(table.column(user, True)), *Ids.read(table.column(item, True)))

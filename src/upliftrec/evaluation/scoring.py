@@ -1,0 +1,186 @@
+"""Score lists against held-out clicks."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.catalog import Membership
+from upliftrec.core.errors import InputError
+from upliftrec.core.limits import MAX_N
+from upliftrec.core.ragged import Ragged
+from upliftrec.evaluation import inputs
+from upliftrec.io.columns import Columns
+from upliftrec.io.ids import Ids
+from upliftrec.io.log import Log
+from upliftrec.io.output import to_library
+from upliftrec.io.tables import Source, shown
+from upliftrec.stats import metrics
+from upliftrec.stats.intervals import mean_interval, paired_difference
+
+logger = logging.getLogger("upliftrec")
+
+
+def evaluate(
+    lists: Source,
+    truth: Source,
+    *,
+    log: Log | Source | None = None,
+    items: Source | None = None,
+    against: Source | None = None,
+    n: int = 10,
+    per_user: bool = False,
+    **columns: Any,
+) -> Any:
+    """A table with a row per metric: its `value`, 95% interval (`low`, `high`) and `users`.
+
+    Every user with a click in `truth` counts, and scores 0 if they have no list.
+
+    Args:
+        lists: `user_id`, `item_id` and `rank`. Without `rank`, a higher `score` comes first.
+        truth: `user_id` and `item_id`. If it has clicks, ratings or rewards, only clicks count.
+        log: The training log. It adds `rup` and `overlap`, and with categories `rue`.
+        items: `item_id` and `category`. It adds `coverage` and `entropy`.
+        against: Other lists. They add `against`, `difference`, `difference_low`,
+            `difference_high` and `p_value`, paired by user.
+        n: How many items of each list count.
+        per_user: Give each user's values instead, with a column per metric.
+        columns: The names of columns, as `Log` takes them.
+
+    >>> lists = {"user_id": [1, 1], "item_id": ["a", "b"], "rank": [1, 2]}
+    >>> evaluate(lists, {"user_id": [1, 1], "item_id": ["b", "c"]}).row(0)
+    ('recall', 0.5, 0.0, 1.0, 1)
+    """
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= MAX_N:
+        raise InputError(f"n = {n!r}. Give a whole number from 1 to {MAX_N:,}.")
+    names = inputs.named_columns(log.columns if isinstance(log, Log) else Columns(), columns)
+    clicks = inputs.read_truth(truth, names, strict=log is None)
+    given = [inputs.read_lists(lists, names, "the lists")]
+    if against is not None:
+        given.append(inputs.read_lists(against, names, "the other lists"))
+    if log is not None and not isinstance(log, Log):
+        log, items = Log(log, items, **columns), None
+
+    user_ids = clicks.users.decode(np.unique(clicks.user))
+    users, item_ids = Ids.of(user_ids)[0], clicks.items
+    for each in given:
+        _compare_ids(each, clicks, users)
+        item_ids = item_ids.union(each.items)
+    judge = _Judge(Ragged.from_pairs(*clicks.codes(users, item_ids), len(users)))
+    if log is not None:
+        judge.learn_log(log, users, item_ids)
+    if items is not None:
+        judge.learn_categories(*inputs.read_categories(items, names), item_ids, log, users)
+    elif log is not None and log.catalog.categorised:
+        judge.learn_categories(log.items, log.catalog.categories, item_ids, log, users)
+
+    scores = [judge.score(inputs.as_table(each, users, item_ids, n)) for each in given]
+    if per_user:
+        others = {f"{name}_against": x for each in scores[1:] for name, x in each.items()}
+        frame = pl.DataFrame({"user_id": user_ids, **scores[0], **others})
+    else:
+        frame = pl.DataFrame([judge.summarise(name, *scores) for name in scores[0]])
+    return to_library(frame.fill_nan(None), given[0].table.library)
+
+
+@dataclass
+class _Judge:
+    """What lists are scored against, by the evaluation's own user and item codes."""
+
+    truth: Ragged
+    popular: Bools | None = None
+    overlap: Floats | None = None
+    categories: Membership | None = None
+    """Of the catalogue's items, among which `listed` finds ours."""
+    listed: Ints | None = None
+    familiar: Ragged | None = None
+
+    def learn_log(self, log: Log, users: Ids, items: Ids) -> None:
+        log.items.require_overlap(items, "The lists and the truth")
+        clicked, logged = log.impressions.clicked(), log.items.find(items)
+        self.popular = np.append(metrics.popular_items(clicked, len(log.items)), False)[logged]
+        rows, own = self.truth.rows, clicked.take(log.users.find(users))
+        repeated = metrics.contains(own, rows, logged[self.truth.values])
+        self.overlap = np.bincount(rows, repeated) / self.truth.lengths
+        if repeated.any():
+            logger.warning(
+                f"{repeated.sum():,} of the truth's {len(repeated):,} clicks are also clicks in "
+                f"{log.name}. Lists that leave out clicked items cannot reach them."
+            )
+
+    def learn_categories(
+        self, catalog: Ids, categories: Membership, items: Ids, log: Log | None, users: Ids
+    ) -> None:
+        self.categories, self.listed = categories, catalog.find(items)
+        if (self.listed < 0).all():
+            raise InputError(
+                f"No item of the lists or the truth is in the items table. They have ids like "
+                f"{shown(items.series[0])}, and it has ids like {shown(catalog.series[0])}. "
+                "Use the same ids in both."
+            )
+        if unknown := np.count_nonzero(self.listed < 0):
+            logger.warning(
+                f"{unknown:,} items of the lists or the truth are not in the catalogue. "
+                "They count as unexpected, and towards no category."
+            )
+        if log is not None:
+            own = log.impressions.clicked().take(log.users.find(users))
+            item = catalog.find(log.items)[own.values]
+            own = Ragged.from_pairs(own.rows[item >= 0], item[item >= 0], len(own))
+            self.familiar = metrics.familiar_categories(own, categories)
+
+    def score(self, lists: Ints) -> dict[str, Floats]:
+        truth = self.truth
+        scores = {"recall": metrics.recall(lists, truth), "ndcg": metrics.ndcg(lists, truth)}
+        if self.categories is not None and self.listed is not None and self.familiar is not None:
+            own = inputs.with_unknown(self.categories, self.listed)
+            scores["rue"] = metrics.rue(lists, truth, own, self.familiar)
+        if self.popular is not None:
+            scores["rup"] = metrics.rup(lists, truth, self.popular)
+        if self.categories is not None and self.listed is not None:
+            known = np.append(self.listed, -1)[lists]
+            scores["coverage"] = metrics.category_coverage(known, self.categories)
+            scores["entropy"] = metrics.category_entropy(known, self.categories)
+        if self.overlap is not None:
+            scores["overlap"] = self.overlap
+        return scores
+
+    def summarise(
+        self, name: str, scores: dict[str, Floats], others: dict[str, Floats] | None = None
+    ) -> dict[str, Any]:
+        most = 1.0
+        if name == "entropy" and self.categories is not None:
+            most = float(np.log2(self.categories.n_categories))
+        value, low, high, users, _ = mean_interval(scores[name], 0.0, most)
+        row = {"metric": name, "value": value, "low": low, "high": high, "users": users}
+        if others is not None:
+            gap = paired_difference(scores[name], others[name], most)
+            row["against"] = mean_interval(others[name]).mean
+            row |= {"difference": gap.mean, "difference_low": gap.low, "difference_high": gap.high}
+            row["p_value"] = gap.p_value
+        return row
+
+
+def _compare_ids(lists: inputs.Pairs, truth: inputs.Pairs, users: Ids) -> None:
+    """Say so where a score of 0 may only mean that two tables spell their ids differently."""
+
+    def mismatch(noun: str, ours: Ids, theirs: Ids) -> str | None:
+        if not len(ours) or (theirs.find(ours) >= 0).any():
+            return None
+        return (
+            f"{lists.table.name}: no {noun} id matches the truth's. It has ids like "
+            f"{shown(ours.series[0])}, and the truth has ids like {shown(theirs.series[0])}."
+        )
+
+    if problem := mismatch("user", lists.users, truth.users):
+        raise InputError(f"{problem} Use the same ids in both.")
+    if problem := mismatch("item", lists.items, truth.items):
+        logger.warning(problem)
+    if missing := np.count_nonzero(lists.users.find(users) < 0):
+        logger.warning(
+            f"{lists.table.name}: no list for {missing:,} of the {len(users):,} users with "
+            "clicks in the truth. They score 0."
+        )
