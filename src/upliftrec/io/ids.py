@@ -15,7 +15,7 @@ from upliftrec.core.limits import MAX_ID_LENGTH
 from upliftrec.core.state import require, saved
 from upliftrec.io.lookup import Lookup, is_dense
 from upliftrec.io.tables import Column, as_categorical, open_table, shown
-from upliftrec.io.values import FILL_IN, is_text, unescaped
+from upliftrec.io.values import FILL_IN, is_text, pieces, to_array, unescaped
 
 _TYPES = {
     str(dtype): dtype
@@ -63,7 +63,7 @@ class Ids:
         if values.dtype.is_float() or values.dtype.is_decimal():
             values = _whole(column)
         if values.dtype.is_integer() and -(2**63) <= values.min() <= values.max() < 2**63:  # type: ignore[operator]
-            numbers, codes = _distinct(values.cast(pl.Int64).to_numpy())
+            numbers, codes = _distinct(values)
             return cls._build(numbers, None, values.dtype), codes
         if values.dtype.is_integer() or is_text(values):
             return cls._read_text(column, values, remedy)
@@ -86,7 +86,7 @@ class Ids:
         number = text.cast(pl.Int64, strict=False)
         is_number = (number.cast(pl.String) == text).fill_null(False).to_numpy()
         codes = np.empty(len(text), np.int32)
-        numbers, codes[is_number] = _distinct(number.filter(is_number).to_numpy())
+        numbers, codes[is_number] = _distinct(number.filter(is_number))
         words = text.filter(~is_number)
         order = words.arg_sort().to_numpy()
         words = words.gather(order)
@@ -226,18 +226,22 @@ def dictionary(values: pl.Series) -> tuple[pl.Series, Ints]:
     return values.gather(sample[used]).cast(pl.String), entry
 
 
-def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
-    if not len(numbers):
-        return numbers, np.zeros(0, np.int32)
-    low, high = int(numbers.min()), int(numbers.max())
-    if is_dense(low, high, len(numbers)):
-        start = 0 if 0 <= low <= len(numbers) else low
-        present = np.zeros(high - start + 1, bool)
-        present[numbers - start if start else numbers] = True
-        distinct = np.flatnonzero(present) + start
+def _distinct(numbers: pl.Series) -> tuple[Ints, Ints]:
+    codes = np.empty(len(numbers), np.int32)
+    if numbers.is_empty():
+        return np.zeros(0, np.int64), codes
+    low, high = int(numbers.min()), int(numbers.max())  # type: ignore[arg-type]
+    if is_dense(low, high, len(numbers) // 8):
+        present = np.zeros(high - low + 1, bool)
+        for _, piece in pieces(numbers):
+            present[np.subtract(piece, low, dtype=np.int64, casting="unsafe")] = True
+        distinct = np.flatnonzero(present) + low
     else:
-        distinct = np.sort(pl.Series(numbers).unique().to_numpy())
-    return distinct, Lookup(distinct)(numbers)
+        distinct = np.sort(to_array(numbers.unique(), np.int64))
+    find = Lookup(distinct)
+    for span, piece in pieces(numbers):
+        codes[span] = find(piece.astype(np.int64, copy=False))
+    return distinct, codes
 
 
 def _whole(column: Column) -> pl.Series:

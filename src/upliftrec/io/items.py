@@ -40,6 +40,8 @@ class ItemRows(NamedTuple):
         return labels
 
     def feature_values(self, items: Ids, features: Sequence[Feature]) -> Ragged:
+        if not features:
+            return Ragged.empty(len(items))
         return one_hot(features, self.features, items.find(self.ids)[self.codes], len(items))
 
 

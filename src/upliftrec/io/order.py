@@ -54,16 +54,12 @@ def sort_within_users(indptr: Ints, columns: dict[str, Array]) -> None:
         keys = np.empty((len(parts), offsets[-1] - offsets[0]), np.int64)
         for key, part in zip(keys, parts, strict=True):
             key[:] = _sortable(part)
-        order, moved = _order_users(offsets - offsets[0], keys, by_first_time)
+        order, slate, moved = _order_users(offsets - offsets[0], keys, by_first_time)
         if moved:
             for values in block.values():
                 values[:] = values.take(order, axis=0)
-        if "slate" in block and len(order):
-            slate = block["slate"]
-            is_new = np.r_[False, slate[1:] != slate[:-1]]
-            number = np.cumsum(is_new)
-            first = np.minimum(offsets[:-1] - offsets[0], len(slate) - 1)
-            slate[:] = number - np.repeat(number[first], np.diff(offsets))
+        if "slate" in block:
+            block["slate"][:] = slate
 
     list(map_threads(sort, user_blocks(indptr)))
     if "slate" in columns:
@@ -147,23 +143,27 @@ def sort_rows(keys: Ints, order: Ints, spare: Ints, start: int, stop: int) -> No
 
 
 @kernel
-def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, bool]:
+def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, Ints, bool]:
+    """The order, each user's runs of the first key numbered from 0, and whether any row moved."""
     n_rows = keys.shape[1]
     order, spare = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
     first_time = np.empty((1, n_rows), np.int64)
-    moved = False
+    number, moved = np.zeros(n_rows, np.int32), False
     for user in range(len(indptr) - 1):
         start, stop = indptr[user], indptr[user + 1]
         for row in range(start, stop):
             order[row] = row
         sort_rows(keys, order, spare, start, stop)
         if by_first_time:
-            head = start
+            head, in_order = start, True
             for place in range(start, stop):
                 if keys[0, order[place]] != keys[0, order[head]]:
+                    in_order &= keys[1, order[place]] >= keys[1, order[head]]
                     head = place
                 first_time[0, order[place]] = keys[1, order[head]]
-            sort_rows(first_time, order, spare, start, stop)
-        for row in range(start, stop):
+            if not in_order:
+                sort_rows(first_time, order, spare, start, stop)
+        for row in range(start + 1, stop):
             moved |= order[row] != row
-    return order, moved
+            number[row] = number[row - 1] + (keys[0, order[row]] != keys[0, order[row - 1]])
+    return order, number, moved

@@ -126,9 +126,8 @@ def _optional(word: str, column: Column) -> Array:
     if word == "slate":
         if column.values.dtype.is_signed_integer() and column.values.dtype != pl.Int128:
             values.require_values(column, remedy)
-            slate = column.values.to_numpy()
-            is_small = slate.min(initial=0) >= 0 and slate.max(initial=0) < 2**31
-            return slate.astype(np.int32 if is_small else np.int64, copy=False)
+            is_small = (column.values.min() or 0) >= 0 and (column.values.max() or 0) < 2**31  # type: ignore[operator]
+            return values.to_array(column.values, np.int32 if is_small else np.int64)
         return Ids.read(column, remedy)[1]
     if word == "time":
         return seconds(column, remedy)

@@ -1,18 +1,41 @@
 """Read columns of numbers and of yes or no."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.arrays import Array, Bools, Floats, Ints
 from upliftrec.core.errors import InputError
+from upliftrec.core.threads import spans
 from upliftrec.io.tables import Column
 
 FILL_IN = "Fill them in, or remove those rows."
+_PIECE_ROWS = 1 << 17
 _WORDS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
 
 
 def is_text(values: pl.Series) -> bool:
     return isinstance(values.dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def pieces(values: pl.Series) -> Iterator[tuple[slice, Array]]:
+    """The column a piece at a time, as views. `to_numpy` would copy the whole of it."""
+    start = 0
+    for chunk in values.get_chunks():
+        array = chunk.to_numpy()
+        for span in spans(len(array), _PIECE_ROWS):
+            yield slice(start + span.start, start + span.stop), array[span]
+        start += len(array)
+
+
+def to_array(values: pl.Series, dtype: type) -> Array:
+    if values.n_chunks() == 1:
+        return values.to_numpy().astype(dtype, copy=False)
+    array: Array = np.empty(len(values), dtype)
+    for span, piece in pieces(values):
+        array[span] = piece
+    return array
 
 
 def unescaped(text: pl.Series) -> pl.Series:
@@ -74,7 +97,7 @@ def _numeric(column: Column, remedy: str, words: bool = False) -> pl.Series:
 
 def numbers(column: Column, remedy: str = FILL_IN) -> Floats:
     """Finite numbers (float64)."""
-    return _numeric(column, remedy).cast(pl.Float64).to_numpy()
+    return to_array(_numeric(column, remedy), np.float64)
 
 
 def small_numbers(column: Column, remedy: str = FILL_IN) -> Floats:
@@ -91,19 +114,20 @@ def at_least(column: Column, threshold: float) -> Bools:
 
 def whole_numbers(column: Column, low: int, high: int, remedy: str = FILL_IN) -> Ints:
     """Integers from `low` to `high` (int32)."""
-    values = _numeric(column, remedy).to_numpy()
-    if len(values) and (values.dtype.kind == "f" or values.min() < low or values.max() > high):
-        bad = (values < low) | (values > high) | (values != np.floor(values))
+    values = _numeric(column, remedy)
+    if len(values) and (values.dtype.is_float() or values.min() < low or values.max() > high):  # type: ignore[operator]
+        exact = to_array(values, np.float64)
+        bad = (exact < low) | (exact > high) | (exact != np.floor(exact))
         column.refuse(bad, f"a value that is not a whole number from {low} to {high:,}", remedy)
-    return values.astype(np.int32)
+    return to_array(values, np.int32)
 
 
 def flags(column: Column, remedy: str = "Correct them.") -> Bools:
     """0 and 1, true and false, or yes and no. `remedy` is for any other number."""
-    values = _numeric(column, FILL_IN, words=True).to_numpy()
+    values = _numeric(column, FILL_IN, words=True)
     ones = values == 1
     column.refuse(~ones & (values != 0), "a value other than 0 or 1", remedy)
-    return ones
+    return ones.to_numpy()
 
 
 def filled(column: Column) -> Column:

@@ -1,0 +1,61 @@
+"""Time `rerank_one` and batch `rerank` against pyversity's MMR: 200 candidates to 10."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from pyversity import diversify
+
+import upliftrec as ur
+
+USERS, ITEMS, CANDIDATES, N, DIMENSIONS = 5_000, 2_000, 200, 10, 64
+REQUESTS, ROUNDS = 500, 9
+
+
+def main() -> None:
+    world = ur.simulate(users=USERS, items=ITEMS, dose="fatigue", churn=0)
+    model = ur.UpliftRec().fit(ur.Log(world.log, world.items))
+    ranked = world.candidates(CANDIDATES).select("user_id", "item_id", "score")
+    rng = np.random.default_rng(0)
+    shuffled = ranked.sample(fraction=1, shuffle=True, seed=0)
+    unranked = shuffled.sort("user_id", maintain_order=True)
+    vectors = rng.normal(size=(ITEMS, DIMENSIONS)).astype(np.float32)
+
+    def requests(table: pl.DataFrame) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        parts = table.head(REQUESTS * CANDIDATES).partition_by("user_id")
+        return [(x["user_id"][0], x["item_id"].to_numpy(), x["score"].to_numpy()) for x in parts]
+
+    def online(calls: list) -> Callable[[], object]:
+        return lambda: [
+            model.rerank_one(user, ids, scores, N).item_ids for user, ids, scores in calls
+        ]
+
+    # MMR is handed its embeddings ready, whereas our times include mapping the ids.
+    embedded = [(vectors[ids], scores) for _, ids, scores in requests(unranked)]
+    as_text = [(str(user), list(map(str, ids)), scores) for user, ids, scores in requests(unranked)]
+    jobs = {
+        "pyversity MMR": lambda: [diversify(*call, N, strategy="mmr").indices for call in embedded],
+        "`rerank_one`, candidates best first": online(requests(ranked)),
+        "`rerank_one`, candidates in any order": online(requests(unranked)),
+        "`rerank_one`, ids as a list of text": online(as_text),
+        "`rerank`, candidates best first": lambda: model.rerank(ranked, N),
+        "`rerank`, each user's in any order": lambda: model.rerank(unranked, N),
+        "`rerank`, all rows shuffled": lambda: model.rerank(shuffled, N),
+    }
+    # Each round times every job, so that a slow moment costs them all alike. The first warms up.
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(ROUNDS + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            lists = USERS if name.startswith("`rerank`") else REQUESTS
+            times[name].append((time.perf_counter() - start) / lists * 1e6)
+    median = {name: float(np.median(rounds[1:])) for name, rounds in times.items()}
+    print("| 200 candidates to 10 | µs per list | Times as fast as MMR |\n|---|---:|---:|")
+    for name, micros in median.items():
+        print(f"| {name} | {micros:.1f} | {median['pyversity MMR'] / micros:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
