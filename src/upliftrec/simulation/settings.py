@@ -95,7 +95,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "drift": {"dose": "flat", "drift": 0.8},
     "leaving": {"dose": "flat", "browsing": "leave"},
     "scrolling": {"dose": "flat", "browsing": "scroll"},
-    "best_first": {"dose": "flat", "best_first": True, "position_bias": 0.5},
+    "best_first": {"dose": "flat", "best_first": True, "position_bias": 0.3},
     "mood": {"dose": "flat", "mood": 0.7},
 }
 """`exact` meets the default method's assumptions. Those after it have no dose, but seem to."""
