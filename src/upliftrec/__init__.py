@@ -16,6 +16,7 @@ _HOMES = {
     "UpliftRec": "model",
     "evaluate": "evaluation",
     "load": "model",
+    "reproduce": "paper.run",
     "split": "evaluation",
     "simulate": "simulation",
 }

@@ -21,6 +21,7 @@ COMMANDS = (
     "evaluate",
     "simulate",
     "data",
+    "reproduce",
 )
 
 

@@ -12,7 +12,7 @@ _BACKENDS: dict[str, Space] = {
         "regularization": Range(0.1, 1000),
         "confidence": Range(1, 50),
     },
-    "ease": {"regularization": Range(1, 1e5)},
+    "ease": {"regularization": (3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)},
     "mf": {**_TRAINED, "regularization": Range(1e-4, 0.1), "negatives": (4, 24)},
     "fm": {
         **_TRAINED,
