@@ -41,6 +41,15 @@ class Membership:
         sets = Ragged(self.sets.indptr, group[self.sets.values].astype(np.int32))
         return type(self)(self.set_of, sets, n_groups)
 
+    def merged(self) -> Self:
+        """The same membership, with equal combinations stored once."""
+        salts = np.random.default_rng(0).integers(1 << 62, size=self.n_categories)
+        keys = np.add.reduceat(salts[self.sets.values], self.sets.indptr[:-1])
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        return type(self)(
+            which.astype(np.int32)[self.set_of], self.sets.take(first), self.n_categories
+        )
+
     def check(self) -> None:
         require(self.set_of.dtype == np.int32 and self.set_of.ndim == 1, "category types")
         require(((self.set_of >= 0) & (self.set_of < len(self.sets))).all(), "item categories")

@@ -1,0 +1,1 @@
+"""The default backend: a response model of interests, item quality and personal taste."""

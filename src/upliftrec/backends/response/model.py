@@ -1,0 +1,86 @@
+"""The response model's shared state, and folding users into it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from upliftrec.backends.response.interest import Prior
+from upliftrec.backends.response.items import feature_matrix
+from upliftrec.backends.response.users import Rows, Totals, Users, update_users
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.catalog import Catalog, Membership
+from upliftrec.core.lanes import WIDTH
+from upliftrec.core.state import require, saved
+
+_FOLD_IN_STEPS = 6
+_NOBODY = np.zeros((0, 0, 0), np.float32)
+
+
+@saved("response")
+@dataclass(frozen=True)
+class Response:
+    prior: Prior
+    vectors: Floats
+    """Items by 2 by `WIDTH` (float32): means and variances. The last is any unknown item's."""
+    rank: int
+    """How many lanes after the first carry taste."""
+    feature_weights: Floats
+    bounded: bool
+    """Whether outcomes are clicks, which take the logistic link."""
+    noise: float = 1.0
+    """How many times noisier a row is than the link's own distribution implies."""
+    taste_scale: float = 1.0
+    """How much of the fitted taste held up on held-out rows."""
+
+    def vectors_of(self, items: Ints, catalog: Catalog) -> Floats:
+        """The vectors of some of today's items. New ones get what their features suggest."""
+        fitted = len(self.vectors) - 1
+        vectors = self.vectors[np.minimum(items, fitted)]
+        new = np.flatnonzero(items >= fitted)
+        if len(new) and len(self.feature_weights):
+            features = catalog.features.take(items[new])
+            described = features.lengths > 0
+            matrix = feature_matrix(features, len(self.feature_weights))
+            vectors[new[described], 0] = (matrix @ self.feature_weights)[described]
+        return vectors
+
+    def fold_in(self, rows: Rows, groups: Membership, vectors: Floats, earlier: Users) -> Users:
+        """Users' states given `rows` as well as whatever made `earlier`."""
+        users = earlier.take(np.arange(len(earlier.group)))
+        self.sweep(rows, groups, users, _FOLD_IN_STEPS, vectors=vectors, earlier=earlier)
+        return users
+
+    def sweep(
+        self,
+        rows: Rows,
+        groups: Membership,
+        users: Users,
+        steps: int = 1,
+        *,
+        hold_out: bool = False,
+        count: bool = False,
+        vectors: Floats | None = None,
+        earlier: Users | None = None,
+    ) -> Totals:
+        """Update `users` in place. With `count`, also add up what the shared state learns from."""
+        totals = Totals(
+            np.zeros((len(groups.set_of) if count else 0, 3, WIDTH), np.float32),
+            np.zeros((2, WIDTH, WIDTH), np.float32),
+            np.zeros(2),
+            np.zeros((5, 4)),
+        )
+        older = (_NOBODY, _NOBODY) if earlier is None else (earlier.interest, earlier.taste)
+        update_users(
+            rows, groups.set_of, groups.sets.indptr, groups.sets.values,
+            self.vectors if vectors is None else vectors, self.rank,
+            self.prior.table, self.bounded, float(self.noise),
+            hold_out, steps, users.interest, users.taste, users.group, *older, totals,
+        )  # fmt: skip
+        return totals
+
+    def check(self) -> None:
+        vectors = self.vectors
+        require(vectors.shape[1:] == (2, WIDTH) and vectors.dtype == np.float32, "item vectors")
+        require(len(vectors) and np.isfinite(vectors).all(), "item vectors")
+        require(0 <= self.rank < WIDTH and self.noise > 0, "response settings")
+        require(self.feature_weights.shape[1:] == (WIDTH,), "feature weights")

@@ -1,0 +1,134 @@
+"""Each user's best items in every category, without scoring most of the catalogue."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.backends.response.model import Response
+from upliftrec.backends.response.scoring import descending, prepare_user, rate
+from upliftrec.backends.response.users import Users
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.catalog import Catalog, Membership
+from upliftrec.core.jit import kernel
+from upliftrec.core.lanes import WIDTH, largest, load, store, total
+from upliftrec.core.lists import Candidates
+from upliftrec.core.ragged import Ragged, offsets
+
+
+class Shelves(NamedTuple):
+    """The available items, by first group, set of groups and falling quality, in trays of `WIDTH`."""
+
+    shelf_ptr: Ints
+    """Each group's run of trays."""
+    item: Ints
+    """Trays by `WIDTH`. The last of a shelf is padded with items of no quality."""
+    which: Ints
+    """Trays by `WIDTH`: each item's set."""
+    lanes: Floats
+    """Trays by lanes in use by `WIDTH`."""
+    bounds: Floats
+    """Trays by 2: the best quality, and the longest taste vector."""
+    set_ptr: Ints
+    members: Ints
+
+
+def stock(response: Response, catalog: Catalog, groups: Membership) -> Shelves:
+    items = np.flatnonzero(catalog.available)
+    vectors = response.vectors_of(items, catalog)[:, 0, : response.rank + 1]
+    first_group = groups.sets.values[groups.sets.indptr[:-1]]
+    # Sets are renumbered by their first group, so that a tray's sets are one short run.
+    by_group = np.argsort(first_group, kind="stable")
+    sets, which = groups.sets.take(by_group), np.argsort(by_group)[groups.set_of[items]]
+    order = np.lexsort((-vectors[:, 0], which))
+    sizes = np.bincount(first_group[groups.set_of[items]], minlength=groups.n_categories)
+    shelf_ptr = offsets(-(-sizes // WIDTH))
+    place = np.repeat(shelf_ptr[:-1] * WIDTH - offsets(sizes)[:-1], sizes) + np.arange(len(items))
+
+    item, own = np.zeros((2, shelf_ptr[-1] * WIDTH), np.int32)
+    lanes = np.zeros((len(item), vectors.shape[1]), np.float32)
+    lanes[:, 0] = -1e30
+    item[place], own[place], lanes[place] = items[order], which[order], vectors[order]
+    lanes = lanes.reshape(-1, WIDTH, vectors.shape[1])
+    reach = np.sqrt(np.einsum("tik,tik->ti", lanes[:, :, 1:], lanes[:, :, 1:]))
+    return Shelves(
+        shelf_ptr,
+        item.reshape(-1, WIDTH),
+        np.maximum.accumulate(own).reshape(-1, WIDTH),
+        np.ascontiguousarray(lanes.transpose(0, 2, 1)),
+        np.column_stack([lanes[:, :, 0].max(1), reach.max(1)]),
+        sets.indptr,
+        sets.values,
+    )
+
+
+def shortlist(
+    response: Response, people: Users, users: Ints, shelves: Shelves, exclude: Ragged,
+    catalog: Catalog, n: int,
+) -> Candidates:  # fmt: skip
+    """Up to `n` items of each first group for each user, best first, with their expected outcomes."""
+    indptr, item, score = _shortlist(
+        users, exclude.indptr, exclude.values, catalog.n_items, people.interest, people.taste,
+        response.taste_scale, response.bounded, *shelves, n,
+    )  # fmt: skip
+    return Candidates(indptr, item, score, catalog.categories.take(item))
+
+
+@kernel
+def _shortlist(
+    users: Ints, exclude_ptr: Ints, excluded: Ints, n_items: int, interest: Floats, taste: Floats,
+    taste_scale: float, bounded: bool, shelf_ptr: Ints, item: Ints, which: Ints, lanes: Floats,
+    bounds: Floats, set_ptr: Ints, members: Ints, n: int,
+) -> tuple[Ints, Ints, Floats]:  # fmt: skip
+    n_levels, used = interest.shape[2], lanes.shape[1]
+    room = min((len(shelf_ptr) - 1) * n, item.size) + 1
+    indptr = np.zeros(len(users) + 1, np.int64)
+    items, rates = np.empty(len(users) * room, np.int32), np.empty(len(users) * room)
+    level, set_level = np.empty(n_levels + 1, np.float32), np.empty(len(set_ptr) - 1, np.float32)
+    liking, scores = np.empty(WIDTH, np.float32), np.empty(WIDTH, np.float32)
+    eta, code = np.empty(room, np.float32), np.empty(room, np.int32)
+    order, buckets = np.empty(room, np.int32), np.empty(2 * room + 1, np.int32)
+    barred = np.zeros(n_items, np.int32)
+
+    for user in range(len(users)):
+        prepare_user(interest, taste, np.int64(users[user]), taste_scale, bounded, level, liking)
+        length = np.float32(np.sqrt(max(total(load(liking, 0) * load(liking, 0)) - 1, 0)) + 1e-3)
+        for k in range(exclude_ptr[user], exclude_ptr[user + 1]):
+            if excluded[k] < n_items:
+                barred[excluded[k]] = user + 1
+        for s in range(len(set_level)):
+            set_level[s] = 0
+            for j in range(set_ptr[s], set_ptr[s + 1]):
+                set_level[s] += level[min(members[j], n_levels)] / (set_ptr[s + 1] - set_ptr[s])
+
+        count = 0
+        for shelf in range(len(shelf_ptr) - 1):
+            start, floor = count, np.float32(-1e20)
+            for tray in range(shelf_ptr[shelf], shelf_ptr[shelf + 1]):
+                best_level = set_level[which[tray, 0]]
+                for s in range(which[tray, 0] + 1, which[tray, WIDTH - 1] + 1):
+                    best_level = max(best_level, set_level[s])
+                if best_level + bounds[tray, 0] + length * bounds[tray, 1] <= floor:
+                    continue
+                personal = load(lanes, tray * used)
+                for a in range(1, used):
+                    personal = personal + liking[a] * load(lanes, tray * used + a)
+                if best_level + largest(personal) <= floor:
+                    continue
+                store(scores, 0, personal)
+                for k in range(WIDTH):
+                    score = scores[k] + set_level[which[tray, k]]
+                    if score > floor and barred[item[tray, k]] != user + 1:
+                        place = count
+                        while place > start and eta[place - 1] < score:
+                            eta[place], code[place] = eta[place - 1], code[place - 1]
+                            place -= 1
+                        eta[place], code[place] = score, item[tray, k]
+                        count = min(count + 1, start + n)
+                        floor = eta[count - 1] if count == start + n else floor
+
+        descending(eta, count, order, buckets)
+        for k in range(count):
+            items[indptr[user] + k] = code[order[k]]
+            rates[indptr[user] + k] = rate(eta[order[k]], bounded)
+        indptr[user + 1] = indptr[user] + count
+    return indptr, items[: indptr[-1]], rates[: indptr[-1]]

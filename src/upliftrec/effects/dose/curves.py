@@ -1,0 +1,180 @@
+"""Measure the dose on every user, and turn the sums into the curves that lists are filled by."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.blocks import add
+from upliftrec.core.catalog import Membership
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.state import require, saved
+from upliftrec.effects.dose.checks import Check
+from upliftrec.effects.dose.evidence import Evidence
+from upliftrec.effects.dose.instrument import coin_evidence
+from upliftrec.effects.dose.knots import KNOTS, curve_at
+from upliftrec.effects.dose.place import Place
+from upliftrec.effects.dose.poisson import Sums
+from upliftrec.effects.dose.slates import Slating, find_slates
+from upliftrec.effects.dose.smoothing import Smooth, group_departures, smooth
+from upliftrec.effects.dose.study import Study
+from upliftrec.effects.dose.tally import Tally, supported_range, tally, usual_mix
+
+_FEWEST_COINS = 200  # Marked rows. Fewer say nothing, and are treated as none.
+
+
+@saved("dose.curves")
+@dataclass(frozen=True)
+class Curves:
+    """Log-multipliers of the click rate, by category and knot."""
+
+    acted_on: Floats
+    """User groups by categories by knots. A category's curve is 0 at its best share."""
+    average: Floats
+    """The same for the population."""
+    ungated: Floats
+    """What the data suggests before gates and remedies, and the centre of the intervals."""
+    root: Floats
+    """Categories by knots by k. Its product with k standard normals is an error of `ungated`."""
+    lowest: Ints
+    highest: Ints
+    """The range of supported knots."""
+    rows: Floats
+    outcome: Floats
+    """Plain sums at each knot. Their ratio is the naive curve."""
+    overall_p: float
+    differences_p: float
+    slating: Slating
+    place: Place
+    checks: dict[str, Check]
+    doubt: bool
+    randomised: bool
+    """Whether jitter stands behind the curves."""
+
+    @property
+    def supported(self) -> Bools:
+        knots = np.arange(KNOTS)
+        return (knots >= self.lowest[:, None]) & (knots <= self.highest[:, None])
+
+    def contrast(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Estimates and 95% bounds of sums over each category's knots.
+
+        `weights` is categories by contrasts by knots. The bounds cover noise, not bias, and are
+        widened to hold the curve acted on.
+        """
+        value, centre = (np.einsum("csk,ck->cs", weights, x) for x in (self.average, self.ungated))
+        margin = 1.96 * np.linalg.norm(weights @ self.root, axis=2)
+        return value, np.minimum(centre - margin, value), np.maximum(centre + margin, value)
+
+    def multiplier(self, log: Impressions, groups: Membership, kind: Ints | None = None) -> Floats:
+        """What the share and the place did to each row. `kind` holds each user's group."""
+        effect = self.place.multiplier(log)
+        if not self.acted_on.any() or (log.slate is None and log.time is None):
+            return effect
+        slates = find_slates(log, groups, self.slating)
+        which, curves = np.minimum(slates.categories.values, len(self.average) - 1), self.average
+        if kind is not None and len(self.acted_on) > 1:
+            which += slates.per_entry(np.repeat(kind, np.diff(log.indptr))) * np.int32(len(curves))
+            curves = self.acted_on.reshape(-1, KNOTS)
+        return effect * np.exp(slates.per_row(curve_at(curves, which, slates.share)))
+
+    def check(self) -> None:
+        shape = (len(self.lowest), KNOTS)
+        tables = (self.average, self.ungated, self.rows, self.outcome, *self.acted_on)
+        require(all(x.shape == shape and np.isfinite(x).all() for x in tables), "curves")
+        require(len(self.acted_on) and self.root.shape[:-1] == shape, "curve errors")
+        require(self.lowest.shape == self.highest.shape == shape[:1], "supported shares")
+
+
+class Measured(NamedTuple):
+    """The additive statistics of one block."""
+
+    sums: Sums
+    group_gradient: Floats
+    group_curvature: Floats
+    counts: Tally
+    coins: Evidence | None
+    n_coins: int
+
+
+def measure(
+    log: Impressions, group: Ints, n_groups: int, study: Study, usual_rate: Floats | None
+) -> Measured:
+    """`usual_rate` is the naive curve of a sample, without which the coin is not read."""
+    recipe, design = study.recipe, study.recipe.design(log)
+    n, size = recipe.groups.n_categories, recipe.n_curve_weights
+    gradient, curvature = np.zeros((n_groups, n, KNOTS)), np.zeros((n_groups, n, KNOTS, KNOTS))
+
+    def one_group(k: int) -> Sums:
+        sums = design.sums(*study.estimate, np.flatnonzero(group == k))
+        gradient[k] = sums.gradient[:size].reshape(n, KNOTS)
+        curvature[k] = np.einsum("cicj->cij", sums.curvature[:size, :size].reshape(n, KNOTS, n, -1))
+        return sums
+
+    sums = reduce(add, map(one_group, range(n_groups)))
+    usable = recipe.usable(log, design.slates)
+    coins, n_coins = None, 0
+    if log.jitter is not None and usual_rate is not None:
+        place = recipe.place.multiplier(log) / recipe.place.typical
+        coins = coin_evidence(log, design.slates, usable, usual_rate, place)
+        n_coins = int(np.count_nonzero(log.jitter[usable]))
+    return Measured(sums, gradient, curvature, tally(log, design.slates, usable), coins, n_coins)
+
+
+def conclude(study: Study, measured: Measured, significance: float) -> Curves:
+    recipe, checks, doubt = study.recipe, dict(study.checks), study.doubt
+    evidence = study.estimate.evidence(measured.sums, np.arange(recipe.n_curve_weights))
+    fit = smooth(evidence, significance)
+    curves, departures = study.trust * fit.curves, np.zeros((1, *fit.curves.shape))
+    randomised = measured.coins is not None and measured.n_coins >= _FEWEST_COINS
+    if measured.coins is not None and randomised:
+        curves, fit, checks["jitter"] = _ask_the_coin(measured.coins, curves, fit, significance)
+        doubt = False
+
+    mix = usual_mix(measured.counts.rows)
+    if curves.any() and np.array_equal(curves, fit.curves) and not randomised:
+        departures = _departures(study, measured, fit, evidence, significance)
+        departures -= (departures * mix).sum(2, keepdims=True)
+
+    lowest, highest = supported_range(measured.counts)
+    if recipe.slating.source == "none":
+        highest = np.zeros_like(highest)
+    reachable = np.arange(KNOTS) <= np.maximum(highest, 1)[:, None]
+    reachable[:, 0] = False
+    curves = curves - np.where(reachable, curves, -np.inf).max(1, keepdims=True)
+    return Curves(
+        curves + departures, curves, fit.ungated, fit.root.astype(np.float32), lowest, highest,
+        measured.counts.rows, measured.counts.outcome, fit.overall_p, fit.differences_p,
+        recipe.slating, recipe.place, checks, doubt, randomised,
+    )  # fmt: skip
+
+
+def _departures(
+    study: Study, measured: Measured, fit: Smooth, evidence: Evidence, significance: float
+) -> Floats:
+    """Move each group's statistics from the raw estimate to the smooth curves, then shrink."""
+    raw = study.estimate.weights[: fit.curves.size].reshape(fit.curves.shape)
+    curvature = measured.group_curvature
+    gradient = measured.group_gradient + np.einsum("gcij,cj->gci", curvature, raw - fit.curves)
+    size = fit.curves.size
+    noise = evidence.dispersion() * np.trace(measured.sums.curvature[:size, :size])
+    noise /= np.trace(evidence.information)
+    found = group_departures(gradient / noise, curvature / noise, fit.variation, significance)
+    return found if found.any() else found[:1]
+
+
+def _ask_the_coin(
+    coins: Evidence, curves: Floats, fit: Smooth, significance: float
+) -> tuple[Floats, Smooth, Check]:
+    """Keep the sharper observed curves only where the coin both finds them and cannot fault them."""
+    from scipy.special import ndtri
+
+    multiple, error = coins.multiple_of(curves.ravel())
+    z = (multiple - 1) / error
+    if multiple > -ndtri(significance) * error and abs(z) < 1.96:
+        return curves, fit, Check(z, False, "The coin confirms the curves.")
+    alone = smooth(coins, significance)
+    remedy = "The curves come from the coin alone."
+    return alone.curves, alone, Check(z, bool(abs(z) >= 1.96), remedy)

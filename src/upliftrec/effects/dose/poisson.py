@@ -1,0 +1,155 @@
+"""A Poisson model with a free level for every user and combination of categories.
+
+The levels are solved in closed form, so the other coefficients come only from differences between
+rows of one user and one combination. Liking a category, and so being shown more of it, cancels.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.jit import kernel
+from upliftrec.core.ragged import offsets
+from upliftrec.effects.dose.knots import KNOTS, locate
+from upliftrec.effects.dose.place import Terms
+from upliftrec.effects.dose.slates import Slates
+
+
+class Sums(NamedTuple):
+    """What one pass over some users yields. Coefficients run curve by curve, then covariates."""
+
+    gradient: Floats
+    curvature: Floats
+    scatter: Floats
+    """The sum of outer products of each user's gradient, for errors clustered by user."""
+    items: Floats
+    """Per item: the outcome observed, the outcome expected, and the squared residuals."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """The rows that carry information, cell by cell and user by user."""
+
+    log: Impressions
+    slates: Slates
+    rows: Ints
+    cell_ptr: Ints
+    user_ptr: Ints
+    """Each user's run of cells."""
+    columns: Ints
+    values: Floats
+
+    def sums(self, weights: Floats, quality: Floats, users: Ints | None = None) -> Sums:
+        """Statistics at `weights`, with `quality` as each item's multiplier."""
+        size, categories = len(weights), self.slates.categories
+        sums = Sums(np.zeros(size), *np.zeros((2, size, size)), np.zeros((len(quality), 3)))
+        _accumulate(
+            np.arange(self.log.n_users) if users is None else users,
+            self.user_ptr, self.cell_ptr, self.rows, self.log.item, self.log.outcome,
+            categories.indptr, categories.values, self.slates.share, self.columns, self.values,
+            weights, quality, *sums,
+        )  # fmt: skip
+        return sums
+
+
+def make_design(
+    log: Impressions, slates: Slates, cell: Ints, usable: Bools, terms: Terms
+) -> Design:
+    """Rows of one user with the same `cell` (below 2**31) share a level."""
+    rows = np.flatnonzero(usable)
+    key = log.user[rows].astype(np.int64) << 31 | cell[rows]
+    order = np.argsort(key, kind="stable")
+    rows, key = rows[order], key[order]
+    first = np.flatnonzero(np.diff(key, prepend=-1))
+    user_ptr = offsets(np.bincount(key[first] >> 31, minlength=log.n_users))
+    columns = np.empty((len(log), len(terms.columns)), np.int32)
+    values = np.empty(columns.shape, np.float32)
+    for k, (column, value) in enumerate(zip(*terms, strict=True)):
+        columns[:, k], values[:, k] = column + slates.n_categories * KNOTS, value
+    return Design(log, slates, rows, np.append(first, len(rows)), user_ptr, columns, values)
+
+
+@kernel
+def _accumulate(
+    users: Ints, user_ptr: Ints, cell_ptr: Ints, rows: Ints, item: Ints, outcome: Floats,
+    entry_ptr: Ints, category: Ints, share: Floats, columns: Ints, values: Floats,
+    weights: Floats, quality: Floats,
+    gradient: Floats, curvature: Floats, scatter: Floats, items: Floats,
+) -> None:  # fmt: skip
+    size = len(weights)
+    longest = widest = 0
+    for cell in range(len(cell_ptr) - 1):
+        first = rows[cell_ptr[cell]]
+        longest = max(longest, cell_ptr[cell + 1] - cell_ptr[cell])
+        widest = max(widest, 2 * (entry_ptr[first + 1] - entry_ptr[first]) + columns.shape[1])
+    at, x = np.empty((longest, widest), np.int32), np.empty((longest, widest), np.float32)
+    used, rate = np.empty(longest, np.int64), np.empty(longest)
+    # Sums over one cell and over one user are sparse, so each lists the columns that it touched.
+    cell_sum, cell_at, in_cell = np.zeros(size), np.empty(size, np.int64), np.zeros(size, np.int64)
+    user_sum, user_at, in_user = np.zeros(size), np.empty(size, np.int64), np.zeros(size, np.int64)
+
+    for user in users:
+        n_user = 0
+        for cell in range(user_ptr[user], user_ptr[user + 1]):
+            start, count = cell_ptr[cell], cell_ptr[cell + 1] - cell_ptr[cell]
+            observed = 0.0
+            for k in range(count):
+                observed += outcome[rows[start + k]]
+            if count < 2 or observed == 0:
+                continue
+
+            expected = 0.0
+            for k in range(count):
+                row, n = rows[start + k], 0
+                portion = 1 / (entry_ptr[row + 1] - entry_ptr[row])
+                for entry in range(entry_ptr[row], entry_ptr[row + 1]):
+                    knot, part = locate(share[entry])
+                    at[k, n], x[k, n] = category[entry] * KNOTS + knot, portion * (1 - part)
+                    at[k, n + 1], x[k, n + 1] = at[k, n] + 1, portion * part
+                    n += 2 if part > 1e-4 else 1
+                for j in range(columns.shape[1]):
+                    at[k, n], x[k, n] = columns[row, j], values[row, j]
+                    n += 1
+                effect = 0.0
+                for j in range(n):
+                    effect += weights[at[k, j]] * x[k, j]
+                used[k], rate[k] = n, quality[item[row]] * np.exp(effect)
+                expected += rate[k]
+
+            n_cell = 0
+            for k in range(count):
+                row, mean = rows[start + k], rate[k] * observed / expected
+                residual = outcome[row] - mean
+                items[item[row], 0] += outcome[row]
+                items[item[row], 1] += mean
+                items[item[row], 2] += residual * residual
+                for j in range(used[k]):
+                    a = at[k, j]
+                    if in_cell[a] != cell + 1:
+                        in_cell[a], cell_at[n_cell], cell_sum[a] = cell + 1, a, 0.0
+                        n_cell += 1
+                        if in_user[a] != user + 1:
+                            in_user[a], user_at[n_user], user_sum[a] = user + 1, a, 0.0
+                            n_user += 1
+                    cell_sum[a] += mean * x[k, j]
+                    user_sum[a] += residual * x[k, j]
+                    for m in range(used[k]):
+                        curvature[a, at[k, m]] += mean * x[k, j] * x[k, m]
+            _add_outer(curvature, cell_sum, cell_at, n_cell, -1 / observed)
+
+        _add_outer(scatter, user_sum, user_at, n_user, 1.0)
+        for j in range(n_user):
+            gradient[user_at[j]] += user_sum[user_at[j]]
+
+
+@kernel
+def _add_outer(matrix: Floats, vector: Floats, at: Ints, n: int, scale: float) -> None:
+    for j in range(n):
+        a = np.uint64(at[j])
+        scaled = scale * vector[a]
+        for m in range(n):
+            b = np.uint64(at[m])
+            matrix[a, b] += scaled * vector[b]

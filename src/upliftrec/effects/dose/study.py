@@ -1,0 +1,182 @@
+"""Decide on a sample of users how this log's dose can be measured, and how far to trust it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.blocks import Blocks, split_users
+from upliftrec.core.catalog import Membership
+from upliftrec.core.impressions import Impressions
+from upliftrec.effects.dose import checks
+from upliftrec.effects.dose.checks import Check
+from upliftrec.effects.dose.evidence import Estimate, Evidence, converge
+from upliftrec.effects.dose.knots import KNOTS
+from upliftrec.effects.dose.place import Place, Terms
+from upliftrec.effects.dose.poisson import Design, make_design
+from upliftrec.effects.dose.slates import Slates, Slating, find_slates
+from upliftrec.effects.dose.smoothing import smooth
+
+Covariates = Callable[[Impressions, Slates], list[Floats]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a block of rows becomes a design."""
+
+    groups: Membership
+    slating: Slating
+    place: Place
+    shortest: int = 1
+    """Shorter slates are left out."""
+
+    @property
+    def n_curve_weights(self) -> int:
+        return self.groups.n_categories * KNOTS
+
+    def usable(self, log: Impressions, slates: Slates) -> Bools:
+        long_enough = slates.length >= self.shortest
+        return long_enough if log.viewed is None else long_enough & log.viewed
+
+    def design(self, log: Impressions) -> Design:
+        slates = find_slates(log, self.groups, self.slating)
+        cell = self.groups.set_of[log.item]
+        return make_design(log, slates, cell, self.usable(log, slates), self.place.terms(log))
+
+
+class Study(NamedTuple):
+    recipe: Recipe
+    estimate: Estimate
+    checks: dict[str, Check]
+    trust: float = 1.0
+    """The part of the estimated effect that the rival fits agree on."""
+    doubt: bool = False
+    """A check fired that has no remedy, so lists should move less."""
+
+
+def study(sample: Impressions, groups: Membership, slating: Slating, significance: float) -> Study:
+    """Fit the sample, run every check, and apply the remedies of those that fire."""
+    from scipy.special import ndtri
+
+    critical = -ndtri(significance / 2)
+    blocks = split_users(sample)
+    fit = _Fit.of(blocks, Recipe(groups, slating, Place.lay_out(sample)))
+    found: dict[str, Check] = {}
+    if slating.source == "none":
+        return fit.result(sample, found)
+
+    lengths = np.concatenate(fit.designs.sum(lambda design: [design.slates.length]))
+    z = fit.test(checks.slate_length) if np.ptp(lengths) else 0.0
+    found["slate_length"] = Check(z, False)
+    if abs(z) > critical:
+        # Rows of a slate that ran to its full length are still independent, and its shares whole.
+        full = int(np.quantile(lengths, 0.9, method="lower"))
+        fit = _Fit.of(blocks, replace(fit.recipe, shortest=full))
+        found["slate_length"] = Check(
+            z, True, f"Only slates of {full} rows or more set the curves."
+        )
+
+    curves = smooth(fit.evidence, significance).curves.ravel()
+    z, trust = fit.test(checks.next_share), 1.0
+    found["next_slate"] = Check(z, False)
+    if abs(z) > critical:
+        trust = fit.agreement(curves, critical) if curves.any() else 1.0
+        kept = f"{trust:.0%} of the effect" if curves.any() and trust else "no effect"
+        found["next_slate"] = Check(
+            z, True, f"Three fits agreed on {kept}, so that is what is used."
+        )
+
+    doubt = False
+    if sample.score is None:
+        part = fit.part_due_to_order(curves)
+        doubt = part > 0.25
+        remedy = "Lists move at most one slot per category. Log the ranker's score to lift this."
+        found["best_first"] = Check(part, doubt, remedy if doubt else "")
+    return fit.result(sample, found)._replace(trust=trust, doubt=doubt)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The main fit, and variations that start from it."""
+
+    recipe: Recipe
+    designs: Blocks[Design]
+    estimate: Estimate
+    evidence: Evidence = field(repr=False)
+
+    @classmethod
+    def of(cls, blocks: Blocks[Impressions], recipe: Recipe) -> Self:
+        designs = blocks.map(recipe.design)
+        weights = np.zeros(recipe.n_curve_weights + len(recipe.place.weights))
+        estimate, sums = converge(designs, Estimate(weights, np.ones(len(recipe.groups.set_of))), 4)
+        evidence = estimate.evidence(sums, np.arange(recipe.n_curve_weights))
+        return cls(recipe, designs, estimate.improved(sums), evidence)
+
+    def result(self, sample: Impressions, found: dict[str, Check]) -> Study:
+        weights = self.estimate.weights[self.recipe.n_curve_weights :]
+        place = self.recipe.place.with_weights(weights, sample)
+        return Study(replace(self.recipe, place=place), self.estimate, found)
+
+    def test(self, covariates: Covariates) -> float:
+        """The score statistic of the first added covariate, in standard errors."""
+        evidence = self._with(covariates, np.array([len(self.estimate.weights)]), steps=0)
+        effect, error = evidence.multiple_of(np.ones(1))
+        return effect / error
+
+    def agreement(self, curves: Floats, critical: float) -> float:
+        """The smallest multiple of `curves` among three fits, or 0 unless all three find it.
+
+        Reaction and drift bias the main fit in opposite directions. Controlling for past clicks
+        undoes the first and overshoots; short-lived levels undo the second and overshoot.
+        """
+        wanted = np.arange(len(curves))
+        estimate, sums = converge(self.designs.map(self._in_pairs), self.estimate, 1, items=False)
+        rivals = [self._with(checks.past_clicks, wanted, steps=2), estimate.evidence(sums, wanted)]
+        multiples = [rival.multiple_of(curves) for rival in rivals]
+        if any(multiple < critical * error for multiple, error in multiples):
+            return 0.0
+        return min(1.0, *(multiple for multiple, _ in multiples))
+
+    def part_due_to_order(self, curves: Floats) -> float:
+        """The fall in item quality with the share, as a part of the fatigue that is left."""
+        if not curves.any():
+            return 0.0
+        line = np.tile(np.linspace(0, 1, KNOTS), self.recipe.groups.n_categories)
+        fatigue = -self.evidence.multiple_of(line)[0]
+
+        def fall(design: Design) -> Floats:
+            cell = np.zeros(len(design.log), np.int64)
+            cell[design.rows] = np.repeat(
+                np.arange(1, len(design.cell_ptr)), np.diff(design.cell_ptr)
+            )
+            slope = checks.quality_slope(design.log, design.slates, cell, self.estimate.quality)
+            return np.array([-slope, 1.0])
+
+        total, count = self.designs.sum(fall)
+        return float(total / count / fatigue) if fatigue > 0 else 0.0
+
+    def _with(self, covariates: Covariates, wanted: Ints, steps: int) -> Evidence:
+        def extend(design: Design) -> Design:
+            added = np.column_stack(covariates(design.log, design.slates)).astype(np.float32)
+            columns = len(self.estimate.weights) + np.arange(added.shape[1], dtype=np.int32)
+            return replace(
+                design,
+                columns=np.hstack([design.columns, np.broadcast_to(columns, added.shape)]),
+                values=np.hstack([design.values, added]),
+            )
+
+        designs = self.designs.map(extend)
+        size = max(designs.sum(lambda design: [design.columns[0, -1] + 1]))
+        weights = np.pad(self.estimate.weights, (0, size - len(self.estimate.weights)))
+        start = self.estimate._replace(weights=weights)
+        estimate, sums = converge(designs, start, steps, items=False)
+        return estimate.evidence(sums, wanted)
+
+    def _in_pairs(self, design: Design) -> Design:
+        log, slates, groups = design.log, design.slates, self.recipe.groups
+        cell = checks.pair_of_slates(log, slates) * len(groups.sets) + groups.set_of[log.item]
+        usable = self.recipe.usable(log, slates)
+        paired = make_design(log, slates, cell % 2**31, usable, Terms([], []))
+        return replace(paired, columns=design.columns, values=design.values)

@@ -1,0 +1,54 @@
+"""Plain counts by category and share: the naive curves, and which shares the log supports."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.impressions import Impressions
+from upliftrec.effects.dose.knots import GRID, KNOTS, STEPS, nearest_knot
+from upliftrec.effects.dose.slates import Slates
+
+_FEWEST_SLATES = 20
+# A share is a rarity unless this part of all slates, or of the category's own, go at least as far.
+_OF_ALL, _OF_OWN = 0.006, 0.05
+
+
+class Tally(NamedTuple):
+    """Categories by knots. An item in m categories counts 1/m in each."""
+
+    rows: Floats
+    outcome: Floats
+    slates: Floats
+    all_slates: float
+
+
+def tally(log: Impressions, slates: Slates, usable: Bools) -> Tally:
+    cell = slates.categories.values * KNOTS + nearest_knot(slates.share)
+    portion = usable / slates.categories.lengths
+
+    def count(weights: Floats) -> Floats:
+        return np.bincount(cell, weights, slates.n_categories * KNOTS).reshape(-1, KNOTS)
+
+    per_slate = portion / slates.length
+    return Tally(
+        count(slates.per_entry(portion)),
+        count(slates.per_entry(portion * log.outcome)),
+        count(slates.per_entry(per_slate) / slates.share),
+        float((usable / slates.length).sum()),
+    )
+
+
+def supported_range(counts: Tally) -> tuple[Ints, Ints]:
+    """Each category's lowest and highest supported knot. With none, the lowest is the higher."""
+    own = counts.slates.sum(1, keepdims=True)
+    enough = np.maximum(_FEWEST_SLATES, np.minimum(_OF_ALL * counts.all_slates, _OF_OWN * own))
+    at_most = counts.slates.cumsum(1) >= enough
+    at_least = counts.slates[:, ::-1].cumsum(1) >= enough
+    return np.maximum(KNOTS - at_most.sum(1), 1), np.minimum(at_least.sum(1) - 1, STEPS)
+
+
+def usual_mix(rows: Floats) -> Floats:
+    """How each category's rows spread over the knots. With no rows, all sit at the first."""
+    rows = rows + 1e-9 * (GRID == GRID[1])
+    return rows / rows.sum(1, keepdims=True)

@@ -1,0 +1,183 @@
+"""A fitted `dose` model: lists from its own predictions or from anyone's candidates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from upliftrec.backends.protocol import Scorer
+from upliftrec.backends.response.scoring import predict, row_means
+from upliftrec.backends.response.shortlist import Shelves, shortlist, stock
+from upliftrec.backends.response.users import VARIANCE
+from upliftrec.backends.top import top_items
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.catalog import Catalog
+from upliftrec.core.errors import InputError
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.core.progress import track
+from upliftrec.core.ragged import Ragged, owners
+from upliftrec.core.state import require, saved
+from upliftrec.core.threads import map_threads, spans
+from upliftrec.methods.dose.rules import rules_for
+from upliftrec.methods.dose.state import People, Shared
+from upliftrec.methods.dose.summary import category_vectors, effects_of
+from upliftrec.methods.protocol import Effects
+from upliftrec.policies.allocate import Rules, allocate
+
+_BLOCK_ROWS = 400_000
+_USERS_IN_AVERAGE = 5000
+
+
+@saved("dose.method")
+@dataclass(frozen=True)
+class Dose:
+    shared: Shared
+    people: People
+    """The last row is the population's."""
+    backend: Scorer | None = None
+    """Someone else's ranker, whose candidates `recommend` then re-ranks."""
+    chooser: Scorer | None = None
+    """For a rating log: how likely each user is to choose each item."""
+    origin: Ints | None = None
+    """After `fold_in`, each user's code in the backend or the chooser."""
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.shared.catalog
+
+    @property
+    def group(self) -> Ints:
+        return self.shared.group
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.shared.notes
+
+    def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
+        own = self.backend is None and self.chooser is None
+        shelves = self._shelves(catalog) if own else None
+        pool = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
+
+        def fill(span: slice) -> Lists:
+            barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
+            pool = self._pool(users[span], catalog, shelves, barred, plan.n)
+            if self.backend is not None:
+                rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
+            else:
+                rows, dose = self._fill(users[span], pool, pool.score, plan)
+                score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
+                order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
+                rows, score = (np.take_along_axis(x, order, 1) for x in (rows, score))
+            return Lists(np.append(pool.item, NO_ITEM)[rows], score)
+
+        blocks = spans(len(users), max(1, _BLOCK_ROWS // pool)) or [slice(0, 0)]
+        parts = track(map_threads(fill, blocks), "Filling lists", len(blocks))
+        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
+        rows, _ = self._fill(users, candidates, self.values(users, candidates, plan), plan)
+        score = candidates.score
+        return Lists(rows, score[rows] if len(score) else np.zeros(rows.shape))
+
+    def values(self, users: Ints, candidates: Candidates, plan: Plan) -> Floats:
+        """What each of someone else's candidates is taken to be worth, before the dose."""
+        shared, people = self.shared, self.people
+        if plan.score_kind == "value":
+            if candidates.score.min(initial=0) < 0:
+                raise InputError(
+                    f"A candidate's score is {candidates.score.min():g}, but expected values "
+                    "cannot be negative. For scores on any other scale, use --score-kind rank."
+                )
+            return candidates.score
+        group = shared.whole_group(candidates.categories.n_categories)
+        value = predict(shared.response, people.response, users, candidates, group, borrow=True)
+        if shared.ranker is not None and people.beside_ranker is not None and plan.strength:
+            missed = people.beside_ranker.take(users)
+            theirs = shared.ranker.values(missed, candidates, group, plan.strength)
+            same_ranker = shared.ranker.scale.recognises(candidates)
+            value = np.where(same_ranker[owners(candidates.indptr)], theirs, value)
+        return value
+
+    def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
+        average, n_users = users is None, len(self.people.share) - 1
+        if users is None:
+            users = np.unique(np.linspace(0, n_users - 1, _USERS_IN_AVERAGE).astype(np.int32))
+        lists = self.recommend(users, self.catalog, exclude.take(users), Plan())
+        return effects_of(self.shared, self.people.take(users), lists.index, average)
+
+    def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
+        people = self.people.take(users)
+        if len(recent):
+            people = self.shared.fold_in(recent, people, catalog)
+        people = People.join([people, self.people.take(np.array([-1]))])
+        folded = replace(self, people=people, origin=np.append(self._origins(users), NO_ITEM))
+        folded.__dict__["_cache"] = self._cache
+        return folded
+
+    def item_vectors(self) -> Floats:
+        for scorer in (self.backend, self.chooser):
+            if scorer is not None and (vectors := scorer.item_vectors()) is not None:
+                return vectors
+        if "vectors" not in self._cache:
+            self._cache["vectors"] = category_vectors(self.shared)
+        return self._cache["vectors"]
+
+    def check(self) -> None:
+        users = self.people.response
+        require(len(users.group) and users.interest.shape[2] == self.shared.n_groups, "users")
+        require((users.group < len(self.shared.response.prior.weights)).all(), "user groups")
+
+    @cached_property
+    def _cache(self) -> dict[str, Any]:
+        """Things derived from the shared state alone."""
+        return {"rules": rules_for(self.shared, Plan())}
+
+    def _rules(self, plan: Plan) -> Rules:
+        plain = plan.min_slots is None and plan.max_slots is None and plan.max_shift is None
+        return (
+            self._cache["rules"] if plain and plan.strength == 1 else rules_for(self.shared, plan)
+        )
+
+    def _shelves(self, catalog: Catalog) -> Shelves:
+        stocked_for, shelves = self._cache.get("shelves", (None, None))
+        if stocked_for is not catalog:
+            group = self.shared.whole_group(catalog.categories.n_categories)
+            groups = catalog.categories.regroup(group, int(group.max()) + 1).merged()
+            shelves = stock(self.shared.response, catalog, groups)
+            self._cache["shelves"] = catalog, shelves
+        return shelves
+
+    def _origins(self, users: Ints) -> Ints:
+        return users if self.origin is None else self.origin[users]
+
+    def _pool(
+        self, users: Ints, catalog: Catalog, shelves: Shelves | None, exclude: Ragged, n: int
+    ) -> Candidates:
+        """The items that lists may be made of, best first."""
+        shared, people = self.shared, self.people.response
+        if shelves is not None:
+            return shortlist(shared.response, people, users, shelves, exclude, catalog, n)
+        scorer = self.backend or self.chooser
+        assert scorer is not None
+        count = max(n, shared.settings.candidates)
+        top = top_items(scorer, self._origins(users), count, exclude, catalog.available)
+        pool = top.candidates(catalog.categories)
+        if self.backend is not None:
+            return pool
+        group = shared.whole_group(catalog.categories.n_categories)
+        score = np.maximum(pool.score, 1e-3) * predict(shared.response, people, users, pool, group)
+        order = np.lexsort((-score, owners(pool.indptr)))
+        return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
+
+    def _fill(
+        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan
+    ) -> tuple[Ints, Floats]:
+        people = self.people.response
+        group = self.shared.whole_group(candidates.categories.n_categories)
+        if plan.explore and plan.strength:
+            unsure = np.sqrt(people.interest[users, VARIANCE])
+            unsure = row_means(unsure, candidates.indptr, candidates.categories, group)
+            value = value * np.exp(np.minimum(plan.explore * unsure, 50))
+        return allocate(candidates, value, group, people.group[users], self._rules(plan), plan.n)

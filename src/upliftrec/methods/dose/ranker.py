@@ -1,0 +1,83 @@
+"""What a logged score means in clicks, and the interests that its ranker misses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from upliftrec.backends.response.model import Response
+from upliftrec.backends.response.scoring import row_means
+from upliftrec.backends.response.users import LEVEL, VARIANCE, Rows, Users
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.lists import Candidates
+from upliftrec.core.state import require, saved
+from upliftrec.effects.dose.place import Place
+
+
+@saved("dose.score-scale")
+@dataclass(frozen=True)
+class ScoreScale:
+    """A rising line from scores to log-multipliers of the click rate."""
+
+    knots: Floats
+    effect: Floats
+
+    @classmethod
+    def of(cls, place: Place) -> Self | None:
+        """None where the log has no score, or a higher score does not mean more clicks."""
+        knots, effect = place.score_knots, place.score_weights
+        if len(knots) < 2:
+            return None
+        if len(knots) > 4:
+            # Few rows lie in the tails, so there the line keeps half the slope of the body.
+            knots, effect = knots[1:-1], effect[1:-1]
+            slope = (effect[-1] - effect[0]) / (knots[-1] - knots[0]) / 2
+            low, high = place.score_knots[[0, -1]]
+            tails = slope * (low - knots[0]), slope * (high - knots[-1])
+            knots, effect = (
+                place.score_knots,
+                np.r_[effect[0] + tails[0], effect, effect[-1] + tails[1]],
+            )
+        if effect[-1] <= effect[0]:
+            return None
+        rising = (np.maximum.accumulate(effect) + np.minimum.accumulate(effect[::-1])[::-1]) / 2
+        rising += np.linspace(0, 1e-3, len(rising))
+        return cls(knots, rising - np.median(rising))
+
+    def __call__(self, score: Floats) -> Floats:
+        return np.interp(score, self.knots, self.effect)
+
+    def adjust(self, rows: Rows, log: Impressions) -> Rows:
+        assert log.score is not None
+        return rows._replace(multiplier=rows.multiplier * np.exp(self(log.score), dtype=np.float32))
+
+    def recognises(self, candidates: Candidates) -> Bools:
+        """For each user, whether their scores look like the log's rather than another ranker's."""
+        if not len(candidates.score):
+            return np.zeros(len(candidates.indptr) - 1, bool)
+        starts = np.minimum(candidates.indptr[:-1], len(candidates.score) - 1)
+        best, worst = candidates.score[starts], candidates.score[candidates.indptr[1:] - 1]
+        low, high = self.knots[[0, -1]]
+        body = np.ptp(self.knots[1:-1] if len(self.knots) > 4 else self.knots)
+        return (best > low) & (best < high + body / 2) & (best - worst > body / 50)
+
+    def check(self) -> None:
+        require(self.knots.ndim == 1 and self.knots.shape == self.effect.shape, "the score's scale")
+        require(len(self.knots) > 1 and np.isfinite(self.effect).all(), "the score's scale")
+
+
+@saved("dose.ranker")
+@dataclass(frozen=True)
+class Ranker:
+    scale: ScoreScale
+    response: Response
+    """Levels fitted with the score's effect divided out."""
+    trust: float
+    """How much of those levels held up on held-out rows."""
+
+    def values(self, missed: Users, candidates: Candidates, group: Ints, strength: float) -> Floats:
+        """Each row's expected outcome, up to a factor per user."""
+        level = missed.interest[:, LEVEL] + missed.interest[:, VARIANCE] / 2
+        level = row_means(level, candidates.indptr, candidates.categories, group)
+        return np.exp(self.scale(candidates.score) + strength * self.trust * level)

@@ -1,0 +1,310 @@
+"""Fill a list for the most clicks, when each category's clicks depend on its share.
+
+A list is worth Σ_c dose[c, k_c / n] · (the values of its items in c). With one category per item,
+dynamic programming finds the best list exactly. Otherwise swaps improve on that start.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.jit import kernel
+from upliftrec.core.lists import NO_ITEM, Candidates
+from upliftrec.effects.dose.knots import STEPS, locate
+
+UNLIMITED = 1 << 30
+# Rules are penalties in tiers, so where they conflict the weaker gives way and a list still exists.
+_SHIFT, _TOO_FEW, _TOO_MANY = 1e2, 1e5, 1e8
+_SLACK = 1e-6
+_NONE_PINNED = np.zeros(0, bool)
+_COUNT, _VALUE, _LOW, _HIGH, _THIN, _FEWEST, _MOST = range(7)
+"""Columns of the ledger, which has a row per group."""
+
+
+class Rules(NamedTuple):
+    """What lists are filled by. Groups past the last row of a table share that row."""
+
+    curves: Floats
+    """Kinds of user by groups by knots: the multiplier of an item's value."""
+    supported: Ints
+    """Groups by 2: the lowest and highest knot that a list may move to."""
+    slots: Ints
+    """Groups by 2: the fewest and most slots."""
+    max_shift: int
+
+
+def allocate(
+    candidates: Candidates, value: Floats, group: Ints, kind: Ints, rules: Rules, n: int
+) -> tuple[Ints, Floats]:
+    """Each user's rows in their given order, padded with `NO_ITEM`, and the dose that each gets.
+
+    `value` is each row's non-negative worth before the dose, `group` each category's group and
+    `kind` each user's curves. The pinned rows and then the first rows are the list to improve on.
+    """
+    sets, pinned = candidates.categories, candidates.pinned
+    return _allocate(
+        candidates.indptr, value, _NONE_PINNED if pinned is None else pinned,
+        sets.set_of, sets.sets.indptr, sets.sets.values, group, kind, *rules, n,
+    )  # fmt: skip
+
+
+@kernel
+def _allocate(
+    indptr: Ints, values: Floats, pinned: Bools, set_of: Ints, set_ptr: Ints, members: Ints,
+    group: Ints, kind: Ints, curves: Floats, supported: Ints, slots: Ints, max_shift: int, n: int,
+) -> tuple[Ints, Floats]:  # fmt: skip
+    n_groups = longest = 0
+    for g in group:
+        n_groups = max(n_groups, g + 1)
+    for user in range(len(kind)):
+        longest = max(longest, indptr[user + 1] - indptr[user])
+    lists, doses = np.empty((len(kind), n), np.int64), np.zeros((len(kind), n))
+    lists[:] = NO_ITEM
+    ledger, value = np.empty((n_groups, 7)), np.empty(longest)
+    chosen, rival = np.empty(n, np.int64), np.empty(n, np.int64)
+    pool, is_pinned = np.empty(longest, np.int64), np.zeros(longest, np.bool_)
+    ptr, entries = np.zeros(longest + 1, np.int64), np.empty(0, np.int32)
+
+    for user in range(len(kind)):
+        first, count = indptr[user], indptr[user + 1] - indptr[user]
+        size, curve = min(n, count), curves[min(kind[user], len(curves) - 1)]
+        top, n_pinned = 1e-300, 0
+        for k in range(count):
+            which = set_of[first + k]
+            ptr[k + 1] = ptr[k] + set_ptr[which + 1] - set_ptr[which]
+            top = max(top, values[first + k])
+            is_pinned[k] = len(pinned) > 0 and pinned[first + k] and n_pinned < size
+            n_pinned += is_pinned[k]
+        if ptr[count] > len(entries):
+            entries = np.empty(2 * ptr[count], np.int32)
+        for k in range(count):
+            value[k] = values[first + k] / top
+            for j in range(ptr[k + 1] - ptr[k]):
+                entries[ptr[k] + j] = group[members[set_ptr[set_of[first + k]] + j]]
+
+        taken, free = 0, size - n_pinned
+        for k in range(count):
+            if is_pinned[k] or free > 0:
+                free -= not is_pinned[k]
+                chosen[taken] = k
+                taken += 1
+                if taken == size:
+                    break
+        _enter(ledger, chosen, size, value, ptr, entries)
+        _set_bounds(ledger, supported, slots, max_shift, size)
+
+        if size < count:
+            best = _total(ledger, curve, size)
+            n_pool = _program(
+                ledger, curve, size, count, value, is_pinned, ptr, entries, rival, pool
+            )
+            _enter(ledger, rival, size, value, ptr, entries)
+            if _total(ledger, curve, size) > best + 1e-9:
+                for k in range(size):
+                    chosen[k] = rival[k]
+            _enter(ledger, chosen, size, value, ptr, entries)
+            if ptr[count] > count:
+                _swap(ledger, curve, size, value, is_pinned, ptr, entries, chosen, pool, n_pool)
+
+        for k in range(1, size):
+            while k > 0 and chosen[k] < chosen[k - 1]:
+                chosen[k], chosen[k - 1] = chosen[k - 1], chosen[k]
+                k -= 1
+        taken = size
+        for k in range(size - 1, -1, -1):  # Better a short list than a broken maximum.
+            for j in range(ptr[chosen[k]], ptr[chosen[k] + 1]):
+                row = entries[j]
+                if ledger[row, _COUNT] > ledger[row, _MOST] + _SLACK and not is_pinned[chosen[k]]:
+                    _move(ledger, chosen[k], -1.0, value, ptr, entries)
+                    chosen[k] = NO_ITEM
+                    taken -= 1
+                    break
+        place = 0
+        for k in chosen[:size]:
+            if k != NO_ITEM:
+                lists[user, place] = first + k
+                for j in range(ptr[k], ptr[k + 1]):
+                    dose = _dose(curve, np.int64(entries[j]), ledger[entries[j], _COUNT] / taken)
+                    doses[user, place] += dose / (ptr[k + 1] - ptr[k])
+                place += 1
+    return lists, doses
+
+
+@kernel
+def _set_bounds(ledger: Floats, supported: Ints, slots: Ints, max_shift: int, size: int) -> None:
+    """Bounds around the list in the ledger. It may stay where it is, and one slot is always safe."""
+    for g in range(len(ledger)):
+        now, row = ledger[g, _COUNT], min(g, len(supported) - 1)
+        highest = np.floor((supported[row, 1] + 0.5) * size / STEPS)
+        lowest = np.ceil((supported[row, 0] - 0.5) * size / STEPS) if supported[row, 0] > 1 else 0
+        ledger[g, _LOW] = now - max_shift
+        ledger[g, _HIGH] = min(now + max_shift, max(now, highest, 1))
+        ledger[g, _THIN] = min(now, lowest) if supported[row, 0] <= supported[row, 1] else 0
+        row = min(g, len(slots) - 1)
+        ledger[g, _FEWEST], ledger[g, _MOST] = slots[row, 0], slots[row, 1]
+
+
+@kernel
+def _dose(curve: Floats, g: int, share: float) -> float:
+    knot, part = locate(share)
+    row = min(g, len(curve) - 1)
+    return (1 - part) * curve[row, knot] + part * curve[row, knot + 1]
+
+
+@kernel
+def _worth(ledger: Floats, curve: Floats, size: int, g: int, count: float, value: float) -> float:
+    """What group g adds to the list when it holds `count` slots of this total value."""
+    worth = value * _dose(curve, g, count / size)
+    shifted = max(ledger[g, _LOW] - count, count - ledger[g, _HIGH])
+    shifted = max(shifted, min(ledger[g, _THIN] - count, count))
+    if shifted > _SLACK:
+        worth -= _SHIFT * size * shifted
+    if ledger[g, _FEWEST] - count > _SLACK:
+        worth -= _TOO_FEW * size * (ledger[g, _FEWEST] - count)
+    if count - ledger[g, _MOST] > _SLACK:
+        worth -= _TOO_MANY * size * (count - ledger[g, _MOST])
+    return worth
+
+
+@kernel
+def _total(ledger: Floats, curve: Floats, size: int) -> float:
+    total = 0.0
+    for g in range(len(ledger)):
+        total += _worth(ledger, curve, size, g, ledger[g, _COUNT], ledger[g, _VALUE])
+    return total
+
+
+@kernel
+def _move(ledger: Floats, row: int, sign: float, value: Floats, ptr: Ints, entries: Ints) -> None:
+    """Put a row on the list (sign 1) or take it off (sign -1)."""
+    portion = sign / (ptr[row + 1] - ptr[row])
+    for j in range(ptr[row], ptr[row + 1]):
+        ledger[entries[j], _COUNT] += portion
+        ledger[entries[j], _VALUE] += portion * value[row]
+
+
+@kernel
+def _enter(ledger: Floats, rows: Ints, size: int, value: Floats, ptr: Ints, entries: Ints) -> None:
+    for g in range(len(ledger)):
+        ledger[g, _COUNT] = ledger[g, _VALUE] = 0
+    for k in range(size):
+        _move(ledger, rows[k], 1.0, value, ptr, entries)
+
+
+@kernel
+def _program(
+    ledger: Floats, curve: Floats, size: int, count: int, value: Floats, pinned: Bools,
+    ptr: Ints, entries: Ints, chosen: Ints, pool: Ints,
+) -> int:  # fmt: skip
+    """The best list if each row belonged to its first group alone.
+
+    Also lists in `pool` the rows worth trying in a swap, and returns how many they are.
+    """
+    n_groups = len(ledger)
+    # Each group's best rows, pinned ones first, and in the last column how many it has.
+    best = np.empty((n_groups, size + 1), np.int32)
+    for g in range(n_groups):
+        best[g, size] = 0
+    for row in range(count):
+        g = entries[ptr[row]]
+        place = best[g, size]
+        best[g, size] = min(place + 1, size)
+        rank = value[row] + 2 * pinned[row]
+        while place > 0 and rank > value[best[g, place - 1]] + 2 * pinned[best[g, place - 1]]:
+            if place < size:
+                best[g, place] = best[g, place - 1]
+            place -= 1
+        if place < size:
+            best[g, place] = row
+
+    # table[g, s] is the most that the groups before g can make of s slots.
+    table, gains = np.empty((n_groups + 1, size + 1)), np.empty((n_groups, size + 1))
+    table[:] = -1e300
+    table[0, 0] = 0
+    for g in range(n_groups):
+        held = 0.0
+        for k in range(best[g, size] + 1):
+            held += value[best[g, k - 1]] if k else 0.0
+            gains[g, k] = _worth(ledger, curve, size, g, np.float64(k), held)
+            if k < best[g, size] and pinned[best[g, k]]:
+                gains[g, k] = -1e300
+            gain = gains[g, k]
+            for s in range(size + 1 - k):
+                table[g + 1, s + k] = max(table[g + 1, s + k], table[g, s] + gain)
+
+    left, n_pool = size, 0
+    for g in range(n_groups - 1, -1, -1):
+        taken = 0
+        for k in range(1, min(best[g, size], left) + 1):
+            if table[g, left - k] + gains[g, k] > table[g, left - taken] + gains[g, taken]:
+                taken = k
+        for k in range(taken):
+            left -= 1
+            chosen[left] = best[g, k]
+        for k in range(min(best[g, size], taken + 3 if ledger[g, _FEWEST] == 0 else size)):
+            pool[n_pool] = best[g, k]
+            n_pool += 1
+    return n_pool
+
+
+@kernel
+def _change(
+    ledger: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
+    ptr: Ints, entries: Ints,
+) -> float:  # fmt: skip
+    """What `_move` would do to the list's worth."""
+    change, portion = 0.0, sign / (ptr[row + 1] - ptr[row])
+    for j in range(ptr[row], ptr[row + 1]):
+        g, part = np.int64(entries[j]), 0.0
+        for other in range(ptr[row], ptr[row + 1]):  # A group that stands twice counts once.
+            if entries[other] == g:
+                part += portion if other >= j else -np.inf * sign
+        if part * sign > 0:
+            count, held = ledger[g, _COUNT], ledger[g, _VALUE]
+            change += _worth(ledger, curve, size, g, count + part, held + part * value[row])
+            change -= _worth(ledger, curve, size, g, count, held)
+    return change
+
+
+@kernel
+def _swap(
+    ledger: Floats, curve: Floats, size: int, value: Floats, pinned: Bools, ptr: Ints,
+    entries: Ints, chosen: Ints, pool: Ints, n_pool: int,
+) -> None:  # fmt: skip
+    """Make the best swap of a chosen row for one of the pool, until none gains."""
+    adding, marks = np.empty(n_pool), np.zeros(n_pool, np.int64)
+    for p in range(n_pool):
+        for j in range(ptr[pool[p]], ptr[pool[p] + 1]):
+            marks[p] |= 1 << (entries[j] & 63)
+    for _ in range(2 * size):
+        for p in range(n_pool):
+            taken = False
+            for k in range(size):
+                taken |= chosen[k] == pool[p]
+            adding[p] = (
+                -np.inf
+                if taken
+                else _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)
+            )
+        gain, out, into = 1e-7, -1, -1
+        for k in range(size):
+            row, mark = chosen[k], 0
+            if pinned[row]:
+                continue
+            for j in range(ptr[row], ptr[row + 1]):
+                mark |= 1 << (entries[j] & 63)
+            dropping = _change(ledger, curve, size, row, -1.0, value, ptr, entries)
+            _move(ledger, row, -1.0, value, ptr, entries)
+            for p in range(n_pool):
+                change = adding[p]
+                if marks[p] & mark and change > -np.inf:  # Rows that share a group interact.
+                    change = _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)
+                if dropping + change > gain:
+                    gain, out, into = dropping + change, k, p
+            _move(ledger, row, 1.0, value, ptr, entries)
+        if out < 0:
+            break
+        _move(ledger, chosen[out], -1.0, value, ptr, entries)
+        _move(ledger, pool[into], 1.0, value, ptr, entries)
+        chosen[out] = pool[into]
