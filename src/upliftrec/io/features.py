@@ -12,13 +12,14 @@ from upliftrec.core.limits import MAX_FEATURE_VALUES, at_most
 from upliftrec.core.ragged import Ragged
 from upliftrec.core.state import require, saved
 from upliftrec.io.ids import Ids, dictionary
-from upliftrec.io.labels import label_ids, read_labels
+from upliftrec.io.labels import label_ids, read_labels, tidy
 from upliftrec.io.tables import Column
 from upliftrec.io.values import is_text, parse_numbers
 
 MOST_LEVELS = 32
 """A numeric column with more distinct values than this is binned. Hours and weekdays are not."""
 BINS = 10
+_MISSING = ["", "na", "n/a", "null", "none", "\\n"]
 
 
 @saved("feature")
@@ -33,11 +34,16 @@ class Feature:
     @classmethod
     def learn(cls, name: str, column: Column, several: bool) -> Self:
         """`several` allows a cell to hold several values, as a cell of categories does."""
-        numbers = _numbers(column.values)
-        if numbers is not None and numbers.drop_nulls().n_unique() > MOST_LEVELS:
-            known = numbers.drop_nulls().to_numpy()
-            edges = np.quantile(known, np.arange(1, BINS) / BINS, method="lower")
-            return cls(name, edges=np.unique(edges))
+        # Where a table has types, text is a label even if it spells a number: a postcode, say.
+        if not (is_text(column.values) and column.table.typed):
+            numbers, is_word = _numbers(column.values)
+            known = numbers.drop_nulls()
+            if known.n_unique() > MOST_LEVELS and is_word.sum() < len(known) / 10:
+                column.refuse(
+                    is_word, "a word among numbers", "Correct those cells, or empty them."
+                )
+                edges = np.quantile(known.to_numpy(), np.arange(1, BINS) / BINS, method="lower")
+                return cls(name, edges=np.unique(edges))
         if several:
             levels = read_labels(column, np.zeros(len(column.values), np.int32), 1).names
         else:
@@ -53,9 +59,8 @@ class Feature:
         if self.levels is not None:
             levels, codes = _levels(column.values)
             return np.append(self.levels.find(levels), np.int32(-1))[codes]
-        numbers = _numbers(column.values)
-        if numbers is None:
-            numbers = parse_numbers(column.values.cast(pl.String))
+        numbers, is_word = _numbers(column.values)
+        column.refuse(is_word, "a value that is not a number", "The log has numbers there.")
         values = numbers.to_numpy()
         return np.where(np.isnan(values), -1, np.searchsorted(self.edges, values)).astype(np.int32)  # type: ignore[arg-type]
 
@@ -87,21 +92,29 @@ def one_hot(
     return Ragged.from_pairs(np.concatenate(owners), np.concatenate(codes), n_owners)
 
 
-def _numbers(values: pl.Series) -> pl.Series | None:
-    """The column as floats with nulls for gaps, if it holds only numbers."""
+def _numbers(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The column as floats, null where it has none, and which cells hold something else."""
     if is_text(values):
-        if parse_numbers(values.drop_nulls().head(100).cast(pl.String)).null_count() > 90:
-            return None
-        text = values.cast(pl.String).replace(["", "NA", "N/A", "null", "NULL", "\\N"], None)
-        values = parse_numbers(text)
-        if values.null_count() > text.null_count():
-            return None
-    elif values.dtype.is_temporal():
-        values = values.to_physical()
-    elif not values.dtype.is_numeric():
-        return None
-    values = values.cast(pl.Float64)
-    return values.set(~values.is_finite().fill_null(False), None)
+        text, entry = dictionary(
+            values.cast(pl.String).fill_null("") if values.null_count() else values
+        )
+        text = text.set(text.str.to_lowercase().is_in(_MISSING), None)
+        parsed = parse_numbers(text)
+        numbers, is_word = (
+            parsed.gather(entry),
+            (parsed.is_null() & text.is_not_null()).gather(entry),
+        )
+    elif values.dtype.is_numeric() or values.dtype.is_temporal():
+        numbers = (values.dt.epoch("s") if values.dtype in (pl.Date, pl.Datetime) else values).cast(
+            pl.Float64
+        )
+        is_word = pl.repeat(False, len(values), eager=True)
+    else:
+        numbers, is_word = (
+            pl.repeat(None, len(values), dtype=pl.Float64, eager=True),
+            values.is_not_null(),
+        )
+    return numbers.set(~numbers.is_finite().fill_null(False), None), is_word
 
 
 def _levels(values: pl.Series) -> tuple[Ids, Ints]:
@@ -115,7 +128,7 @@ def _levels(values: pl.Series) -> tuple[Ids, Ints]:
     text, entry = dictionary(
         values.cast(pl.String).fill_null("") if values.null_count() else values
     )
-    text = text.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
+    text = tidy(text)
     named = (text != "").to_numpy()
     codes = np.full(len(text), -1, np.int32)
     levels, codes[named] = label_ids(text.filter(named))

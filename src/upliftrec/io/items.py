@@ -55,15 +55,21 @@ class Items(NamedTuple):
     features: tuple[Feature, ...]
 
 
-def read_items(source: Source, columns: Columns, strict: bool = False) -> ItemRows:
-    """If `strict`, the features that `columns` names must be there."""
+def read_items(source: Source, columns: Columns, known: Ids, strict: bool = False) -> ItemRows:
+    """`known` are the log's items. If `strict`, the features that `columns` names must be there."""
     table = columns.open(source, "the items table")
     item = table.need(columns.item, "item_id", option="--item" if strict else None)
     category, features = _described(table, columns, strict)
     table.prefetch([item, category, *features])
-    ids, codes = Ids.read(table.column(item))
+    column = table.column(item)
+    ids, codes = Ids.read(column)
     if not len(ids):
         raise InputError(f"{table.name} has no rows. It should list every item.")
+    known.require_overlap(ids, table.name)
+    if not table.typed and len(ids.words) == 1 and not len(known.words):
+        is_word = codes == len(ids.numbers)
+        if is_word[-1] and is_word.sum() == 1:
+            column.fail(is_word, "text among integer ids", "If it is a total or a note, remove it.")
     return _item_rows(table, ids, codes, category, features)
 
 
@@ -79,8 +85,7 @@ def build_items(
         table = columns.open(source, "the items table")
         if columns.category and columns.find(log, "category") is None:
             columns.need(table, "category", strict=True)
-        listed = read_items(table, columns, strict=True)
-        logged.require_overlap(listed.ids, table.name)
+        listed = read_items(table, columns, logged, strict=True)
         ids = logged.union(listed.ids)
     if listed is None:
         columns.find(log, "category", strict=True)

@@ -50,8 +50,7 @@ def read_labels(column: Column, owner: Ints, n_owners: int, separator: str | Non
     too_many = pl.Series(lengths > MAX_LABELS_PER_ITEM)
     _refuse(column, too_many, entry, f"more than {MAX_LABELS_PER_ITEM:,} labels")
 
-    labels = labels.str.replace_all("\0", "").str.strip_chars().fill_null("")
-    labels = labels.str.replace(r"^(-?\d+)\.0$", "$1")  # A column of integers that had gaps.
+    labels = tidy(labels)
     cell = np.repeat(np.arange(len(lengths)), lengths)
     too_long = np.bincount(cell, labels.str.len_bytes().to_numpy() > MAX_ID_LENGTH, len(lengths))
     _refuse(column, pl.Series(too_long > 0), entry, "a very long label")
@@ -74,6 +73,17 @@ def split_cell(cell: str | tuple[str, ...], separator: str | None) -> tuple[str,
     cells = pl.Series([cell], dtype=pl.String if isinstance(cell, str) else pl.List(pl.String))
     column = open_table({"category": cells}, "the categories").column("category")
     return tuple(read_labels(column, np.zeros(1, np.int32), 1, separator).names.series)
+
+
+def tidy(labels: pl.Series) -> pl.Series:
+    """Make labels that look the same be the same.
+
+    >>> tidy(pl.Series([" Sci\u00a0Fi", "7.0", None])).to_list()
+    ['Sci Fi', '7', '']
+    """
+    labels = labels.fill_null("").str.normalize("NFC").str.replace_all(r"[\s\x00]+", " ")
+    # A column of integers that has gaps is often saved as floats.
+    return labels.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
 
 
 def label_ids(labels: pl.Series | list[str]) -> tuple[Ids, Ints]:

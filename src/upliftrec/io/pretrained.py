@@ -30,8 +30,10 @@ class Embeddings:
     """Whether the products are logits."""
 
     def coded(self, log: Log) -> Backend:
-        user, user_rows = _vectors(self.users, log, "user", log.users)
-        item, item_rows = _vectors(self.items, log, "item", log.items)
+        user, user_rows, user_names = _vectors(self.users, log, "user", log.users)
+        item, item_rows, item_names = _vectors(self.items, log, "item", log.items)
+        if set(user_names) == set(item_names) and len(item_names) == np.shape(item)[-1]:
+            item = item[:, [item_names.index(name) for name in user_names]]
         return pretrained.Embeddings(user, item, self.logistic).with_rows(user_rows, item_rows)
 
 
@@ -55,14 +57,15 @@ def rows_by_id(ids: Ids, noun: str) -> Ints:
     if not len(ids.numbers):
         raise InputError(
             f"The backend's rows are numbered, and the log's {noun} ids are text. "
-            f"Pass upliftrec.Embeddings((user_ids, user_vectors), (item_ids, item_vectors))."
+            "Pass upliftrec.Embeddings((user_ids, user_vectors), (item_ids, item_vectors))."
         )
     return np.r_[np.maximum(ids.numbers, -1), np.full(len(ids.words), -1)]
 
 
-def _vectors(source: Any, log: Log, noun: str, known: Ids) -> tuple[Floats, Ints]:
+def _vectors(source: Any, log: Log, noun: str, known: Ids) -> tuple[Floats, Ints, list[str]]:
+    """The matrix, the row of each of `known`, and the names of the columns that it came from."""
     if isinstance(source, np.ndarray):
-        return source, rows_by_id(known, noun)
+        return source, rows_by_id(known, noun), []
     if isinstance(source, tuple) and len(source) == 2:
         matrix = np.asarray(source[1])
         if matrix.ndim != 2 or len(matrix) != len(source[0]):
@@ -81,7 +84,7 @@ def _vectors(source: Any, log: Log, noun: str, known: Ids) -> tuple[Floats, Ints
     column.refuse(~pl.Series(codes).is_first_distinct(), "a repeated id", "Keep one row for each.")
     known.require_overlap(ids, table.name, noun)
     matrix = np.column_stack([_dimensions(table.column(name)) for name in names])
-    return matrix, np.append(np.argsort(codes), -1)[ids.find(known)]
+    return matrix, np.append(np.argsort(codes), -1)[ids.find(known)], names
 
 
 def _dimensions(column: Column) -> Floats:

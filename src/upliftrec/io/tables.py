@@ -158,7 +158,8 @@ class _Csv(Table):
         self, names: Collection[str | None], repetitive: Collection[str | None] = ()
     ) -> None:
         width = len(self.header)
-        cells = [pl.nth(k).str.strip_chars().replace("", None) for k in range(width + 1)]
+        cells = [pl.nth(k).str.strip_chars() for k in range(width + 1)]
+        cells = [pl.when(cell != "").then(cell) for cell in cells]
         wanted = {name: cells[self.header.index(name)] for name in names if name is not None}
         columns = [as_categorical(x) if name in repetitive else x for name, x in wanted.items()]
         blank = pl.all_horizontal(cell.is_null() for cell in cells)

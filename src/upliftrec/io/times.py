@@ -13,6 +13,7 @@ _CLOCKS = (" %H:%M:%S%.f", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")
 _CLEAR_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+_UNIT_FLOORS = (1e11, 1e14, 1e17)
 _USE_ISO = "Write times as 2024-03-04 15:30:00, or as seconds since 1970."
 
 
@@ -26,13 +27,15 @@ def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
         text = values.cast(pl.String)
         if parse_numbers(text.head(100)).null_count():
             return _from_text(column, text)
-    return _from_numbers(numbers(column, remedy))
+    return _from_numbers(numbers(column, remedy), column.table.typed)
 
 
-def _from_numbers(values: Floats) -> Floats:
+def _from_numbers(values: Floats, typed: bool) -> Floats:
     if not len(values):
         return values
     low, high = values.min(), values.max()
+    if not typed and low >= 36_526 and high < 54_789:  # A spreadsheet's days, from 2000 to 2050.
+        return np.round((values - 25_569) * 86_400, 3)
     for scale, layout in ((1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S")):
         if low >= 1970_01_01 * scale and high < 2100_01_01 * scale and not (values % 1).any():
             digits = pl.Series(values).cast(pl.Int64).cast(pl.String)
@@ -40,14 +43,10 @@ def _from_numbers(values: Floats) -> Floats:
             if not dates.null_count():
                 return dates.dt.epoch("us").to_numpy() / 1e6
     # Seconds reach 1e11 in the year 5138, and milliseconds passed it in 1973.
-    for floor, per_second in ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3)):
-        if high >= floor:
-            return values / per_second if low >= floor else _mixed_units(values)
-    return values
-
-
-def _mixed_units(values: Floats) -> Floats:
-    return values / 1e3 ** np.searchsorted([1e11, 1e14, 1e17], values, "right")
+    least, most = np.searchsorted(_UNIT_FLOORS, [low, high], "right")
+    if least < most:
+        return values / 1e3 ** np.searchsorted(_UNIT_FLOORS, values, "right")
+    return values / 1e3**most if most else values
 
 
 def _from_text(column: Column, text: pl.Series) -> Floats:

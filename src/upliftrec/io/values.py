@@ -51,10 +51,12 @@ def require_values(column: Column, remedy: str = FILL_IN) -> None:
 def parse_numbers(text: pl.Series) -> pl.Series:
     """Text as floats, and null where it is not clearly a number.
 
-    A comma is a decimal mark if the column has no points and it cannot be separating thousands.
+    A comma is read only if the column shows whether it is a decimal mark or separates thousands.
 
     >>> parse_numbers(pl.Series(["0,5", "1,250"])).to_list()
     [0.5, 1.25]
+    >>> parse_numbers(pl.Series(["0.5", "1,250"])).to_list()
+    [0.5, 1250.0]
     >>> parse_numbers(pl.Series(["7", "1,250"])).to_list()
     [7.0, None]
     """
@@ -62,11 +64,20 @@ def parse_numbers(text: pl.Series) -> pl.Series:
     if parsed.null_count() == text.null_count():
         return parsed
     text = text.str.strip_chars().str.replace("−", "-", literal=True)
-    decimal = text.str.contains(r"^[+-]?\d*,\d+(?:[eE][+-]?\d+)?$")
-    decimal &= ~text.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
-    if decimal.any() and not text.str.contains(".", literal=True).any():
-        text = text.str.replace(",", ".", literal=True)
-    return text.cast(pl.Float64, strict=False)
+    as_point, as_comma = _read_numbers(text, ".", ","), _read_numbers(text, ",", ".")
+    if as_point.null_count() != as_comma.null_count():
+        return min(as_point, as_comma, key=pl.Series.null_count)
+    return as_point.set(
+        (as_point.ne_missing(as_comma) & text.str.contains(",")).fill_null(False), None
+    )
+
+
+def _read_numbers(text: pl.Series, mark: str, thousands: str) -> pl.Series:
+    gap = rf"[{thousands}\s']"
+    grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}(?:{gap}\d{{3}})+(?:[{mark}]\d*)?$")
+    text = text.str.replace_all(gap, "").zip_with(grouped.fill_null(False), text)
+    text = text.set(text.str.contains(thousands, literal=True).fill_null(False), None)
+    return text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _numeric(column: Column, remedy: str, words: bool = False) -> pl.Series:

@@ -6,6 +6,7 @@ from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.jit import kernel
 from upliftrec.io.lookup import first_slot
 from upliftrec.io.order import sort_rows
+from upliftrec.model.shelf import CODE, LIVE, SET
 
 DROPPED, PINNED = -1, 1
 """What `arrange` may be told about a row."""
@@ -46,7 +47,7 @@ def arrange(
         for place in range(count):
             row = start + order[place]
             mark = marks[row] if len(marks) else 0
-            if mark == DROPPED or not entries[entry[row], 2]:
+            if mark == DROPPED or not entries[entry[row], LIVE]:
                 continue
             slot = first_slot(key[row], n_slots)
             while slots[slot] >= 0 and key[source[slots[slot]]] != key[row]:
@@ -54,7 +55,7 @@ def arrange(
             if slots[slot] < 0:
                 slots[slot] = kept
                 source[kept], kept_score[kept] = row, score[row]
-                item[kept], set_of[kept] = entries[entry[row], 0], entries[entry[row], 1]
+                item[kept], set_of[kept] = entries[entry[row], CODE], entries[entry[row], SET]
                 kept += 1
             if mark == PINNED:
                 pinned[slots[slot]] = True

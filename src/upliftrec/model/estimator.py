@@ -211,22 +211,20 @@ class UpliftRec:
         recent: Source | None = None,
         categories: Any = None,
         pinned: Any = None,
+        items: Source | None = None,
         **options: Any,
     ) -> online.Reranked:
         """The list that `rerank` gives one user, from arrays to arrays: `item_ids, scores`.
-
-        For today's catalogue, call this on the model that `with_items` returns.
 
         Args:
             recent: The user's impressions since the fit, as a dict of the log's columns.
             categories: Those of items that the model does not know: a dict by item id, or a
                 sequence with one entry for each candidate.
             pinned: Ids of candidates that the list must hold, or a mask of them.
+            items: Today's catalogue, read on every call. `with_items` reads it once.
             options: As for `rerank`.
         """
-        model = self.with_items(options.pop("items")) if options.get("items") is not None else self
-        options.pop("items", None)
-        state, shelf = model._fitted or model._parts()
+        state, shelf = (self if items is None else self.with_items(items))._parts()
         return online.rerank_one(
             state, shelf, user, item_ids, scores, serving(n, options), recent, categories, pinned
         )

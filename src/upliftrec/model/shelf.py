@@ -95,8 +95,7 @@ class Shelf:
 
         An item follows the table's categories where it gives any, unless the fit had none.
         """
-        listed = read_items(source, shared.columns)
-        shared.items.require_overlap(listed.ids, listed.table.name)
+        listed = read_items(source, shared.columns, shared.items)
         ids = shared.items.union(listed.ids)
         code = shared.items.find(ids)
         is_new = code < 0
