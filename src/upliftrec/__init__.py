@@ -19,6 +19,7 @@ _HOMES = {
     "reproduce": "paper.run",
     "split": "evaluation",
     "simulate": "simulation",
+    "tune": "tuning.tuner",
 }
 __all__ = sorted(_HOMES)
 

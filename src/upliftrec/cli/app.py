@@ -19,6 +19,7 @@ COMMANDS = (
     "rerank",
     "effects",
     "evaluate",
+    "tune",
     "simulate",
     "data",
     "reproduce",

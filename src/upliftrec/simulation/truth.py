@@ -25,6 +25,13 @@ _SHAPES = {
 class Truth:
     """Users, items and how they click. Nothing here grows as users x items."""
 
+    quality: Floats
+    traits: Floats
+    """Items by `TASTES`."""
+    taste: Floats
+    """Users by `TASTES`."""
+    _interest: Floats
+
     def __init__(self, settings: WorldSettings) -> None:
         self.settings = settings
         # Separate streams, so that a change to one part leaves the others as they were.
@@ -125,7 +132,8 @@ class Truth:
     def both(self, by_category: Floats, items: Ints) -> Floats:
         """The mean of a users by categories table over each item's categories."""
         row = np.arange(0, by_category.size, by_category.shape[1])[:, None]
-        return sum(by_category.take(row + c[items]) for c in (self.first, self.second)) / 2
+        first, second = (by_category.take(row + c[items]) for c in (self.first, self.second))
+        return (first + second) / 2
 
     def shares(self, lists: Ints) -> Floats:
         """Users by categories: the share of each list."""

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.arrays import Array, Floats, Ints
 from upliftrec.simulation.truth import SURFACES, Truth
 
 _CARRY_ON = {"leave": (1.0, 0.2), "scroll": (0.7, 1.0)}
@@ -59,7 +59,7 @@ class Visits:
         visit, slot = np.divmod(kept, lists.shape[1])
         item, clicked = lists.take(kept), click.take(kept)
         second = rng.integers(_DAY, size=len(lists))
-        columns = {
+        columns: dict[str, Array] = {
             "user_id": self.users[visit].astype(np.int32),
             "item_id": item.astype(np.int32),
             "click": clicked,

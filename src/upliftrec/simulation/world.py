@@ -230,10 +230,9 @@ class World:
 
     def _clicked(self, log: Table | None, last_user: int) -> Ragged:
         s = self.settings
-        parts: Iterable[Table]
-        if log is None and s.users * s.slates * s.slate_length > _HELD_ROWS:
-            parts = takewhile(lambda part: (part["user_id"] <= last_user).any(), self.log_parts())
-        else:
+        streamed = takewhile(lambda part: (part["user_id"] <= last_user).any(), self.log_parts())
+        parts: Iterable[Table] = streamed
+        if log is not None or s.users * s.slates * s.slate_length <= _HELD_ROWS:
             parts = [self.log if log is None else log]
         wanted = pl.col("click") > 0, pl.col("user_id") <= last_user
         user, item = pl.concat(

@@ -1,0 +1,257 @@
+"""Choose a backend's settings and then a method's, for one log."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from upliftrec import __version__
+from upliftrec.backends.protocol import Scorer, Training
+from upliftrec.backends.registry import make_backend
+from upliftrec.core.errors import InputError, import_extra
+from upliftrec.core.limits import MAX_N
+from upliftrec.core.progress import report_progress
+from upliftrec.core.seeds import DEFAULT_SEED
+from upliftrec.core.settings import Settings
+from upliftrec.core.threads import limit_threads
+from upliftrec.io.bars import progress_bars
+from upliftrec.io.files import FilePath
+from upliftrec.io.log import Log
+from upliftrec.io.tables import Source
+from upliftrec.io.tomlfile import write_toml
+from upliftrec.methods.protocol import Method
+from upliftrec.methods.registry import DEFAULT_METHOD, find_method
+from upliftrec.stats.intervals import Estimate, paired_difference
+from upliftrec.tuning.search import Range, Space, best, search
+from upliftrec.tuning.spaces import backend_space
+from upliftrec.tuning.stages import FittedOnce, Stages
+from upliftrec.tuning.validation import METRICS, Validation, split_by_time
+
+logger = logging.getLogger("upliftrec")
+
+Values = dict[str, Any]
+Metric = Literal["recall", "ndcg"]
+
+
+class TuneSettings(Settings):
+    trials: int = Field(ge=1)
+    """The most settings of the method to try."""
+    backend_trials: int = Field(ge=1)
+    """The most settings of the backend to try."""
+    holdout: float = Field(gt=0, lt=1)
+    """The latest part of the log to validate on."""
+    metric: Metric
+    """What to maximise."""
+    n: int = Field(ge=1, le=MAX_N)
+    """Items in each list."""
+    seed: int = Field(ge=0, lt=2**32)
+    """The seed of the fits and of the search."""
+    threads: int | None = Field(ge=1, le=1024)
+    """The most cores to use."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The outcome of `tune`. `UpliftRec(**tuned.settings)` is the tuned model, ready to fit."""
+
+    settings: Values
+    trials: pl.DataFrame
+    """A row per trial: its `stage`, its metrics and the settings that it tried."""
+    metric: str
+    before: float
+    """The metric on the starting settings, for the users who played no part in the choice."""
+    gain: Estimate
+    """What the tuned settings add to it, with a 95% interval."""
+
+    @property
+    def summary(self) -> str:
+        gain = self.gain
+        verdict = "That is within noise: the starting settings may be as good."
+        if gain.low > 0 or gain.high < 0:
+            verdict = "Tuning helped." if gain.low > 0 else "Keep the starting settings."
+        return (
+            f"On {gain.n:,} users who played no part in the choice, {self.metric} went from "
+            f"{self.before:.4f} to {self.before + gain.mean:.4f} (a change of {gain.mean:+.4f}, "
+            f"95% interval {gain.low:+.4f} to {gain.high:+.4f}). {verdict}"
+        )
+
+    def save(self, path: FilePath) -> None:
+        """Write the file that `upliftrec fit --config` reads."""
+        config = dict(self.settings)
+        if "backend" in config:
+            config["backend"] = {"name": config["backend"], **config.pop("backend_settings")}
+        write_toml(config, path)
+
+
+def tune(
+    log: Log | Source,
+    /,
+    method: str = DEFAULT_METHOD,
+    backend: str | None = None,
+    *,
+    validation: Source | None = None,
+    holdout: float = 0.2,
+    metric: Metric = "recall",
+    n: int = 10,
+    trials: int = 60,
+    backend_trials: int = 20,
+    journal: FilePath | None = None,
+    seed: int = DEFAULT_SEED,
+    threads: int | None = None,
+    user_features: Source | None = None,
+    random_log: Source | None = None,
+    backend_settings: Values | None = None,
+    **settings: Any,
+) -> Tuned:
+    """Search for the settings whose lists best recover held-out clicks.
+
+    Args:
+        backend: A name or `mypackage:Mine`. It is tuned first, on its own lists.
+        validation: Held-out clicks. Without them, the log's latest `holdout` is held out.
+        journal: A folder that keeps the finished trials, so that the same call resumes.
+        settings: The method's settings, and likewise `backend_settings`. A value is held fixed,
+            and a list or a `Range` is searched in place of the usual choices.
+    """
+    how = TuneSettings(
+        trials=trials,
+        backend_trials=backend_trials,
+        holdout=holdout,
+        metric=metric,
+        n=n,
+        seed=seed,
+        threads=threads,
+    )
+    recipe = find_method(method)
+    backend = backend or (None if method == DEFAULT_METHOD else "als")
+    if not isinstance(backend, str | None):
+        raise InputError("Give the backend by name or as mypackage:Mine, as a config file must.")
+    if backend is None and backend_settings:
+        raise InputError("There are backend settings but no backend. Name one with --backend.")
+    fixed, own = _separate(settings, lambda values: recipe.settings(**values))
+    backend_fixed, backend_own = _separate(
+        backend_settings or {}, lambda values: backend and make_backend(backend, values)
+    )
+    import_extra("optuna", "paper")
+
+    with limit_threads(how.threads), progress_bars():
+        log = log if isinstance(log, Log) else Log(log)
+        data = log.training(how.seed, user_features, random_log)
+        if validation is None:
+            data, held_out = split_by_time(data, how.holdout)
+        else:
+            held_out = log.clicks(validation, "the validation table")
+        run = _Run(how, Validation.of(data, held_out, how.n), data, journal)
+        chosen: Values = {"method": method, "seed": how.seed}
+        start = stages = Stages(method, data, None)
+        if backend is not None:
+            first = FittedOnce(make_backend(backend, backend_fixed), data)
+            start = stages = Stages(method, data, first)
+
+            def build(values: Values) -> FittedOnce:
+                if values == backend_fixed:
+                    return first
+                return FittedOnce(make_backend(backend, values), data)
+
+            space = {**backend_space(backend), **backend_own}
+            values = run.search(
+                "backend", backend, lambda x: build(x).fit(data), space, backend_fixed
+            )
+            chosen |= {"backend": backend, "backend_settings": values}
+            if values != backend_fixed:
+                stages = Stages(method, data, build(values))
+        space = {**stages.space(fixed, how.n), **own}
+        values = run.search("method", chosen, stages.fit, space, fixed)
+        before, after = (
+            run.validation.for_checking(run.validation.lists(fitted), how.metric)
+            for fitted in (start.fit(fixed), stages.fit(values))
+        )
+    table = pl.DataFrame(run.rows, infer_schema_length=None, strict=False)
+    gain = paired_difference(after, before, 1)
+    return Tuned(chosen | values, table, f"{how.metric}@{how.n}", float(before.mean()), gain)
+
+
+class _Run:
+    """The searches of one call, and their journals."""
+
+    def __init__(
+        self, how: TuneSettings, validation: Validation, data: Training, journal: FilePath | None
+    ) -> None:
+        self.how, self.validation = how, validation
+        self.rows: list[Values] = []
+        self._folder = None if journal is None else Path(journal).expanduser()
+        self._inputs = journal and _digest(data, validation, how.metric, __version__)
+
+    def search(
+        self,
+        stage: str,
+        context: object,
+        fit: Callable[[Values], Method | Scorer],
+        space: Space,
+        fixed: Values,
+    ) -> Values:
+        """The best settings, the fixed ones included. The first trial changes nothing."""
+        space = {name: choices for name, choices in space.items() if name not in fixed}
+
+        def objective(values: Values) -> dict[str, float]:
+            try:
+                with report_progress(None):
+                    return self.validation.for_choosing(self.validation.lists(fit(fixed | values)))
+            except InputError as error:
+                if not values:
+                    raise
+                logger.warning(f"Skipped the trial of {values}: {error}")
+                return dict.fromkeys(METRICS, math.nan)
+
+        # Any change to the data or the search gets a new journal, so stale trials never count.
+        name = f"{stage}-{_digest(self._inputs, context, space, fixed)[:16]}.jsonl"
+        trials = search(
+            space,
+            objective,
+            self.how.backend_trials if stage == "backend" else self.how.trials,
+            maximize=self.how.metric,
+            first=[{}],
+            seed=self.how.seed,
+            journal=self._folder and self._folder / name,
+        )
+        prefix = "backend." if stage == "backend" else ""
+        for values, metrics in trials:
+            tried = {prefix + name: value for name, value in values.items()}
+            self.rows.append({"stage": stage, **metrics, **tried})
+        return fixed | best(trials, self.how.metric).settings
+
+
+def _separate(
+    settings: Mapping[str, Any], check: Callable[[Values], object]
+) -> tuple[Values, Space]:
+    """The settings to hold fixed and those to search, each checked before any work is done."""
+    space = {k: x for k, x in settings.items() if isinstance(x, list | tuple | Range)}
+    fixed = {name: value for name, value in settings.items() if name not in space}
+    check(fixed)
+    for name, choices in space.items():
+        if not choices or (isinstance(choices, Range) and not 0 < choices.low < choices.high):
+            raise InputError(
+                f"{name} = {choices} leaves nothing to try. "
+                "Give a list of values, or a range from a positive number to a larger one."
+            )
+        for value in (choices.low, choices.high) if isinstance(choices, Range) else choices:
+            check(fixed | {name: value})
+    return fixed, space
+
+
+def _digest(*parts: Any) -> str:
+    digest = sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(np.ascontiguousarray(part).data)
+        elif is_dataclass(part):
+            digest.update(_digest(*(getattr(part, x.name) for x in fields(part))).encode())
+        else:
+            digest.update(repr(part).encode())
+    return digest.hexdigest()
