@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Training
@@ -26,8 +26,6 @@ class Trained(Settings):
     """The rule that turns gradients into steps."""
     learning_rate: PositiveFloat = 0.01
     """The optimiser's step size."""
-    regularization: NonNegativeFloat = 0.0
-    """The weight λ of the penalty on the vectors' squared lengths."""
     epochs: PositiveInt = 200
     """The most passes over the log."""
     stop_on: Literal["recall", "ndcg", "auc"] = "ndcg"
@@ -38,7 +36,7 @@ class Trained(Settings):
     """Epochs between checks of that measure."""
     first_check: PositiveInt = 1
     """No epoch before this one is checked."""
-    patience: PositiveInt | None = 10
+    patience: PositiveInt | None = 20
     """Stop after this many checks without a new best. None runs every epoch, and keeps the best."""
     holdout: float = Field(0.2, ge=0, lt=1)
     """Given no validation clicks, hold out this share to find the best epoch, then refit on all.

@@ -17,9 +17,9 @@ class IPS(Trained):
 
     model: ClassVar[str] = "ips:IPSModel"
 
-    regularization: NonNegativeFloat = 1e-5
-    """The weight λ of half the squared length of every vector."""
-    propensity_floor: float = Field(0.1, gt=0, le=1)
+    regularization: NonNegativeFloat | None = None
+    """The weight λ of half the squared length of every vector. None: 0.015 / √(users x items)."""
+    propensity_floor: float = Field(0.3, gt=0, le=1)
     """The least propensity M that an item may have."""
     loss: Literal["squared", "log"] = "squared"
     """The loss on each pair's predicted probability."""
@@ -36,7 +36,7 @@ class BCLoss(Trained):
 
     regularization: NonNegativeFloat = 1e-5
     """The weight λ of half the squared lengths of each draw's vectors."""
-    negatives: Negatives = 128
+    negatives: Negatives = 32
     """Items that each click is contrasted with."""
     batch_size: PositiveInt | None = None
     """Clicks per step. None suits it to the size of the log."""
@@ -55,8 +55,10 @@ class IDCF(Trained):
 
     model: ClassVar[str] = "idcf:IDCFModel"
 
-    regularization: NonNegativeFloat = 1e-4
-    """Weight decay of the factorisation."""
+    learning_rate: PositiveFloat = 0.003
+    """The optimiser's step size."""
+    regularization: NonNegativeFloat | None = None
+    """Weight decay of the factorisation. None: 0.1 / √(users x items)."""
     batch_size: PositiveInt | None = None
     """Pairs per step. None suits it to the size of the log."""
     negatives: int = Field(1, ge=0, le=4096)
@@ -96,10 +98,8 @@ class Blockwise(Trained):
     """The length of a user's or an item's vector."""
     learning_rate: PositiveFloat = 0.05
     """The optimiser's step size."""
-    regularization: NonNegativeFloat = 1.0
+    regularization: NonNegativeFloat = 3.0
     """The weight λ of half the squared length of every vector in a block."""
-    patience: PositiveInt | None = 20
-    """Stop after this many checks without a new best. None runs every epoch, and keeps the best."""
     block_users: PositiveInt | None = None
     """Users in each step's block. None suits it to the size of the log."""
     block_items: PositiveInt | None = None
@@ -111,7 +111,7 @@ class ExplicitIPS(Blockwise):
 
     model: ClassVar[str] = "ips:ExplicitIPSModel"
 
-    regularization: NonNegativeFloat = 100.0
+    regularization: NonNegativeFloat = 10.0
     """The weight λ of half the squared length of every vector in a block."""
 
     def fit(self, data: Training, propensities: Floats | None = None) -> Factors:

@@ -72,7 +72,7 @@ class Clicks:
         return Pairs(users.repeat(count + 1), items.ravel(), label.ravel())
 
 
-def batch_size(chosen: int | None, total: int, steps: int = 32) -> int:
+def batch_size(chosen: int | None, total: int, steps: int = 16) -> int:
     """The chosen size, or one that bounds an epoch's steps.
 
     Each step updates whole tables, so only a bounded number of steps keeps time linear in the log.
@@ -82,14 +82,21 @@ def batch_size(chosen: int | None, total: int, steps: int = 32) -> int:
 
 @kernel
 def _draw(drawn: Ints, users: Ints, indptr: Ints, clicked: Ints, n_items: int, seed: int) -> None:
+    """Draw a rank among the user's unclicked items, then count the clicks to step over."""
+    count = drawn.shape[1]
+    skipped = np.empty(count, np.uint32)
     for row, user in enumerate(users):
-        own = clicked[indptr[user] : indptr[user + 1]]
-        for k in range(drawn.shape[1]):
-            rank = int(uniform(seed, row * drawn.shape[1] + k) * (n_items - len(own)))
-            # own[j] - j unclicked items precede own[j], so a search counts the clicks to step over.
-            low, size = 0, len(own)
-            while size > 1:
-                half = size >> 1
-                low += half * (own[low + half] - (low + half) <= rank)
-                size -= half
-            drawn[row, k] = rank + low + (size == 1 and own[low] - low <= rank)
+        own, ranks = clicked[indptr[user] : indptr[user + 1]], drawn[row]
+        for k in range(count):
+            ranks[k] = uniform(seed, row * count + k) * (n_items - len(own))
+        # own[j] - j unclicked items precede own[j]. A row's binary searches advance in step and
+        # without branches, which lets the processor overlap them.
+        skipped[:], size = 0, len(own)
+        while size:
+            step = np.uint32((size + 1) >> 1)
+            for k in range(count):
+                j = np.uint32(skipped[k] + step - 1)
+                skipped[k] += step * np.uint32(own[j] - np.int32(j) <= ranks[k])
+            size >>= 1
+        for k in range(count):
+            ranks[k] += skipped[k]

@@ -12,8 +12,8 @@ from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import IDCF
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.loop import keep_best, run_epoch
-from upliftrec.backends.trained.models.model import Model, array, with_biases
-from upliftrec.backends.trained.pairs import Clicks, batch_size, observed_pairs
+from upliftrec.backends.trained.models.model import Model, array, weight_decay, with_biases
+from upliftrec.backends.trained.pairs import Clicks, Pairs, batch_size, observed_pairs
 from upliftrec.core.arrays import Ints
 from upliftrec.core.ragged import Ragged
 from upliftrec.core.threads import spans
@@ -126,22 +126,22 @@ class IDCFModel(Model):
         self.effect = self._uniform(n_items, settings.latent)
 
     def learned(self) -> list[dict[str, object]]:
-        return [{"params": list(self.parameters()), "weight_decay": self.settings.regularization}]
+        decay = weight_decay(self.settings.regularization, 0.1, self.user, self.item)
+        return [{"params": list(self.parameters()), "weight_decay": decay}]
 
     def losses(self) -> Iterator[Tensor]:
         pairs, clicks = self.pairs, self.clicks
         if count := self.settings.negatives:
             items = clicks.negatives(clicks.user, count).ravel()
-            pairs = pairs.join(
-                type(pairs)(clicks.user.repeat(count), items, np.zeros(len(items), np.float32))
-            )
+            labels = np.zeros(len(items), np.float32)
+            pairs = pairs.join(Pairs(clicks.user.repeat(count), items, labels))
         pairs = pairs.take(self.rng.permutation(len(pairs.user)))
         size = batch_size(self.settings.batch_size, len(pairs.user))
-        for users, items, labels in self.batches(pairs, size):
+        for users, columns, targets in self.batches(pairs, size):
             # The mean of several normal draws is one draw with a smaller deviation.
             noise = torch.randn(self.mean.shape, generator=self.noise, device=self.device)
             sides = self._sides(self.mean + noise * self.deviation / _DRAWS**0.5)
-            yield mse_loss(inner(*sides, users, items), labels)
+            yield mse_loss(inner(*sides, users, columns), targets)
 
     def factors(self) -> Factors:
         user, item = self._sides(self.mean)

@@ -11,7 +11,7 @@ from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import IPS, ExplicitIPS
 from upliftrec.backends.trained.models.blockwise import BlockwiseModel
 from upliftrec.backends.trained.models.inner import inner
-from upliftrec.backends.trained.models.model import Model, array
+from upliftrec.backends.trained.models.model import Model, array, weight_decay
 from upliftrec.backends.trained.pairs import Clicks, batch_size, observed_pairs
 from upliftrec.core.arrays import Floats
 
@@ -35,7 +35,8 @@ class IPSModel(Model):
         self.unlabelled = np.cumsum(data.log.n_items - self.clicks.distinct.lengths)
 
     def learned(self) -> list[dict[str, object]]:
-        return [{"params": [self.user, self.item], "weight_decay": self.settings.regularization}]
+        decay = weight_decay(self.settings.regularization, 0.015, self.user, self.item)
+        return [{"params": [self.user, self.item], "weight_decay": decay}]
 
     def losses(self) -> Iterator[Tensor]:
         clicks, settings = self.clicks, self.settings

@@ -58,6 +58,11 @@ def array(values: Tensor) -> Array:
     return values.detach().to("cpu", copy=True).numpy()
 
 
+def weight_decay(chosen: float | None, scale: float, user: Tensor, item: Tensor) -> float:
+    """The chosen decay, or one that shrinks as a row's part in a mean loss does."""
+    return scale / (len(user) * len(item)) ** 0.5 if chosen is None else chosen
+
+
 def penalty(table: Tensor, rows: Tensor) -> Tensor:
     """Half the squared lengths of these rows, summed with their repeats."""
     counts = torch.bincount(rows, minlength=len(table))
