@@ -1,7 +1,6 @@
 """Lists for many users, from tables to a table."""
 
 import logging
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -182,34 +181,21 @@ def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str)
 def _own_pool(
     audience: Audience, shelf: Shelf, exclude: Ragged, plan: Plan, pinned: Ids | None
 ) -> _Pool:
-    """The method's own best items as candidates, with those of its list and the pinned ones."""
+    """The method's best items as candidates, then any others that it lists or that are pinned."""
     method, users = audience.method, audience.users
-    plain = Plan(max(POOL, 2 * plan.n), strength=0.0, explore=plan.explore)
-    found = [method.recommend(users, shelf.catalog, exclude, plain)]
-    found.append(method.recommend(users, shelf.catalog, exclude, plan))
-    position = np.argsort(shelf.code).astype(np.int32)
+    plain = Plan(max(POOL, 2 * plan.n), strength=0.0)
+    best = method.recommend(users, shelf.catalog, exclude, plain)
+    own = method.recommend(users, shelf.catalog, exclude, plan)
     pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(shelf, pinned, plan.n)
-    if len(pins):
-        only = np.zeros(shelf.catalog.n_items, bool)
-        only[pins] = True
-        nothing = Ragged.empty(len(users))
-        found.append(
-            method.recommend(
-                users, replace(shelf.catalog, available=only), nothing, replace(plain, n=len(pins))
-            )
-        )
-    index, score = np.hstack([x.index for x in found]), np.hstack([x.score for x in found])
+    lowest = np.where(best.index == NO_ITEM, np.inf, best.score).min(1, keepdims=True)
+    lowest[np.isinf(lowest)] = 0
+    index = np.hstack([best.index, own.index, np.broadcast_to(pins, (len(users), len(pins)))])
+    score = np.hstack([best.score, np.minimum(own.score, lowest), lowest.repeat(len(pins), 1)])
     listed = index != NO_ITEM
-    if len(pins):
-        # A backend may have no score for a pinned item. It then comes last.
-        lowest = np.where(listed, score, np.inf).min(1, keepdims=True)
-        lowest = np.where(np.isfinite(lowest), lowest, 0)
-        index = np.hstack([index, np.broadcast_to(pins, (len(users), len(pins)))])
-        score = np.hstack([score, lowest.repeat(len(pins), 1)])
-        listed = index != NO_ITEM
     user, item = owners(offsets(listed.sum(1))), index[listed]
     is_pinned = np.isin(item, pins) if len(pins) else None
-    return _Pool(user, position[item], score[listed], is_pinned, shelf.entries, shelf.categories)
+    entry = shelf.position[item]
+    return _Pool(user, entry, score[listed], is_pinned, shelf.entries, shelf.categories)
 
 
 def _pinned_codes(shelf: Shelf, pinned: Ids, n: int) -> Ints:

@@ -142,10 +142,11 @@ class Shelf:
         return self.entries[self.ids.find(ids), CODE]
 
     def decode(self, items: Ints) -> pl.Series:
-        return self.ids.decode(self._position[items])
+        return self.ids.decode(self.position[items])
 
     @cached_property
-    def _position(self) -> Ints:
+    def position(self) -> Ints:
+        """Where each item code stands among `ids`."""
         return np.argsort(self.code, kind="stable")
 
 
