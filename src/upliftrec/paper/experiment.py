@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from upliftrec.backends.registry import make_backend
 from upliftrec.backends.trained.base import Trained
@@ -73,7 +73,7 @@ class Experiment:
             return Recipe({}, policy_space(row.spec), self.trials)
         if row.kind not in ("mtef", "adrf"):
             return Recipe({}, {}, 1)
-        fixed: dict[str, Any] = SAMPLING if authors else {}
+        fixed: Values = SAMPLING if authors else {}
         if row.kind in published:
             return Recipe(fixed | published[row.kind], {}, 1)
         space = dict(method_space(row.kind, self.dataset.training.log.n_users))

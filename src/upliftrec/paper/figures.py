@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from upliftrec.paper.measure import BASE
-from upliftrec.paper.rows import Row
+from upliftrec.paper.rows import BASE, Row
 from upliftrec.paper.store import CUTOFFS
 from upliftrec.paper.tables import LABELS
 

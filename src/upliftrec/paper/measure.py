@@ -10,7 +10,7 @@ from upliftrec.core.arrays import Floats, Ints
 from upliftrec.paper.dataset import Dataset
 from upliftrec.paper.experiment import Experiment
 from upliftrec.paper.published import published
-from upliftrec.paper.rows import BASELINES, Row
+from upliftrec.paper.rows import BASE, BASELINES, Row
 from upliftrec.paper.store import Result
 from upliftrec.stats import metrics
 from upliftrec.stats.intervals import mean_interval, paired_difference
@@ -19,8 +19,6 @@ Done = dict[int, dict[str, tuple[Row, Result]]]
 """For each seed, each row with its result."""
 
 KEYS = ["method", "seed", "n", "user_id"]
-BASE = "base"
-"""Stands for whichever backend the re-rankers built on, which may differ between seeds."""
 
 
 def lists_table(dataset: Dataset, users: Ints, lists: Ints) -> pl.DataFrame:

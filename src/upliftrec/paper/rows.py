@@ -16,6 +16,9 @@ from upliftrec.paper.store import digest
 
 Kind = Literal["backend", "dose", "policy", "mtef", "adrf", "variant", "case"]
 
+BASE = "base"
+"""Stands for whichever backend the re-rankers built on, which may differ between seeds."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -106,6 +109,10 @@ def as_row(method: object) -> Row:
             "nor a policy, which has one called select."
         )
     name = re.sub(r"[^\w.-]", "_", str(getattr(spec, "name", owner.__name__)))
+    if name in (*ROWS, BASE) or name.startswith("mtef-"):
+        raise InputError(
+            f"The name {name} is taken. Give your method a `name` attribute of its own."
+        )
     return Row(name, name, kind, spec, version=_version(spec, owner))
 
 

@@ -16,7 +16,7 @@ from upliftrec.paper.measure import Done
 from upliftrec.paper.output import write_results
 from upliftrec.paper.rows import PLAIN, Row, as_row, choose_rows, obstacle, variants
 from upliftrec.paper.runner import run_rows
-from upliftrec.paper.settings import AUTHORS, BASE
+from upliftrec.paper.settings import AUTHORS, BACKEND
 
 logger = logging.getLogger("upliftrec")
 
@@ -113,7 +113,7 @@ def _checked_protocol(dataset: str, protocol: str | None) -> str:
 
 def _bases(dataset: str, protocol: str, backend: object) -> list[Row]:
     if backend is None:
-        return [as_row(BASE[dataset])] if protocol == "authors" else PLAIN
+        return [as_row(BACKEND[dataset])] if protocol == "authors" else PLAIN
     row = as_row(backend)
     if row.kind != "backend" or row.random_share:
         raise InputError(

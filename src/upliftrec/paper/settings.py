@@ -151,18 +151,20 @@ AUTHORS: dict[str, dict[str, Values]] = {
         "adrf": _stages(5, 50, 20, 8, 1, null_ctr=0.3, max_shift=1),
     },
     "kuairec": {
-        # Their model and negatives, in blocks of users with a step size chosen on validation.
-        # Their own batches of 1,024 pairs take hours.
+        # Their model and negatives, in blocks of users since their batches of 1,024 pairs take
+        # hours. The step size, penalty and cutoff were chosen on validation.
         "mf": _MF
         | {
             "dimensions": 256,
             "block_users": 256,
             "learning_rate": 3e-3,
-            "regularization": 1e-3,
-            "epochs": 40,
+            "regularization": 1e-2,
+            "epochs": 30,
             "check_every": 1,
-            "patience": 8,
+            "cutoff": 20,
         },
+        # Validation recall falls from the first epoch on, so every epoch is checked.
+        "bc-loss": _BC_LOSS | {"check_every": 1, "patience": 3},
         "mtef": _stages(5, 12288, 1000, 5, 4, null_effect=0.35, weight=0.1),
         "adrf": _stages(5, 100, 1000, 8, 0, null_ctr=0.01, max_shift=1),
     },
@@ -174,7 +176,7 @@ STOPPING = {"stop_on": "recall", "cutoff": 10}
 SAMPLING = {"split_on": "clicks", "min_clicks": 4}
 """How the authors cut trails into samples."""
 
-BASE = {"coat": "fm", "yahoo": "mf", "kuairec": "mf"}
+BACKEND = {"coat": "fm", "yahoo": "mf", "kuairec": "mf"}
 """The backend whose scores the authors re-rank."""
 
 _BRIEF = {"epochs": 5, "dimensions": 16}

@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from upliftrec.paper.dataset import Dataset
-from upliftrec.paper.measure import BASE
 from upliftrec.paper.published import STATISTICS
-from upliftrec.paper.rows import PLAIN, ROWS, WITH_RANDOM_DATA, Row
+from upliftrec.paper.rows import BASE, PLAIN, ROWS, WITH_RANDOM_DATA, Row
 from upliftrec.paper.store import CUTOFFS
 
 LABELS = {
