@@ -82,7 +82,9 @@ def test_flags_override_set_which_overrides_the_config(run, tmp_path):
     )
     (tmp_path / "fit.toml").write_text("\ufeff" + config, "utf-8")
     run(
-        "fit log.parquet --out m --config fit.toml --method mtef --set bins=5 --set backend.factors=3"
+        "fit log.parquet --out m --config fit.toml --method mtef",
+        "--set=bins=5",
+        "--set=backend.factors=3",
     )
     model = ur.load("m")
     assert (model.method, model.seed, model.settings.bins, model.settings.groups) == (
@@ -100,7 +102,8 @@ def test_ones_own_policy_and_scores(run, tmp_path, monkeypatch):
         "import numpy as np\n"
         "class Skip:\n"
         "    def __init__(self, by): self.by = by\n"
-        "    def select(self, c, knowledge, n): return c.indptr[:-1, None] + self.by + np.arange(n)\n"
+        "    def select(self, c, knowledge, n):\n"
+        "        return c.indptr[:-1, None] + self.by + np.arange(n)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     run("rerank model candidates.csv -n 1 --policy own_policy:Skip --set policy.by=4 --out a.csv")
@@ -152,7 +155,8 @@ def python(code):
 def test_help_imports_nothing_heavy():
     printed = python(
         "import atexit, sys; from upliftrec.cli import main\n"
-        "atexit.register(lambda: print({'numpy', 'polars', 'numba', 'pydantic'} & set(sys.modules)))\n"
+        "heavy = {'numpy', 'polars', 'numba', 'pydantic'}\n"
+        "atexit.register(lambda: print(heavy & set(sys.modules)))\n"
         "main(['--help'])"
     )
     assert "recommend" in printed and printed.endswith("set()\n")
@@ -161,7 +165,8 @@ def test_help_imports_nothing_heavy():
 def test_threads_reach_polars_numba_and_blas(run):
     printed = python(
         "import contextlib; from upliftrec.cli import main\n"
-        "with contextlib.suppress(SystemExit): main('effects model --threads 1 --out a.csv'.split())\n"
+        "with contextlib.suppress(SystemExit):\n"
+        "    main('effects model --threads 1 --out a.csv'.split())\n"
         "import numba, polars, threadpoolctl\n"
         "pools = [pool['num_threads'] for pool in threadpoolctl.threadpool_info()]\n"
         "print({polars.thread_pool_size(), numba.config.NUMBA_NUM_THREADS, *pools})"
@@ -169,24 +174,37 @@ def test_threads_reach_polars_numba_and_blas(run):
     assert printed == "{1}\n"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
-def test_a_terminal_gets_a_table_of_harmless_text(run):
-    names = ["<script>x</script>", "=1+1", "[bold]x[/bold] y", "\x1b]0;title\x07"]
-    pl.DataFrame({"item_id": [0, 900, 901, 902, 903], "category": ["c0", *names]}).write_csv(
-        "new.csv"
-    )
+def on_terminal(command):
+    if os.name != "posix":
+        pytest.skip("needs a pseudo-terminal")
     ours, theirs = os.openpty()
-    line = "recommend model --items new.csv --exclude none"
-    with subprocess.Popen(
-        [*COMMAND, *line.split()], stdout=theirs, stderr=theirs, env=os.environ | {"COLUMNS": "120"}
-    ):
+    environment = os.environ | {"COLUMNS": "120", "TERM": "xterm"}
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
         os.close(theirs)
         screen = b""
         with suppress(OSError):  # How Linux says that the other end has closed.
             while chunk := os.read(ours, 1 << 16):
                 screen += chunk
     os.close(ours)
-    text = screen.decode()
+    return screen.decode()
+
+
+def test_python_users_get_progress_bars_on_a_terminal_only(run):
+    code = (
+        "import upliftrec as ur, upliftrec.io.bars as bars; bars.PATIENCE = 0\n"
+        "ur.load('model').rerank('candidates.csv')"
+    )
+    assert "Choosing lists" in on_terminal([sys.executable, "-c", code])
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
+
+
+def test_a_terminal_gets_a_table_of_harmless_text(run):
+    names = ["<script>x</script>", "=1+1", "[bold]x[/bold] y", "\x1b]0;title\x07"]
+    pl.DataFrame({"item_id": [0, 900, 901, 902, 903], "category": ["c0", *names]}).write_csv(
+        "new.csv"
+    )
+    line = "recommend model --items new.csv --exclude none"
+    text = on_terminal([*COMMAND, *line.split()])
     assert all(name in text for name in [*names[:3], r"\x1b]0;title\x07", "of 1,500 rows"])
     assert names[3] not in text and "user_id,item_id" not in text
     assert ",'=1+1" in run(line).out

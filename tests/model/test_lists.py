@@ -1,3 +1,4 @@
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -289,3 +290,21 @@ class Greedy:
 def test_bad_calls(call, message):
     with pytest.raises(ur.InputError, match=message):
         call(fitted())
+
+
+@every_method
+def test_memory_grows_with_the_users_and_not_with_users_by_items(method):
+    def peak(users):
+        rng = np.random.default_rng(0)
+        log = {"user_id": np.arange(users).repeat(8), "item_id": rng.integers(0, users, users * 8)}
+        items = {"item_id": np.arange(users), "category": np.arange(users) % 3}
+        log = ur.Log(log | {"click": rng.random(users * 8) < 0.3}, items)
+        tracemalloc.start()
+        try:
+            ur.UpliftRec(method, threads=1).fit(log).recommend()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    fitted(method).recommend([0])  # Compiling takes memory too.
+    assert peak(6000) < 2.5 * peak(3000)

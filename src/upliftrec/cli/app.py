@@ -1,5 +1,6 @@
 """The list of commands, and what happens around each of them."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -61,7 +62,9 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: with 2, and no traceback, if the input is at fault."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        gc.set_threshold(100_000)  # Collecting during imports takes a sixth of a short command.
     chosen = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         with show_messages():

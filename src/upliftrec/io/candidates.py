@@ -46,7 +46,7 @@ class CandidateRows(NamedTuple):
 
 
 def read_candidates(source: Source, columns: Columns) -> CandidateRows:
-    table = columns.open(source, "the candidates")
+    table = columns.open(source, "the candidates table")
     user, item = columns.need(table, "user"), columns.need(table, "item")
     score, pinned = table.need(columns.score, "score"), table.find("pinned")
     category = columns.find(table, "category")
@@ -68,7 +68,7 @@ def read_users(source: Any, columns: Columns) -> tuple[Ids, Ints, Library | None
     if isinstance(source, str) and not _names_a_file(source):
         source = [source]
     if is_table(source):
-        table = columns.open(source, "the users")
+        table = columns.open(source, "the users table")
         column, library = table.column(columns.need(table, "user")), table.library
     else:
         column, library = _sequence(source, "the users"), library_of(source)

@@ -6,7 +6,7 @@ from numbers import Real
 
 from upliftrec.core.errors import InputError
 from upliftrec.core.impressions import Kind
-from upliftrec.core.state import require, saved
+from upliftrec.core.state import saved
 from upliftrec.io.tables import Source, Table, open_table
 
 STANDARD = {
@@ -96,6 +96,3 @@ class Columns:
             if any(name and table.find(name) == found for name in others):
                 return None
         return found
-
-    def check(self) -> None:
-        require(isinstance(self.features, tuple) and isinstance(self.context, tuple), "columns")

@@ -82,7 +82,7 @@ def one_hot(
     features: Sequence[Feature], columns: Sequence[Column | None], owner: Ints, n_owners: int
 ) -> Ragged:
     """Each owner's values, with the features' codes laid end to end."""
-    owners, codes, start = [owner[:0]], [np.zeros(0, np.int32)], 0
+    owners, codes, start = [owner[:0]], [owner[:0]], 0
     for feature, column in zip(features, columns, strict=True):
         if column is not None:
             who, code = feature.pairs(column, owner, n_owners)

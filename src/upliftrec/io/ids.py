@@ -92,7 +92,7 @@ class Ids:
         words = words.gather(order)
         is_new = words.ne_missing(words.shift()).to_numpy()
         codes[np.flatnonzero(~is_number)[order]] = len(numbers) + np.cumsum(is_new) - 1
-        dtype = values.dtype if values.dtype.is_integer() else pl.String
+        dtype: Any = values.dtype if values.dtype.is_integer() else pl.String
         if not column.table.typed and is_number.all():
             dtype = pl.Int64
         return cls._build(numbers, words.filter(is_new), dtype), codes[entry]
@@ -190,21 +190,24 @@ class Ids:
         require(len(self.series) == len(self), "ids")
 
 
-def plain_id(value: object) -> int | str:
+def plain_id(value: Any) -> int | str:
     """One id as `Ids` holds it: an int64 if it is one, and otherwise text.
 
     >>> plain_id(7.0), plain_id("7"), plain_id("007")
     (7, 7, '007')
     """
-    if isinstance(value, str) and value.strip():
+    if isinstance(value, str) and value.strip() and len(value) <= MAX_ID_LENGTH:
         if not _INTEGER.fullmatch(value):
             return value
-    elif isinstance(value, bool) or not (
-        isinstance(value, int | np.integer)
-        or (isinstance(value, float | np.floating) and value.is_integer() and abs(value) <= 2**53)
+    elif (
+        isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53
     ):
-        raise InputError(f"{shown(value)} is not an id. Ids are integers or text.")
-    number = int(value)  # type: ignore[call-overload]
+        return int(value)
+    elif isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise InputError(
+            f"{shown(value)} is not an id. Use an integer, or text within {MAX_ID_LENGTH:,} bytes."
+        )
+    number = int(value)
     return number if -(2**63) <= number < 2**63 else str(number)
 
 

@@ -96,7 +96,8 @@ def membership(rows: Ragged, n_categories: int) -> Membership:
     """Store each distinct row once, in an order that depends only on the rows' contents."""
     set_of = np.zeros(len(rows), np.int32)
     lengths = rows.lengths
-    sets, set_lengths = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+    sets: list[Ints] = [np.zeros(0, np.int32)]
+    set_lengths = [np.zeros(0, np.int64)]
     for length in np.unique(lengths):
         members = np.flatnonzero(lengths == length)
         table = rows.take(members).values.reshape(-1, length)

@@ -152,7 +152,7 @@ class Log:
         return user, item
 
     def _user_features(self, source: Source) -> Ragged:
-        table = self.columns.open(source, "the user features")
+        table = self.columns.open(source, "the table of user features")
         user = self.columns.need(table, "user")
         names = [table.need(name) for name in table.header if name and name != user]
         if not names:

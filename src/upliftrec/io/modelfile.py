@@ -14,7 +14,8 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import UnionType
+from typing import Any, BinaryIO, Literal, Union, get_args, get_origin, get_type_hints
 from zlib import crc32
 
 import numpy as np
@@ -162,6 +163,9 @@ class _Reader:
             return {key: self._decode(part) for key, part in node["dict"].items()}
         cls = self._class(node["class"])
         parts = {name: self._decode(part) for name, part in node["fields"].items()}
+        if is_dataclass(cls):
+            for name, hint in get_type_hints(cls).items():
+                require(name not in parts or _fits(parts[name], hint), f"type of {name}")
         try:
             value = cls(**parts)
             if hasattr(value, "check"):
@@ -210,9 +214,26 @@ class _Reader:
         header, array = self._file.read(header_size), np.empty(shape, dtype)
         raw = array.reshape(-1).view(np.uint8)
         require(self._file.readinto(raw) == held, "array sizes")  # type: ignore[attr-defined]
-        require(crc32(raw, crc32(header)) == entry.CRC, "checksum of an array")
+        require(crc32(raw.data, crc32(header)) == entry.CRC, "checksum of an array")
         self._arrays[number] = array
         return array
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    """Whether a field holds the kind of thing that its class declares. `check()` does the rest."""
+    kind, parts = get_origin(hint) or hint, get_args(hint)
+    if kind in (Union, UnionType):
+        return any(_fits(value, part) for part in parts)
+    if kind is Literal:
+        return isinstance(value, str | int) and value in parts
+    if kind in (tuple, list):
+        element = parts[0] if parts[1:] == (...,) else Any
+        return isinstance(value, tuple) and all(_fits(x, element) for x in value)
+    if kind is float:
+        return isinstance(value, int | float)
+    if getattr(kind, "_is_protocol", False):
+        return type(value) in SAVED.values()
+    return kind is Any or not isinstance(kind, type) or isinstance(value, kind)
 
 
 def _modules(name: str) -> Iterator[str]:

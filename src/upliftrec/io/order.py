@@ -70,7 +70,7 @@ def _sortable(values: Array) -> Array:
     """Integers in the order of `values`."""
     if values.dtype.kind != "f":
         return values
-    bits = values.view(np.int64 if values.itemsize == 8 else np.int32)
+    bits: Array = values.view(np.int64 if values.itemsize == 8 else np.int32)
     return (
         bits
         if values.min(initial=0) >= 0

@@ -44,7 +44,7 @@ class Scores:
     table: Source
 
     def coded(self, log: Log) -> Backend:
-        table = log.columns.open(self.table, "the scores")
+        table = log.columns.open(self.table, "the scores table")
         user, item, score = (log.columns.need(table, word) for word in ("user", "item", "score"))
         table.prefetch([user, item, score], [user, item])
         users, items = (Ids.read(table.column(name, repetitive=True)) for name in (user, item))
@@ -71,7 +71,7 @@ def _vectors(source: Any, log: Log, noun: str, known: Ids) -> tuple[Floats, Ints
         if matrix.ndim != 2 or len(matrix) != len(source[0]):
             raise InputError(f"The {noun} vectors must be a matrix with one row for each id.")
         source = {f"{noun}_id": source[0], "vector": matrix}
-    table = log.columns.open(source, f"the {noun} vectors")
+    table = log.columns.open(source, f"the table of {noun} vectors")
     key = log.columns.need(table, noun)
     names = [table.need(name) for name in table.header if name and name != key]
     if not names:

@@ -124,6 +124,8 @@ class LogReader:
 def _optional(word: str, column: Column) -> Array:
     remedy = f"Correct or remove those rows, or ignore the column with --{word} ''."
     if word == "slate":
+        if column.values.dtype.is_temporal():  # The request's time serves as its id.
+            column = Column(column.values.to_physical(), column.table)
         if column.values.dtype.is_signed_integer() and column.values.dtype != pl.Int128:
             values.require_values(column, remedy)
             is_small = (column.values.min() or 0) >= 0 and (column.values.max() or 0) < 2**31  # type: ignore[operator]

@@ -287,7 +287,7 @@ def open_table(source: Source, what: str, expected: Collection[str | None] = ())
         keys = dict.fromkeys(key for row in source for key in row)
         return _Columns(name, [(key, [row.get(key) for row in source]) for key in keys], None)
     raise InputError(
-        f"{name} is of type {type(source).__name__}. "
+        f"{name} cannot be of type {type(source).__name__}. "
         "Give a path, a Polars, pandas or Arrow table, or a dict of columns."
     )
 

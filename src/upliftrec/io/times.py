@@ -72,14 +72,21 @@ def _from_text(column: Column, text: pl.Series) -> Floats:
 
 
 def _parse(text: pl.Series, dates: Iterable[str], zone: str) -> pl.Series:
-    """Microseconds by the first layout that fits each value, and null where none does."""
+    """Microseconds, and null where no layout fits. Layouts are tried on a few values first."""
     micros = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-    for date in dates:
-        for clock in _CLOCKS:
-            if micros.null_count() == text.null_count():
-                return micros
-            unread = text.set(micros.is_not_null(), None)
-            times = unread.str.to_datetime(date + clock + zone, time_unit="us", strict=False)
-            # %Y would read the 03 of 03/04/24 as a year.
-            micros = micros.fill_null(times.dt.epoch("us").set(times.dt.year() < 1000, None))
+    layouts = [date + clock + zone for date in dates for clock in _CLOCKS]
+    while micros.null_count() > text.null_count():
+        unread = text.set(micros.is_not_null(), None)
+        sample = unread.drop_nulls().head(20)
+        layout = next((x for x in layouts if _micros(sample, x).is_not_null().any()), None)
+        if layout is None:
+            break
+        layouts.remove(layout)
+        micros = micros.fill_null(_micros(unread, layout))
     return micros
+
+
+def _micros(text: pl.Series, layout: str) -> pl.Series:
+    times = text.str.to_datetime(layout, time_unit="us", strict=False)
+    # %Y would read the 03 of 03/04/24 as a year.
+    return times.dt.epoch("us").set(times.dt.year() < 1000, None)

@@ -10,7 +10,7 @@ from upliftrec.model.shelf import CODE, LIVE, SET
 
 DROPPED, PINNED = -1, 1
 """What `arrange` may be told about a row."""
-NO_MARKS = np.zeros(0, np.int8)
+NO_MARKS: Ints = np.zeros(0, np.int8)
 
 
 @kernel

@@ -42,12 +42,12 @@ class Audience(NamedTuple):
         if isinstance(source, list | dict) and not source:
             return self
         shared = self.state.shared
-        reader = LogReader(source, shared.columns, "the recent impressions")
+        reader = LogReader(source, shared.columns, "the recent log")
         items, item = reader.items()
         if ids is not None:
             shelf.ids.require_overlap(items, reader.table.name)
         if ids is None and not reader.has_users:
-            user = np.zeros(len(item), np.int32)
+            user: Ints = np.zeros(len(item), np.int32)
         else:
             listed, user = reader.users()
             user = (Ids.of([plain_id(self.ids[0])])[0] if ids is None else ids).find(listed)[user]
@@ -92,4 +92,6 @@ class Audience(NamedTuple):
 def _number(key: int | str) -> int:
     if isinstance(key, int):
         return key
-    return int.from_bytes(blake2b(key.encode(), digest_size=8).digest(), "little", signed=True)
+    return int.from_bytes(
+        blake2b(key.encode(errors="replace"), digest_size=8).digest(), "little", signed=True
+    )

@@ -60,6 +60,8 @@ def recommend(
 ) -> pl.DataFrame:
     exclude = audience.history(options.exclude or "clicked")
     plan = options.plan(shelf.categories)
+    user: Ints
+    place: Ints
     marks = None
     if options.policy is None and not options.jitter and pinned is None:
         lists = audience.method.recommend(audience.users, shelf.catalog, exclude, plan)
@@ -146,7 +148,8 @@ def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str)
         start, stop = indptr[span.start], indptr[span.stop]
         rows = slice(start, stop) if order is None else order[start:stop]
         part, bounds = audience.part(span), indptr[span.start : span.stop + 1] - start
-        entry, score = np.array(pool.entry[rows], np.int32), np.array(pool.score[rows], np.float64)
+        entry = np.array(pool.entry[rows], np.int32)
+        score: Floats = np.array(pool.score[rows], np.float64)
         marks = NO_MARKS if pool.pinned is None else pool.pinned[rows] * np.int8(PINNED)
         if exclude != "none":
             old = contains(part.history(exclude), owners(bounds), pool.entries[entry, CODE])

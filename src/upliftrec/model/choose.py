@@ -5,7 +5,7 @@ import numpy as np
 from upliftrec.core.arrays import Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
-from upliftrec.core.ragged import offsets, owners
+from upliftrec.core.ragged import owners
 from upliftrec.io.tables import shown
 from upliftrec.model.audience import Audience
 from upliftrec.model.serving import Serving
@@ -33,7 +33,7 @@ def choose(
 
 
 def _check_pins(audience: Audience, candidates: Candidates, n: int) -> None:
-    pins = np.diff(offsets(candidates.pinned)[candidates.indptr])  # type: ignore[arg-type]
+    pins = np.bincount(owners(candidates.indptr)[candidates.pinned])
     if pins.max(initial=0) > n:
         user = int(pins.argmax())
         raise InputError(

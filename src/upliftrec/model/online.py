@@ -198,7 +198,7 @@ def _new_cells(
 
 def _hashable(cell: Any) -> str | tuple[str, ...]:
     if isinstance(cell, str):
-        return cell
+        return cell.encode(errors="replace").decode()
     if np.iterable(cell):
         return tuple(str(label) for label in cell if label is not None)
     return "" if cell is None or cell != cell else str(cell)

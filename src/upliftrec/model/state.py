@@ -49,11 +49,8 @@ class Shared:
 
     def check(self) -> None:
         require(isinstance(self.settings, find_method(self.method).settings), "settings")
-        require(type(self.seed) is int and 0 <= self.seed < 2**63, "seed")
-        require(isinstance(self.columns, Columns) and isinstance(self.items, Ids), "ids")
-        require(all(isinstance(name, str) for name in self.categories), "category names")
+        require(0 <= self.seed < 2**32, "seed")
         require(len(label_ids(list(self.categories))[0]) == len(self.categories), "category names")
-        require(all(isinstance(x, Feature) for x in self.features + self.contexts), "features")
         require(len(self.features) == len(self.columns.features), "features")
         require(len(self.contexts) == len(self.columns.context), "contexts")
 
@@ -77,8 +74,6 @@ class Users:
         return cls(ids, _stack([x for x, _ in blocks]), _stack([x for _, x in blocks]))
 
     def check(self) -> None:
-        require(isinstance(self.ids, Ids), "user ids")
-        require(isinstance(self.clicked, Ragged) and isinstance(self.seen, Ragged), "histories")
         require(len(self.ids) == len(self.clicked) == len(self.seen), "numbers of users")
 
 
@@ -92,7 +87,6 @@ class State:
     method: Method
 
     def check(self) -> None:
-        require(isinstance(self.shared, Shared) and isinstance(self.users, Users), "parts")
         catalog, n_categories = self.method.catalog, len(self.shared.categories)
         require(catalog.n_items == len(self.shared.items), "numbers of items")
         require(catalog.categories.n_categories == n_categories, "numbers of categories")
