@@ -59,6 +59,17 @@ def test_it_equals_plain_loops(bins, k_p, k_s, debias, monkeypatch):
     np.testing.assert_allclose(np.where(curves.supported, curves.ctr, np.nan), wanted[1], atol=1e-6)
 
 
+@pytest.mark.parametrize("k", [1, 40, 700, 3000])
+@pytest.mark.parametrize("distinct", [3, 4000])
+def test_neighbours_equal_a_stable_sort_even_when_a_thin_sample_misleads(k, distinct):
+    rng = np.random.default_rng(k)
+    pool = (rng.integers(-distinct, distinct, (3000, 4)) / distinct).astype(np.float32)
+    pool[::16, 0] = 1
+    found = []
+    neighbors.visit_neighbors(np.eye(4), pool, k, lambda _, nearest: found.append(nearest), "")
+    np.testing.assert_array_equal(found[0], np.sort(np.argsort(-pool.T, kind="stable")[:, :k]))
+
+
 def test_among_equal_histories_a_sample_counts_itself_and_then_the_first():
     treatment = np.array([[1.0], [0], [0], [1]])
     propensity = stages.propensity(np.ones((4, 1)), treatment, bins=1, neighbors=2)

@@ -11,6 +11,7 @@ from upliftrec.core.threads import spans
 from upliftrec.core.vectors import unit_rows
 
 _BLOCK_CELLS = 1 << 21
+_STRIDE = 16
 
 
 def visit_neighbors(
@@ -28,9 +29,7 @@ def visit_neighbors(
         if queries is None:
             np.fill_diagonal(similarity[:, span], np.inf)
         nearest = np.empty((len(similarity), k), np.int32)
-        for rows in spans(len(similarity), 16):  # A few rows at a time stay in the cache.
-            floor = np.partition(similarity[rows], -k)[:, -k].copy()
-            _collect(similarity[rows], floor, nearest[rows])
+        _select(similarity.view(np.int32), nearest)
         visit(span, nearest)
 
     n_queries = len(pool if queries is None else queries)
@@ -38,23 +37,64 @@ def visit_neighbors(
 
 
 @kernel
-def _collect(similarity: Floats, floor: Floats, nearest: Ints) -> None:
-    """Each row's columns above its floor, and the first at its floor until the row is full."""
-    found = np.empty(similarity.shape[1] + 1, np.int32)
-    for query in range(len(similarity)):
-        row, least, count = similarity[query], floor[query], 0
-        for start in range(0, len(row), 32):
-            run, any_near = row[start : start + 32], 0
-            for k in range(len(run)):
-                any_near += run[k] >= least
-            if any_near:
-                for k in range(len(run)):  # Without a branch, which would often be mispredicted.
-                    found[count] = start + k
-                    count += run[k] >= least
-        spare, at = count - nearest.shape[1], nearest.shape[1]
-        for k in range(count - 1, -1, -1):
-            if spare > 0 and row[found[k]] == least:
-                spare -= 1
-            else:
-                at -= 1
-                nearest[query, at] = found[k]
+def _select(bits: Ints, nearest: Ints) -> None:
+    """Each row's largest columns, from the bits of its float32 values, which it overwrites.
+
+    A thin sample of the row gives a floor that few columns pass, and those are searched exactly.
+    That is several times as fast as `np.partition`.
+    """
+    k, width = nearest.shape[1], bits.shape[1]
+    columns, keys = np.empty(width + 1, np.int32), np.empty(width + 1, np.int32)
+    thin = np.empty(width // _STRIDE, np.int32)
+    rank = int(k / _STRIDE + 3 * np.sqrt(k / _STRIDE)) + 2
+    for query in range(len(bits)):
+        row = bits[query]
+        for j in range(width):  # Now the integers are in the order of the floats.
+            row[j] ^= (row[j] >> 31) & 0x7FFFFFFF
+        for j in range(len(thin)):
+            thin[j] = row[j * _STRIDE]
+        count = _passing(row, _floor(thin, rank), columns)
+        if count < k:
+            count = _passing(row, _floor(row, k), columns)
+        for j in range(count):
+            keys[j] = row[columns[j]]
+        least = _floor(keys[:count], k)
+        ties, at = k - _count(keys[:count], least + 1), 0
+        for j in range(count):
+            if at == k:
+                break
+            nearest[query, at] = columns[j]
+            tied = keys[j] == least
+            at += (keys[j] > least) | (tied & (ties > 0))
+            ties -= tied
+
+
+@kernel
+def _floor(keys: Ints, k: int) -> int:
+    """By bisection, a value that at least `k` keys reach and at most `k` exceed."""
+    low, high = -(2**31), 2**31 - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        count = _count(keys, middle)
+        if count == k:
+            return middle
+        low, high = (middle, high) if count > k else (low, middle)
+    return low
+
+
+@kernel
+def _count(keys: Ints, least: int) -> int:
+    floor, count = np.int32(least), np.int32(0)  # In 32 bits, twice as many fit a vector.
+    for j in range(len(keys)):
+        count = np.int32(count + (keys[j] >= floor))
+    return int(count)
+
+
+@kernel
+def _passing(row: Ints, least: int, columns: Ints) -> int:
+    """Write down the columns that reach `least`, and count them."""
+    floor, count = np.int32(least), 0
+    for j in range(len(row)):  # Without a branch, which would often be mispredicted.
+        columns[np.uint32(count)] = j
+        count += row[j] >= floor
+    return count

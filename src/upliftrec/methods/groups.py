@@ -33,14 +33,15 @@ def group_categories(
     own = catalog.categories.per_item()
     members = click_matrix(own, n_categories)
     members.data /= np.repeat(own.lengths, own.lengths)
-    return catalog, cluster(members.T @ item_vectors, n_groups, seed)
+    # Unweighted, rare categories with stray directions would each use up a group.
+    return catalog, cluster(members.T @ item_vectors, n_groups, seed, weighted=True)
 
 
-def cluster(vectors: Floats, n_clusters: int, seed: int = 0) -> Ints:
+def cluster(vectors: Floats, n_clusters: int, seed: int = 0, weighted: bool = False) -> Ints:
     """A k-means cluster for each vector, numbered from the largest (int32).
 
     Only directions count: length mostly reflects popularity, which would put the whole long tail
-    in one cluster.
+    in one cluster. If `weighted`, a longer vector pulls harder on its centre.
 
     >>> cluster(np.array([[0, 1], [1, 0], [5, 1]]), 2).tolist()
     [1, 0, 0]
@@ -55,8 +56,11 @@ def cluster(vectors: Floats, n_clusters: int, seed: int = 0) -> Ints:
     n_clusters = min(n_clusters, len({point.tobytes() for point in points}))
     if n_clusters <= 1:
         return np.zeros(len(vectors), np.int32)
+    lengths = np.linalg.norm(vectors[rows].astype(np.float64), axis=1)
+    weights = lengths / lengths.max() if weighted else None
     with threadpool_limits(1):  # With more threads, the order of its sums varies.
-        means = KMeans(n_clusters, n_init=3, max_iter=50, random_state=seed % 2**32).fit(points)
+        means = KMeans(n_clusters, n_init=3, max_iter=50, random_state=seed % 2**32)
+        means.fit(points, sample_weight=weights)
         blocks = spans(len(vectors), 65_536)
         label = np.concatenate([means.predict(unit_rows(vectors[block])) for block in blocks])
     by_size = np.argsort(-np.bincount(label), kind="stable")

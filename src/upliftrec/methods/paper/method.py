@@ -55,6 +55,10 @@ class PaperMethod:
     source: Ints | None = None
     """After `fold_in`, the code under which `scorer` knows each user."""
 
+    @property
+    def n_users(self) -> int:
+        return len(self.clicked)
+
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
         check_plan(plan, self.settings)
         depth = max(self.settings.candidates, plan.n)
@@ -78,7 +82,7 @@ class PaperMethod:
         return Lists(rows, np.append(candidates.score, -np.inf)[rows])
 
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
-        n_users = len(self.clicked)
+        n_users = self.n_users
         served = np.arange(0, n_users, -(-n_users // _USERS_IN_AVERAGE)) if users is None else users
         lists = self.recommend(served, self.catalog, exclude.take(served), Plan())
         recommended = shares_of(lists.index, self._grouped(self.catalog.categories))[:, :-1]
@@ -172,7 +176,7 @@ class PaperMethod:
 
     def check(self) -> None:
         require(isinstance(self.settings, MtefSettings | AdrfSettings), "settings")
-        n_users, n_groups, n_items = len(self.clicked), self.pool.bin.shape[1], self.catalog.n_items
+        n_users, n_groups, n_items = self.n_users, self.pool.bin.shape[1], self.catalog.n_items
         require(n_users and self.source is None and self.pool.bins == self.settings.bins, "model")
         require(self.curves.ctr.shape == (n_users + 1, n_groups, self.pool.bins + 1), "curves")
         require(self.logged_share.shape == (n_users + 1, n_groups), "logged shares")

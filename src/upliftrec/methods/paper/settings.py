@@ -23,7 +23,7 @@ class PaperSettings(Settings):
     """Beyond this many samples, a random part is kept, so that time grows linearly with users."""
     groups: int = Field(5, ge=1, le=256)
     """The most groups that categories, or items without any, are clustered into (C)."""
-    bins: int = Field(8, ge=1, le=100)
+    bins: int = Field(10, ge=1, le=100)
     """The slots that shares are rounded to (K)."""
     propensity_neighbors: int = Field(100, ge=1)
     """The nearest samples behind each sample's propensity (K_p)."""
@@ -31,7 +31,7 @@ class PaperSettings(Settings):
     """The lowest propensity (v_p)."""
     debias: float = Field(1.0, ge=0, le=16)
     """The power of the inverse propensity (γ). 0 turns the weighting off."""
-    neighbors: int = Field(300, ge=1)
+    neighbors: int = Field(100, ge=1)
     """The nearest samples behind each user's curves (K_s)."""
     candidates: int = Field(100, ge=1, le=100_000)
     """How many of the backend's best items `recommend` re-ranks. It takes at least n."""
@@ -41,7 +41,7 @@ class PaperSettings(Settings):
 class MtefSettings(PaperSettings):
     """Add each group's marginal effect to the scores."""
 
-    weight: float = Field(0.15, ge=0)
+    weight: float = Field(0.4, ge=0)
     """The weight of the marginal effect against scores in [0, 1] (α)."""
     step: int = Field(1, ge=1, le=100)
     """The bins over which the marginal effect is measured (Δt)."""
