@@ -1,5 +1,7 @@
+import re
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -234,3 +236,11 @@ def test_the_pool_is_capped_and_says_so():
 def test_a_log_without_a_sample_is_refused():
     with pytest.raises(InputError, match="no sample"):
         fit("mtef", tribes(n_rows=1))
+
+
+@pytest.mark.parametrize("kind", [MtefSettings, AdrfSettings])
+def test_the_manual_lists_every_setting_with_its_default(kind):
+    page = (Path(__file__).parents[2] / "docs" / "paper-method.md").read_text(encoding="utf-8")
+    for name, setting in kind.model_fields.items():
+        assert setting.description
+        assert re.search(rf"\| `{name}` \|[^|]*\| {setting.default} \|", page), name

@@ -1,5 +1,6 @@
 """Read the lists, the truth and the items' categories for an evaluation."""
 
+import logging
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from upliftrec.io.ids import Ids
 from upliftrec.io.items import read_items
 from upliftrec.io.labels import membership, with_default
 from upliftrec.io.tables import Source, Table
+
+logger = logging.getLogger("upliftrec")
 
 
 class Pairs(NamedTuple):
@@ -89,6 +92,11 @@ def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
     if name is None and strict and threshold is not None:
         columns.need(table, "click", strict)
     pairs = _read_pairs(table, columns, name)
+    if name is None and len(table.header) > 2:
+        logger.info(
+            f"{table.name} has no click column, so every row counts as a click. "
+            "If one of its columns is the outcome, name it with --click."
+        )
     if name is not None:
         column = table.column(name)
         if threshold is not None:
