@@ -10,9 +10,11 @@ import pytest
 
 import upliftrec as ur
 from upliftrec.backends.als import ALS
+from upliftrec.backends.factors import Factors
 from upliftrec.methods.paper import fit as paper_fit
+from upliftrec.stats.metrics import ndcg
 from upliftrec.tuning.search import Range
-from upliftrec.tuning.validation import Validation, split_by_time
+from upliftrec.tuning.validation import HeldOutClicks, HeldOutShown, split_by_time
 
 pytest.importorskip("optuna")
 
@@ -61,19 +63,20 @@ def test_the_split_is_at_one_moment_and_keeps_slates_whole():
     first = WORLD.log.sort("timestamp").head(len(earlier.log))
     assert len(earlier.log) == pytest.approx(0.75 * len(log), abs=20)
     assert (np.diff(earlier.log.indptr) == np.bincount(first["user_id"], minlength=200)).all()
-    rest = WORLD.log.sort("timestamp").slice(len(first)).filter(click=1)
-    assert len(later.values) == len(rest.unique(["user_id", "item_id"]))
+    assert len(earlier.log) + len(later) == len(log)
 
 
 def test_users_set_aside_play_no_part_in_the_choice():
-    data, later = split_by_time(LOG.training(), 0.2)
-    validation = Validation.of(data, later, 5)
-    perfect = np.full((len(validation.users), 5), -1)
-    perfect[:, 0] = validation.truth.values[validation.truth.indptr[:-1]]
-    aside = validation.set_aside[:, None]
-    assert validation.for_choosing(np.where(aside, perfect, -1)) == {"recall": 0, "ndcg": 0}
-    assert not validation.for_checking(np.where(aside, -1, perfect), "recall").any()
-    assert validation.for_checking(perfect, "recall").all()
+    train, test = (WORLD.log.filter(pl.col("slate_id") // 200 % 2 == k) for k in (0, 1))
+    log = ur.Log(train, WORLD.items)
+    judge = HeldOutClicks.of(log.training(), log.clicks(test), 10)
+    aside = pl.col("user_id").is_in(log.users.decode(judge.users[judge.set_aside]).to_list())
+    flipped = test.with_columns(
+        pl.when(aside).then(1 - pl.col("click")).otherwise("click").alias("click")
+    )
+    one, other = tune(log, validation=test), tune(log, validation=flipped)
+    assert one.trials.equals(other.trials)
+    assert one.before != other.before
 
 
 def test_a_trials_score_is_that_of_the_model_that_its_settings_fit():
@@ -81,19 +84,37 @@ def test_a_trials_score_is_that_of_the_model_that_its_settings_fit():
     log = ur.Log(train, WORLD.items)
     tuned = tune(log, "adrf", validation=test, metric="ndcg")
     model = ur.UpliftRec(**tuned.settings).fit(log)
-    validation = Validation.of(log.training(), log.clicks(test), 10)
-    lists = model.recommend(log.users.decode(validation.users))["item_id"].to_numpy()
-    ndcg = validation.for_choosing(lists.reshape(-1, 10))["ndcg"]
-    assert ndcg == pytest.approx(tuned.trials.filter(stage="method")["ndcg"].max())
-    checked = validation.for_checking(lists.reshape(-1, 10), "ndcg")
-    assert tuned.before + tuned.gain.mean == pytest.approx(checked.mean())
+    judge = HeldOutClicks.of(log.training(), log.clicks(test), 10)
+    lists = model.recommend(log.users.decode(judge.users))["item_id"].to_numpy().reshape(-1, 10)
+    scores = ndcg(lists, judge.truth)
+    best = tuned.trials.filter(stage="method")["ndcg"].max()
+    assert scores[~judge.set_aside].mean() == pytest.approx(best)
+    assert scores[judge.set_aside].mean() == pytest.approx(tuned.before + tuned.gain.mean)
+
+
+def test_dose_forgets_only_where_interests_drift():
+    # Judged by recall, which favours the logging policy, a short half-life wins in both worlds.
+    for drift, half_life in [(0, None), (1.5, 4)]:
+        world = ur.simulate(users=600, items=200, uneven=0, churn=0, drift=drift)
+        tuned = ur.tune(ur.Log(world.log, world.items), half_life=[4])
+        assert (tuned.metric, tuned.settings.get("half_life")) == ("r2", half_life)
+
+
+def test_ndcg_shown_ranks_only_what_was_shown_and_not_clicked_before():
+    users = np.arange(30)
+    train = {"user_id": users.repeat(4), "item_id": [0, 1, 2, 3] * 30, "click": [1, 0, 0, 0] * 30}
+    test = {"user_id": users.repeat(3), "item_id": [0, 2, 3] * 30, "click": [0, 0, 1] * 30}
+    log = ur.Log(train)
+    judge = HeldOutShown.of(log.training(), log.align(test), 10)
+    scorer = Factors(np.ones((30, 1), np.float32), np.float32([[4], [3], [2], [1]]))
+    assert judge.for_choosing(scorer) == {"ndcg_shown": pytest.approx(1 / np.log2(3))}
 
 
 def test_it_finds_the_setting_that_is_plainly_better():
     # A weight of 1000 leaves the backend's scores almost no say.
     world = ur.simulate(users=1000, items=300, churn=0)
     fixed = MTEF_FIXED | {"candidates": 300, "backend_settings": ALS_FIXED}
-    tuned = tune(ur.Log(world.log, world.items), weight=[1000, 0.01], **fixed)
+    tuned = tune(ur.Log(world.log, world.items), weight=[1000, 0.01], metric="recall", **fixed)
     recall = dict(tuned.trials.filter(stage="method").select("weight", "recall").rows())
     assert recall[0.01] > recall[1000]
     assert tuned.settings.get("weight") != 1000
@@ -142,7 +163,8 @@ def test_a_trial_that_cannot_fit_is_skipped(caplog):
         (WORLD.log.drop("timestamp"), {}, "--validation"),
         (WORLD.log.with_columns(timestamp=1_700_000_000), {}, "same time"),
         (LOG, {"validation": WORLD.log}, "Only 0 users"),
-        (LOG, {"metric": "auc"}, "'recall' or 'ndcg'"),
+        (LOG, {"metric": "auc"}, "'recall', 'ndcg', 'ndcg_shown' or 'r2'"),
+        (LOG, {"metric": "r2"}, "needs the dose method"),
         (LOG, {"holdout": 1}, "holdout"),
         (LOG, {"groups": [2, 0]}, "groups = 0"),
         (LOG, {"groups": []}, "nothing to try"),

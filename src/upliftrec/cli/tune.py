@@ -34,7 +34,9 @@ def tune(
     holdout: Annotated[
         float, Option(metavar="X", help="The latest part of the log to validate on.")
     ] = 0.2,
-    metric: Annotated[str, Option(metavar="NAME", help="recall or ndcg.")] = "recall",
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="recall, ndcg, ndcg_shown or r2.")
+    ] = None,
     n: N = 10,
     trials: Annotated[int, Option(metavar="N", help="Settings of the method to try.")] = 60,
     backend_trials: Annotated[int, Option(metavar="N", help="And of the backend.")] = 20,
@@ -46,7 +48,7 @@ def tune(
     user_features: Annotated[Path | None, _file("As for `fit`.")] = None,
     random_log: Annotated[Path | None, _file("As for `fit`.")] = None,
 ) -> None:
-    """Choose settings on held-out clicks, and write a config for `fit`.
+    """Choose settings on held-out data, and write a config for `fit`.
 
     A setting given by --set or --config is held fixed, and a list such as groups=[2,5] is searched.
     Finished trials are kept in a folder beside --out, so the same command resumes.

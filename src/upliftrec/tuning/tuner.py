@@ -16,6 +16,7 @@ from upliftrec import __version__
 from upliftrec.backends.protocol import Scorer, Training
 from upliftrec.backends.registry import make_backend
 from upliftrec.core.errors import InputError, import_extra
+from upliftrec.core.impressions import Impressions
 from upliftrec.core.limits import MAX_N
 from upliftrec.core.progress import report_progress
 from upliftrec.core.seeds import DEFAULT_SEED
@@ -32,12 +33,20 @@ from upliftrec.stats.intervals import Estimate, paired_difference
 from upliftrec.tuning.search import Range, Space, best, search
 from upliftrec.tuning.spaces import backend_space
 from upliftrec.tuning.stages import FittedOnce, Stages
-from upliftrec.tuning.validation import METRICS, Validation, split_by_time
+from upliftrec.tuning.validation import (
+    HeldOutClicks,
+    HeldOutRows,
+    HeldOutShown,
+    Validation,
+    split_by_time,
+)
 
 logger = logging.getLogger("upliftrec")
 
+_VALIDATION = "the validation table"
+
 Values = dict[str, Any]
-Metric = Literal["recall", "ndcg"]
+Metric = Literal["recall", "ndcg", "ndcg_shown", "r2"]
 
 
 class TuneSettings(Settings):
@@ -47,7 +56,7 @@ class TuneSettings(Settings):
     """The most settings of the backend to try."""
     holdout: float = Field(gt=0, lt=1)
     """The latest part of the log to validate on."""
-    metric: Metric
+    metric: Metric | None
     """What to maximise."""
     n: int = Field(ge=1, le=MAX_N)
     """Items in each list."""
@@ -74,8 +83,10 @@ class Tuned:
     def summary(self) -> str:
         gain = self.gain
         verdict = "That is within noise: the starting settings may be as good."
-        if gain.low > 0 or gain.high < 0:
-            verdict = "Tuning helped." if gain.low > 0 else "Keep the starting settings."
+        if gain.low == gain.high == 0:
+            verdict = "The search found nothing better than the starting settings."
+        elif gain.low > 0 or gain.high < 0:
+            verdict = "That is beyond noise." if gain.low > 0 else "Keep the starting settings."
         return (
             f"On {gain.n:,} users who played no part in the choice, {self.metric} went from "
             f"{self.before:.4f} to {self.before + gain.mean:.4f} (a change of {gain.mean:+.4f}, "
@@ -98,7 +109,7 @@ def tune(
     *,
     validation: Source | None = None,
     holdout: float = 0.2,
-    metric: Metric = "recall",
+    metric: Metric | None = None,
     n: int = 10,
     trials: int = 60,
     backend_trials: int = 20,
@@ -110,11 +121,13 @@ def tune(
     backend_settings: Values | None = None,
     **settings: Any,
 ) -> Tuned:
-    """Search for the settings whose lists best recover held-out clicks.
+    """Search for the settings that do best on held-out data.
 
     Args:
         backend: A name or `mypackage:Mine`. It is tuned first, on its own lists.
         validation: Held-out clicks. Without them, the log's latest `holdout` is held out.
+        metric: With held-out impressions, the default is "r2" for `dose` and "ndcg_shown" for
+            the others. With clicks alone, or ratings, it is "recall". There is also "ndcg".
         journal: A folder that keeps the finished trials, so that the same call resumes.
         settings: The method's settings, and likewise `backend_settings`. A value is held fixed,
             and a list or a `Range` is searched in place of the usual choices.
@@ -143,11 +156,24 @@ def tune(
     with limit_threads(how.threads), progress_bars():
         log = log if isinstance(log, Log) else Log(log)
         data = log.training(how.seed, user_features, random_log)
+        later = None
         if validation is None:
-            data, held_out = split_by_time(data, how.holdout)
-        else:
-            held_out = log.clicks(validation, "the validation table")
-        run = _Run(how, Validation.of(data, held_out, how.n), data, journal)
+            data, later = split_by_time(data, how.holdout)
+        elif log.columns.find(log.columns.open(validation, _VALIDATION), log.columns.kind):
+            later = log.align(validation, _VALIDATION)
+        goal = _goal(how.metric, method, later)
+
+        def judge_by(metric: Metric) -> Validation:
+            if later is None:
+                return HeldOutClicks.of(data, log.clicks(validation, _VALIDATION), how.n)
+            if metric == "r2":
+                return HeldOutRows.of(data, later)
+            if metric == "ndcg_shown":
+                return HeldOutShown.of(data, later, how.n)
+            return HeldOutClicks.of(data, later.clicked(), how.n)
+
+        judge = judge_by(goal)
+        run = _Run(how, data, journal)
         chosen: Values = {"method": method, "seed": how.seed}
         start = stages = Stages(method, data, None)
         if backend is not None:
@@ -160,33 +186,52 @@ def tune(
                 return FittedOnce(make_backend(backend, values), data)
 
             space = {**backend_space(backend), **backend_own}
+            own_goal = "ndcg_shown" if goal == "r2" else goal
+            own_judge = judge if own_goal == goal else judge_by(own_goal)
             values = run.search(
-                "backend", backend, lambda x: build(x).fit(data), space, backend_fixed
+                "backend",
+                backend,
+                lambda x: build(x).fit(data),
+                space,
+                backend_fixed,
+                own_judge,
+                own_goal,
             )
             chosen |= {"backend": backend, "backend_settings": values}
             if values != backend_fixed:
                 stages = Stages(method, data, build(values))
         space = {**stages.space(fixed, how.n), **own}
-        values = run.search("method", chosen, stages.fit, space, fixed)
-        before, after = (
-            run.validation.for_checking(run.validation.lists(fitted), how.metric)
-            for fitted in (start.fit(fixed), stages.fit(values))
-        )
+        values = run.search("method", chosen, stages.fit, space, fixed, judge, goal)
+        before = judge.for_checking(start.fit(fixed), goal)
+        after = judge.for_checking(stages.fit(values), goal)
     table = pl.DataFrame(run.rows, infer_schema_length=None, strict=False)
-    gain = paired_difference(after, before, 1)
-    return Tuned(chosen | values, table, f"{how.metric}@{how.n}", float(before.mean()), gain)
+    label = goal if goal == "r2" else f"{goal}@{how.n}"
+    return Tuned(
+        chosen | values, table, label, float(before.mean()), paired_difference(after, before)
+    )
+
+
+def _goal(metric: Metric | None, method: str, later: Impressions | None) -> Metric:
+    usual: Metric = "recall"
+    if later is not None and later.kind != "rating" and not later.outcome.all():
+        usual = "r2" if method == "dose" else "ndcg_shown"
+    if metric not in (None, usual, *HeldOutClicks.METRICS):
+        needs = "the dose method" if metric == "r2" else "mtef or adrf,"
+        raise InputError(
+            f"The metric {metric} needs {needs} and held-out impressions, clicked or not. "
+            f"Use {usual}."
+        )
+    return metric or usual
 
 
 class _Run:
     """The searches of one call, and their journals."""
 
-    def __init__(
-        self, how: TuneSettings, validation: Validation, data: Training, journal: FilePath | None
-    ) -> None:
-        self.how, self.validation = how, validation
+    def __init__(self, how: TuneSettings, data: Training, journal: FilePath | None) -> None:
+        self.how = how
         self.rows: list[Values] = []
         self._folder = None if journal is None else Path(journal).expanduser()
-        self._inputs = journal and _digest(data, validation, how.metric, __version__)
+        self._inputs = journal and _digest(data, __version__)
 
     def search(
         self,
@@ -195,6 +240,8 @@ class _Run:
         fit: Callable[[Values], Method | Scorer],
         space: Space,
         fixed: Values,
+        judge: Validation,
+        goal: Metric,
     ) -> Values:
         """The best settings, the fixed ones included. The first trial changes nothing."""
         space = {name: choices for name, choices in space.items() if name not in fixed}
@@ -202,20 +249,20 @@ class _Run:
         def objective(values: Values) -> dict[str, float]:
             try:
                 with report_progress(None):
-                    return self.validation.for_choosing(self.validation.lists(fit(fixed | values)))
+                    return judge.for_choosing(fit(fixed | values))
             except InputError as error:
                 if not values:
                     raise
                 logger.warning(f"Skipped the trial of {values}: {error}")
-                return dict.fromkeys(METRICS, math.nan)
+                return dict.fromkeys(judge.METRICS, math.nan)
 
         # Any change to the data or the search gets a new journal, so stale trials never count.
-        name = f"{stage}-{_digest(self._inputs, context, space, fixed)[:16]}.jsonl"
+        name = f"{stage}-{_digest(self._inputs, context, space, fixed, judge, goal)[:16]}.jsonl"
         trials = search(
             space,
             objective,
             self.how.backend_trials if stage == "backend" else self.how.trials,
-            maximize=self.how.metric,
+            maximize=goal,
             first=[{}],
             seed=self.how.seed,
             journal=self._folder and self._folder / name,
@@ -224,7 +271,7 @@ class _Run:
         for values, metrics in trials:
             tried = {prefix + name: value for name, value in values.items()}
             self.rows.append({"stage": stage, **metrics, **tried})
-        return fixed | best(trials, self.how.metric).settings
+        return fixed | best(trials, goal).settings
 
 
 def _separate(

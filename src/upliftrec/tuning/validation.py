@@ -1,29 +1,31 @@
 """What a trial is scored on."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from upliftrec.backends.protocol import Scorer, Training
-from upliftrec.backends.top import top_items
+from upliftrec.backends.response.scoring import predict
+from upliftrec.backends.top import BLOCK_CELLS, checked_scores, top_items
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.impressions import Impressions
-from upliftrec.core.lists import NO_ITEM, Plan
-from upliftrec.core.ragged import Ragged
+from upliftrec.core.lists import NO_ITEM, Candidates, Plan
+from upliftrec.core.ragged import Ragged, offsets
+from upliftrec.core.threads import spans
+from upliftrec.methods.dose.method import Dose
+from upliftrec.methods.paper import PaperMethod
 from upliftrec.methods.protocol import Method
 from upliftrec.stats import metrics, splits
 
-METRICS = {"recall": metrics.recall, "ndcg": metrics.ndcg}
-
 _MOST_USERS = 20_000
-_FEWEST_USERS = 10
+_FEWEST_USERS = 3
 _SET_ASIDE = 0.3
 
 
-def split_by_time(data: Training, holdout: float) -> tuple[Training, Ragged]:
-    """The log before one moment, and each user's clicks after it. No slate is cut in two."""
+def split_by_time(data: Training, holdout: float) -> tuple[Training, Impressions]:
+    """The log before one moment, and the log after it. No slate is cut in two."""
     log = data.log
     if log.time is None:
         raise InputError(
@@ -38,7 +40,7 @@ def split_by_time(data: Training, holdout: float) -> tuple[Training, Ragged]:
     earlier = log.filter(~later)
     if not earlier.outcome.any():
         raise InputError("The log has no clicks before the split. Lower --holdout.")
-    return replace(data, log=earlier), log.filter(later).clicked()
+    return replace(data, log=earlier), log.filter(later)
 
 
 def _slate_times(log: Impressions, time: Floats) -> Floats:
@@ -50,13 +52,32 @@ def _slate_times(log: Impressions, time: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Validation:
-    """Some users' held-out clicks. The users set aside play no part in choosing settings."""
+    """Some users' held-out data. The users set aside play no part in choosing settings."""
 
+    METRICS: ClassVar[tuple[str, ...]]
     users: Ints
+    set_aside: Bools
+
+    def per_user(self, fitted: Any) -> dict[str, Floats]:
+        raise NotImplementedError
+
+    def for_choosing(self, fitted: Method | Scorer) -> dict[str, float]:
+        """Each metric's mean over the users who are not set aside."""
+        return {name: float(x[~self.set_aside].mean()) for name, x in self.per_user(fitted).items()}
+
+    def for_checking(self, fitted: Method, metric: str) -> Floats:
+        """One metric for each of the users set aside."""
+        return self.per_user(fitted)[metric][self.set_aside]
+
+
+@dataclass(frozen=True)
+class HeldOutClicks(Validation):
+    """How many of the clicks the lists recover."""
+
+    METRICS = ("recall", "ndcg")
     truth: Ragged
     clicked: Ragged
     """The clicks that the fit saw, which lists leave out."""
-    set_aside: Bools
     available: Bools
     n: int
 
@@ -66,32 +87,98 @@ class Validation:
         user, item = held_out.rows, held_out.values
         reachable = available[item] & ~metrics.contains(clicked, user, item)
         truth = Ragged.from_pairs(user[reachable], item[reachable], len(clicked))
-        rng = np.random.default_rng(data.seed)
-        users = np.sort(rng.permutation(np.flatnonzero(truth.lengths))[:_MOST_USERS])
-        if len(users) < _FEWEST_USERS:
-            raise InputError(
-                f"Only {len(users)} users have a held-out click that is not also in the log, and "
-                f"tuning needs {_FEWEST_USERS}. Raise --holdout, or give other --validation data."
-            )
-        set_aside = splits.at_random(len(users), _SET_ASIDE, data.seed)
-        return cls(users, truth.take(users), clicked.take(users), set_aside, available, n)
+        users, set_aside = _sample(truth.lengths, "click that is not also in the log", data.seed)
+        return cls(users, set_aside, truth.take(users), clicked.take(users), available, n)
 
-    def lists(self, fitted: Method | Scorer) -> Ints:
-        """What a fitted method, or a fitted backend alone, recommends to the users."""
-        if not isinstance(fitted, Scorer):
-            return fitted.recommend(self.users, fitted.catalog, self.clicked, Plan(self.n)).index
-        top = top_items(fitted, self.users, self.n, self.clicked, self.available)
-        lists = np.full((len(self.users), self.n), NO_ITEM)
-        lists[np.arange(self.n) < np.diff(top.indptr)[:, None]] = top.item
-        return lists
-
-    def for_choosing(self, lists: Ints) -> dict[str, float]:
-        """Each metric's mean over the users who are not set aside."""
+    def per_user(self, fitted: Method | Scorer) -> dict[str, Floats]:
+        if isinstance(fitted, Scorer):
+            top = top_items(fitted, self.users, self.n, self.clicked, self.available)
+            lists: Ints = np.full((len(self.users), self.n), NO_ITEM)
+            lists[np.arange(self.n) < np.diff(top.indptr)[:, None]] = top.item
+        else:
+            lists = fitted.recommend(self.users, fitted.catalog, self.clicked, Plan(self.n)).index
         return {
-            name: float(metric(lists, self.truth)[~self.set_aside].mean())
-            for name, metric in METRICS.items()
+            "recall": metrics.recall(lists, self.truth),
+            "ndcg": metrics.ndcg(lists, self.truth),
         }
 
-    def for_checking(self, lists: Ints, metric: str) -> Floats:
-        """One metric for each of the users set aside."""
-        return METRICS[metric](lists, self.truth)[self.set_aside]
+
+@dataclass(frozen=True)
+class HeldOutShown(Validation):
+    """NDCG when only the items that each user went on to see are ranked.
+
+    Recall rewards a model for resembling the logging policy, and this does not.
+    """
+
+    METRICS = ("ndcg_shown",)
+    clicks: HeldOutClicks
+    shown: Ragged
+
+    @classmethod
+    def of(cls, data: Training, held_out: Impressions, n: int) -> Self:
+        clicks = HeldOutClicks.of(data, held_out.clicked(), n)
+        seen = held_out.seen().take(clicks.users)
+        new = ~metrics.contains(clicks.clicked, seen.rows, seen.values)
+        shown = Ragged(offsets(new.astype(int))[seen.indptr], seen.values[new])
+        return cls(clicks.users, clicks.set_aside, clicks, shown)
+
+    def per_user(self, fitted: PaperMethod | Scorer) -> dict[str, Floats]:
+        indptr, n = self.shown.indptr, self.clicks.n
+        score = self._scores(fitted if isinstance(fitted, Scorer) else fitted.scorer)
+        order = np.lexsort((-score, self.shown.rows))
+        item = self.shown.values[order]
+        rows = indptr[:-1, None] + np.arange(n)
+        rows[rows >= indptr[1:, None]] = NO_ITEM
+        if not isinstance(fitted, Scorer):
+            candidates = Candidates(
+                indptr, item, score[order], fitted.catalog.categories.take(item)
+            )
+            rows = fitted.rerank(self.users, candidates, Plan(n)).index
+        return {"ndcg_shown": metrics.ndcg(np.append(item, NO_ITEM)[rows], self.clicks.truth)}
+
+    def _scores(self, scorer: Scorer) -> Floats:
+        parts = []
+        for block in spans(len(self.users), max(1, BLOCK_CELLS // len(self.clicks.available))):
+            own = self.shown.take(np.arange(block.start, block.stop))
+            parts.append(checked_scores(scorer, self.users[block])[own.rows, own.values])
+        score = np.concatenate(parts, dtype=np.float64)
+        # An item that the backend would never recommend ties with the worst that it would.
+        return np.maximum(score, score.min(where=score > -np.inf, initial=0))
+
+
+@dataclass(frozen=True)
+class HeldOutRows(Validation):
+    """How well `dose` predicts the outcomes of the rows that were served."""
+
+    METRICS = ("r2",)
+    log: Impressions
+
+    @classmethod
+    def of(cls, data: Training, held_out: Impressions) -> Self:
+        users, set_aside = _sample(held_out.seen().lengths, "row", data.seed)
+        return cls(users, set_aside, held_out.take_users(users))
+
+    def per_user(self, fitted: Dose) -> dict[str, Floats]:
+        log, shared, people = self.log, fitted.shared, fitted.people.response
+        categories = shared.catalog.categories
+        rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
+        groups = categories.regroup(shared.group, shared.n_groups).merged()
+        expected = predict(shared.response, people, self.users, rows, shared.group)
+        expected *= shared.curves.multiplier(log, groups, people.group[self.users])
+        viewed = slice(None) if log.viewed is None else log.viewed
+        user, outcome = log.user[viewed], log.outcome[viewed].astype(np.float64)
+        error = np.bincount(user, (outcome - expected[viewed]) ** 2) / np.bincount(user)
+        return {"r2": 1 - error / (outcome.var() or 1)}
+
+
+def _sample(counts: Ints, what: str, seed: int) -> tuple[Ints, Bools]:
+    """Users whose count is positive, and which are set aside: the same ones for every metric."""
+    rng = np.random.default_rng(seed)
+    aside = rng.random(len(counts)) < _SET_ASIDE
+    users = np.sort(rng.permutation(np.flatnonzero(counts))[:_MOST_USERS])
+    if min(aside[users].sum(), (~aside[users]).sum()) < _FEWEST_USERS:
+        raise InputError(
+            f"Only {len(users)} users have a held-out {what}, too few to both choose settings and "
+            "check them. Raise --holdout, or give other --validation data."
+        )
+    return users, aside[users]
