@@ -73,8 +73,8 @@ class Response:
         update_users(
             rows, groups.set_of, groups.sets.indptr, groups.sets.values,
             self.vectors if vectors is None else vectors, self.rank,
-            self.prior.table, self.bounded, float(self.noise),
-            hold_out, steps, users.interest, users.taste, users.group, *older, totals,
+            self.prior.table, self.prior.by_band, self.bounded, float(self.noise),
+            hold_out, steps, users.interest, users.taste, users.group, users.band, *older, totals,
         )  # fmt: skip
         return totals
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upliftrec.backends.response.interest import Prior, learn_prior, split_prior
+from upliftrec.backends.response.interest import Prior
+from upliftrec.backends.response.mixture import learn_prior, split_prior
 from upliftrec.backends.response.items import Items
 from upliftrec.backends.response.model import Response
 from upliftrec.backends.response.users import (
@@ -19,7 +20,7 @@ from upliftrec.backends.response.users import (
     Totals,
     Users,
 )
-from upliftrec.core.arrays import Floats
+from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.blocks import Blocks
 from upliftrec.core.catalog import Catalog, Membership
 from upliftrec.core.lanes import WIDTH
@@ -124,7 +125,7 @@ class Trainer:
     def shift_levels(self, change: Floats) -> None:
         """Move the prior to make up for multipliers that fell by `change`, in logs."""
         slope = 1 / (1 + np.exp(self.prior.mean)) if self.bounded else 1
-        self.prior = replace(self.prior, means=self.prior.means + change / np.maximum(slope, 0.5))
+        self.prior = self.prior.shifted(change / np.maximum(slope, 0.5))
 
     def finish(self, blocks: Blocks[Block]) -> Response:
         """Learn from every row, and leave each user in step with the final items."""
@@ -136,12 +137,11 @@ class Trainer:
         """Learn the prior, and a first item quality, from a sample in memory."""
         for stage in track(range(7), "Learning interests", 7):
             self.learn_items(sample)
-            interest = np.concatenate(sample.sum(lambda block: [block.users.interest]))
-            groups = min(len(interest) // _USERS_PER_GROUP, most_groups)
-            if stage == 3 and groups > 1:
-                self.prior = split_prior(self.prior, interest[:, LEVEL].astype(float), groups, seed)
-            evidence = (np.ascontiguousarray(interest[:, k]) for k in (PRECISION, EVIDENCE))
-            self.prior = learn_prior(self.prior, *evidence, rounds=3 if stage < 3 else 8)
+            users = Users.join(sample.sum(lambda block: [block.users]))
+            groups = min(len(users.group) // _USERS_PER_GROUP, most_groups)
+            if stage == 2 and groups > 1:
+                self.prior = split_prior(self.prior, users.interest[:, LEVEL], groups, seed)
+            self.prior = learn_prior(self.prior, users, 3 if stage < 2 else 8)
 
     def learn_taste(self, blocks: Blocks[Block], passes: int, seed: int) -> None:
         """Learn taste without the held-out rows, then keep as much of it as they bear out."""

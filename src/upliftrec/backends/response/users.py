@@ -11,14 +11,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from upliftrec.backends.response.interest import Prior, condition
+from upliftrec.backends.response.interest import NO_BAND, Prior, condition
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.jit import kernel
 from upliftrec.core.lanes import WIDTH, load, store, total
 from upliftrec.core.state import require, saved
 
 LEVEL, VARIANCE, PRECISION, EVIDENCE = range(4)
-"""Rows of `Users.interest`. The last two are what the user's own rows say, without the prior."""
+"""Rows of `Users.interest`: the posterior, then what the user's outcomes say without the prior."""
 TASTE, TASTE_PRECISION = range(2)
 OFFSET_PART, LEVEL_PART, TASTE_PART = 1, 2, 3
 """Parts of a prediction whose worth is measured on held-out rows. Part 0 is a constant."""
@@ -34,32 +34,33 @@ class Users:
     """Users by 2 by `WIDTH` (float32)."""
     group: Ints
     """Each user's likeliest group of the prior (int32)."""
+    band: Ints
+    """Users by categories: exposure, or `NO_BAND` where it is not taken as a hint (int8)."""
 
     @classmethod
-    def unseen(cls, prior: Prior, count: int) -> Self:
+    def unseen(cls, prior: Prior, count: int, band: Ints | None = None) -> Self:
         interest = np.zeros((count, 4, len(prior.covariance)), np.float32)
-        interest[:, LEVEL] = prior.mean
-        between = prior.weights @ (prior.means - prior.mean) ** 2
-        interest[:, VARIANCE] = np.diag(prior.covariance) + between
+        interest[:, LEVEL], interest[:, VARIANCE] = prior.mean, np.diag(prior.spread)
         taste = np.zeros((count, 2, WIDTH), np.float32)
         taste[:, TASTE, 0] = 1
-        return cls(interest, taste, np.full(count, prior.weights.argmax(), np.int32))
+        band = np.full((count, len(prior.mean)), NO_BAND, np.int8) if band is None else band
+        return cls(interest, taste, np.full(count, prior.weights.argmax(), np.int32), band)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        columns = zip(*((part.interest, part.taste, part.group) for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def take(self, users: Ints) -> Self:
-        return type(self)(self.interest[users], self.taste[users], self.group[users])
+        return type(self)(*(column[users] for column in vars(self).values()))
 
     def check(self) -> None:
-        count = len(self.group)
-        require(self.interest.ndim == 3 and self.interest.shape[:2] == (count, 4), "interests")
+        count, n = self.band.shape
+        require(self.interest.shape == (count, 4, n) and self.group.shape == (count,), "interests")
         require(self.taste.shape == (count, 2, WIDTH), "tastes")
         for values in (self.interest, self.taste):
             require(values.dtype == np.float32 and np.isfinite(values).all(), "user values")
         require(self.group.dtype == np.int32 and (self.group >= 0).all(), "user groups")
+        require(self.band.dtype == np.int8 and (self.band.view(np.uint8) <= NO_BAND).all(), "bands")
 
 
 class Rows(NamedTuple):
@@ -99,8 +100,8 @@ def expected_level(mean: float, variance: float, bounded: bool) -> float:
 @kernel
 def update_users(
     rows: Rows, set_of: Ints, set_ptr: Ints, members: Ints, vectors: Floats, rank: int,
-    prior: Floats, bounded: bool, noise: float, hold_out: bool, steps: int,
-    interest: Floats, taste: Floats, group: Ints, earlier: Floats, earlier_taste: Floats,
+    prior: Floats, by_band: Floats, bounded: bool, noise: float, hold_out: bool, steps: int,
+    interest: Floats, taste: Floats, group: Ints, band: Ints, earlier: Floats, earlier_taste: Floats,
     totals: Totals,
 ) -> None:  # fmt: skip
     """Take `steps` steps for each user in place, and add the last to `totals` if it has items.
@@ -154,13 +155,16 @@ def update_users(
                     mine[PRECISION, c] += portion * h
                     mine[EVIDENCE, c] += portion * (g + h * mine[LEVEL, c])
 
-            group[user] = condition(prior, mine[PRECISION], mine[EVIDENCE], work)
+            group[user] = condition(
+                prior, by_band, band[user], mine[PRECISION], mine[EVIDENCE], work
+            )
             for c in range(n):
                 means, chances = load(work, c * runs), load(work, n * runs)
                 mean = total(chances * means)
                 between = total(chances * (means - mean) * (means - mean))
                 mine[VARIANCE, c] = max(work[c, WIDTH + c], 0) + between
-                mine[LEVEL, c] += min(max(mean - mine[LEVEL, c], -_LONGEST_STEP), _LONGEST_STEP)
+                change = mean - mine[LEVEL, c]
+                mine[LEVEL, c] += min(max(change, -_LONGEST_STEP), _LONGEST_STEP)
                 moved[c] = expected_level(mine[LEVEL, c], mine[VARIANCE, c], bounded) - level[c]
             for k in range(count):
                 which = set_of[item[first + k]]

@@ -84,6 +84,7 @@ class Curves:
         shape = (len(self.lowest), KNOTS)
         tables = (self.average, self.ungated, self.rows, self.outcome, *self.acted_on)
         require(all(x.shape == shape and np.isfinite(x).all() for x in tables), "curves")
+        require(np.abs(self.acted_on).max(initial=0) < 50, "curves")
         require(len(self.acted_on) and self.root.shape[:-1] == shape, "curve errors")
         require(self.lowest.shape == self.highest.shape == shape[:1], "supported shares")
 

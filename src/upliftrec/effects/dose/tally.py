@@ -45,7 +45,13 @@ def supported_range(counts: Tally) -> tuple[Ints, Ints]:
     enough = np.maximum(_FEWEST_SLATES, np.minimum(_OF_ALL * counts.all_slates, _OF_OWN * own))
     at_most = counts.slates.cumsum(1) >= enough
     at_least = counts.slates[:, ::-1].cumsum(1) >= enough
-    return np.maximum(KNOTS - at_most.sum(1), 1), np.minimum(at_least.sum(1) - 1, STEPS)
+    highest = at_least.sum(1) - 1
+    # A tail that thins out smoothly is the same ranker at work, whereas an island may be another
+    # surface. Slates of one category alone are the usual island, so they never count as tail.
+    for knot in range(2, STEPS):
+        thick = counts.slates[:, knot] >= np.maximum(_FEWEST_SLATES, counts.slates[:, knot - 1] / 6)
+        highest += thick & (highest == knot - 1)
+    return np.maximum(KNOTS - at_most.sum(1), 1), highest
 
 
 def usual_mix(rows: Floats) -> Floats:

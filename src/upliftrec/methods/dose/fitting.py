@@ -9,7 +9,7 @@ import numpy as np
 from upliftrec.backends.als import ALS
 from upliftrec.backends.frozen import freeze
 from upliftrec.backends.protocol import Backend, Training
-from upliftrec.backends.response.interest import Prior
+from upliftrec.backends.response.interest import Prior, exposure_bands
 from upliftrec.backends.response.training import Block, HeldOut, Trainer
 from upliftrec.backends.response.users import LEVEL_PART, Users
 from upliftrec.core.arrays import Floats, Ints
@@ -179,7 +179,13 @@ def _census(log: Impressions) -> _Census:
 def _begin(
     reading: Reading, groups: Membership, curves: Curves, prior: Prior, log: Impressions
 ) -> _Block:
-    return _Block(reading.rows(log, groups, curves), Users.unseen(prior, log.n_users), log)
+    # A ranker that reacts to this log's clicks only echoes them, and they must not count twice.
+    reaction, bands = curves.checks.get("next_slate"), None
+    if log.kind == "rating" or (reaction is not None and not reaction.fired):
+        impressions = exposure(log, groups) * np.diff(log.indptr)[:, None]
+        bands = exposure_bands(impressions, curves.rows.sum(1) / max(curves.rows.sum(), 1e-9))
+    users = Users.unseen(prior, log.n_users, bands)
+    return _Block(reading.rows(log, groups, curves), users, log)
 
 
 def _measure(found: Study, n_kinds: int, usual_rate: Floats, block: _Block) -> Measured:

@@ -52,6 +52,10 @@ class Dose:
         return self.shared.group
 
     @property
+    def n_users(self) -> int:
+        return len(self.people.share) - 1
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return self.shared.notes
 
@@ -101,9 +105,9 @@ class Dose:
         return value
 
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
-        average, n_users = users is None, len(self.people.share) - 1
+        average = users is None
         if users is None:
-            users = np.unique(np.linspace(0, n_users - 1, _USERS_IN_AVERAGE).astype(np.int32))
+            users = np.unique(np.linspace(0, self.n_users - 1, _USERS_IN_AVERAGE).astype(np.int32))
         lists = self.recommend(users, self.catalog, exclude.take(users), Plan())
         return effects_of(self.shared, self.people.take(users), lists.index, average)
 

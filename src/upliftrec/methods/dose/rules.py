@@ -22,7 +22,10 @@ def rules_for(shared: Shared, plan: Plan) -> Rules:
     if max_shift is None:
         max_shift = max(1, round(plan.n / 10)) if curves.doubt else UNLIMITED
     return Rules(
-        np.exp(plan.strength * log_curves), supported, _slots(shared, plan), int(max_shift)
+        np.exp(np.clip(plan.strength * log_curves, -30, 3)),
+        supported,
+        _slots(shared, plan),
+        int(max_shift),
     )
 
 

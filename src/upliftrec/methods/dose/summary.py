@@ -55,8 +55,7 @@ def effects_of(shared: Shared, people: People, lists: Ints, average: bool) -> Ef
 def category_vectors(shared: Shared) -> Floats:
     """Items placed so that products are the covariance of their appeal across users."""
     response, prior = shared.response, shared.response.prior
-    apart = prior.means - prior.mean
-    sizes, directions = np.linalg.eigh(prior.covariance + (apart.T * prior.weights) @ apart)
+    sizes, directions = np.linalg.eigh(prior.spread)
     categories = shared.catalog.categories
     places = (directions * np.sqrt(sizes)).astype(np.float32)[shared.group[categories.sets.values]]
     places = np.add.reduceat(places, categories.sets.indptr[:-1]) / categories.sets.lengths[:, None]

@@ -1,0 +1,129 @@
+"""Learn the prior over interests from a sample of users, by EM."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec.backends.response.interest import BANDS, Prior, condition
+from upliftrec.backends.response.users import EVIDENCE, PRECISION, Users
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.blocks import add
+from upliftrec.core.jit import kernel
+from upliftrec.core.lanes import WIDTH, load, store
+from upliftrec.core.threads import map_threads, spans
+
+_STEP = 1.7  # EM creeps, so each of its steps is lengthened.
+_MEAN_PULL = 1.0
+_LIFT_PULL = 100.0
+
+
+class _Moments(NamedTuple):
+    """Sums over users, each weighted by their groups' probabilities (float32)."""
+
+    second: Floats
+    """Laid out like `Prior.table`: second moments of levels' departures from the prior."""
+    by_band: Floats
+    """Categories by bands by 3 by `WIDTH`: users, and the gradient and curvature of their mean."""
+
+
+def learn_prior(prior: Prior, users: Users, rounds: int) -> Prior:
+    """Means, correlations and hints are shrunk as far as the data is thin."""
+    blocks = spans(len(users.group), max(1000, -(-len(users.group) // 2)))
+    for _ in range(rounds):
+
+        def moments(rows: slice, prior: Prior = prior) -> _Moments:
+            tables = prior.table, prior.by_band
+            return _Moments(*_moments(*tables, users.band[rows], users.interest[rows]))
+
+        prior = _improved(prior, reduce(add, map_threads(moments, blocks)))
+    return prior
+
+
+def split_prior(prior: Prior, levels: Floats, groups: int, seed: int) -> Prior:
+    """Start a mixture from a few rounds of Lloyd's algorithm on the users' levels."""
+    levels = levels - levels.mean(0)
+    # Groups are for patterns of interest. The covariance already holds how much a user clicks.
+    levels -= levels.mean(1, keepdims=True)
+    means = levels[np.random.default_rng(seed).choice(len(levels), groups, replace=False)]
+    member = np.ones((len(levels), groups))
+    for _ in range(10):
+        member = np.eye(groups)[(levels @ means.T - (means**2).sum(1) / 2).argmax(1)]
+        means = member.T @ levels / (member.sum(0) + 1)[:, None]
+    weights = (member.sum(0) + 1) / (len(levels) + groups)
+    within = _positive(prior.covariance - (means.T * weights) @ means / 2)
+    chances = np.repeat(prior.band_chances, groups, 0)
+    return replace(
+        prior, weights=weights, means=prior.means + means, covariance=within, band_chances=chances
+    )
+
+
+def _improved(prior: Prior, moments: _Moments) -> Prior:
+    groups, n = prior.means.shape
+    counts, gradient, curvature = moments.by_band.transpose(2, 3, 0, 1)[:, :groups].astype(float)
+    sizes = counts[:, 0].sum(1)
+    n_users = sizes.sum()
+    spread = moments.second[:n, WIDTH : WIDTH + n] / n_users
+    spread += (_exchangeable(spread) - spread) * n / (n + n_users)
+
+    # Means and lifts share one gradient, so each takes half of its Newton step.
+    pull = _MEAN_PULL * (prior.weights @ prior.means - prior.means)
+    means = prior.means + 0.5 * (gradient.sum(2) + pull) / (curvature.sum(2) + _MEAN_PULL)
+    gradient, curvature = (
+        np.einsum("gcu,gcb->ub", prior.usual_band, x[..., :BANDS]) for x in (gradient, curvature)
+    )
+    step = 0.5 * (gradient - _LIFT_PULL * prior.band_lift) / (curvature + _LIFT_PULL)
+    counts = counts[..., :BANDS] + 1e-3
+    counts = counts + 20 * counts.sum(0) / counts.sum((0, 2))[:, None]
+    return Prior(
+        (sizes + 1) / (sizes + 1).sum(),
+        means,
+        _positive(prior.covariance + _STEP * (spread - prior.covariance)),
+        counts / counts.sum(2, keepdims=True),
+        prior.band_lift + step,
+    )
+
+
+def _exchangeable(covariance: Floats) -> Floats:
+    """The same mean variance and mean covariance, with no category special."""
+    n, variance = len(covariance), np.diag(covariance).mean()
+    shared = (covariance.sum() - n * variance) / max(n * (n - 1), 1)
+    return shared + (variance - shared) * np.eye(n)
+
+
+def _positive(covariance: Floats) -> Floats:
+    sizes, directions = np.linalg.eigh(covariance)
+    return (directions * np.clip(sizes, 1e-4, 9 * len(sizes))) @ directions.T
+
+
+@kernel
+def _moments(prior: Floats, by_band: Floats, band: Ints, interest: Floats) -> tuple[Floats, Floats]:
+    n, runs = interest.shape[2], prior.shape[1] // WIDTH
+    second, work = np.zeros(prior.shape, np.float32), np.empty(prior.shape, np.float32)
+    sums, moved = (
+        np.zeros((n, BANDS + 1, 3, WIDTH), np.float32),
+        np.zeros(prior.shape[1], np.float32),
+    )
+    for user in range(len(interest)):
+        precision, evidence = interest[user, PRECISION], interest[user, EVIDENCE]
+        condition(prior, by_band, band[user], precision, evidence, work)
+        chances = load(work, n * runs)
+        for c in range(n):
+            at, known = 3 * (c * (BANDS + 1) + band[user, c]), precision[c]
+            slope = evidence[c] - known * load(work, c * runs)
+            store(sums, at, load(sums, at) + chances)
+            store(sums, at + 1, load(sums, at + 1) + chances * slope)
+            bend = known / (1 + known * prior[c, WIDTH + c])
+            store(sums, at + 2, load(sums, at + 2) + chances * bend)
+            for k in range(c * runs + 1, (c + 1) * runs):
+                store(second, k, load(second, k) + load(work, k))
+        for group in range(WIDTH):
+            if work[n, group] > 0:
+                for c in range(n):
+                    moved[c] = work[c, group] - by_band[c, band[user, c], 0, group]
+                for c in range(n):
+                    for k in range(1, runs):
+                        outer = work[n, group] * moved[c] * load(moved, k - 1)
+                        store(second, c * runs + k, load(second, c * runs + k) + outer)
+    return second, sums
