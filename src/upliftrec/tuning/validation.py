@@ -127,7 +127,7 @@ class HeldOutShown(Validation):
         score = self._scores(fitted if isinstance(fitted, Scorer) else fitted.scorer)
         order = np.lexsort((-score, self.shown.rows))
         item = self.shown.values[order]
-        rows = indptr[:-1, None] + np.arange(n)
+        rows: Ints = indptr[:-1, None] + np.arange(n)
         rows[rows >= indptr[1:, None]] = NO_ITEM
         if not isinstance(fitted, Scorer):
             candidates = Candidates(
