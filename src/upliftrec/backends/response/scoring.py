@@ -26,11 +26,21 @@ def predict(
 
 def row_means(table: Floats, indptr: Ints, categories: Membership, group: Ints) -> Floats:
     """For each row, the mean over its groups of its user's row of `table`."""
-    rows = categories.per_item()
-    user = np.repeat(np.arange(len(table)), np.diff(rows.indptr[indptr]))
-    padded = np.column_stack([table, table.mean(1)])
-    values = padded[user, np.minimum(group[rows.values], table.shape[1])]
-    return np.bincount(rows.rows, values, len(rows)) / rows.lengths
+    padded, sets = np.column_stack([table, table.mean(1)]).astype(float), categories.sets
+    return _row_means(padded, indptr, categories.set_of, sets.indptr, sets.values, group)
+
+
+@kernel
+def _row_means(
+    table: Floats, indptr: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints
+) -> Floats:
+    means = np.zeros(len(set_of))
+    for user in range(len(table)):
+        for row in range(indptr[user], indptr[user + 1]):
+            low, high = set_ptr[set_of[row]], set_ptr[set_of[row] + 1]
+            for j in range(low, high):
+                means[row] += table[user, min(group[members[j]], table.shape[1] - 1)] / (high - low)
+    return means
 
 
 @kernel

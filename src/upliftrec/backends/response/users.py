@@ -72,6 +72,7 @@ class Rows(NamedTuple):
     multiplier: Floats
     """What is already known to have scaled this row: its share, its place, a ranker's score."""
     weight: Floats
+    """How much the row counts toward the user's levels. At 0 it counts toward nothing."""
     held_out: Bools
 
 
@@ -123,7 +124,7 @@ def update_users(
     for user in range(len(group)):
         first, count = indptr[user], indptr[user + 1] - indptr[user]
         mine = interest[user]
-        for step in range(steps):
+        for step in range(steps if count or not len(earlier) else 0):
             report = step == steps - 1 and len(totals.items) > 0
             for c in range(n):
                 level[c] = expected_level(mine[LEVEL, c], mine[VARIANCE, c], bounded)
@@ -141,19 +142,20 @@ def update_users(
                     base += portion * level[members[j]]
                 personal = total(liking * load(vectors, 2 * item[row]))
                 g, h = _link(base + personal, multiplier[row], outcome[row], bounded)
-                weights += weight[row]
-                squares += weight[row] * g * g / h
-                g, h = g * weight[row] / noise, h * weight[row] / noise
+                counted = np.float32(weight[row] > 0)
+                weights += counted
+                squares += counted * g * g / h
+                g, h = g * counted / np.float32(noise), h * counted / np.float32(noise)
                 if hold_out and held_out[row]:
                     if report:
                         personal -= vectors[item[row], 0, 0]
                         _score(totals.held_out, np.log(multiplier[row]), base, personal, g, h)
-                    g = h = 0.0
+                    g = h = np.float32(0)
                 slope[k], bend[k] = g, h
                 for j in range(low, high):
                     c = members[j]
-                    mine[PRECISION, c] += portion * h
-                    mine[EVIDENCE, c] += portion * (g + h * mine[LEVEL, c])
+                    mine[PRECISION, c] += portion * weight[row] * h
+                    mine[EVIDENCE, c] += portion * weight[row] * (g + h * mine[LEVEL, c])
 
             group[user] = condition(
                 prior, by_band, band[user], mine[PRECISION], mine[EVIDENCE], work

@@ -64,13 +64,16 @@ class Dose:
         shelves = self._shelves(catalog) if own else None
         pool = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
 
+        optimism = self.shared.settings.optimism if own else 0
+        hopeful = replace(plan, explore=plan.explore + optimism)
+
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
             pool = self._pool(users[span], catalog, shelves, barred, plan.n)
             if self.backend is not None:
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
-                rows, dose = self._fill(users[span], pool, pool.score, plan)
+                rows, dose = self._fill(users[span], pool, pool.score, hopeful)
                 score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
                 order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
                 rows, score = (np.take_along_axis(x, order, 1) for x in (rows, score))
@@ -103,6 +106,15 @@ class Dose:
             same_ranker = shared.ranker.scale.recognises(candidates)
             value = np.where(same_ranker[owners(candidates.indptr)], theirs, value)
         return value
+
+    def expected(self, users: Ints, log: Impressions) -> Floats:
+        """The expected outcome of each row of `log`, whose user k is `users[k]`."""
+        shared, people, categories = self.shared, self.people.response, self.catalog.categories
+        rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
+        groups = categories.regroup(shared.group, shared.n_groups)
+        value = predict(shared.response, people, users, rows, shared.group)
+        value *= shared.curves.multiplier(log, groups, people.group[users])
+        return np.minimum(value, 1) if shared.response.bounded else value
 
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
         average = users is None
@@ -181,7 +193,6 @@ class Dose:
         people = self.people.response
         group = self.shared.whole_group(candidates.categories.n_categories)
         if plan.explore and plan.strength:
-            unsure = np.sqrt(people.interest[users, VARIANCE])
-            unsure = row_means(unsure, candidates.indptr, candidates.categories, group)
-            value = value * np.exp(np.minimum(plan.explore * unsure, 50))
+            boost = np.exp(np.minimum(plan.explore * np.sqrt(people.interest[users, VARIANCE]), 20))
+            value = value * row_means(boost, candidates.indptr, candidates.categories, group)
         return allocate(candidates, value, group, people.group[users], self._rules(plan), plan.n)

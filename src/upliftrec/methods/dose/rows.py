@@ -52,7 +52,7 @@ class Reading:
         if log.viewed is not None:
             weight *= log.viewed
         if self.half_life is not None and log.time is not None:
-            weight *= np.exp2(np.minimum(log.time - self.latest, 0) / (_DAY * self.half_life))
+            weight *= np.exp2(np.clip((log.time - self.latest) / (_DAY * self.half_life), -60, 0))
         held_out = _held_out(log.indptr, log.item, self.seed)
         return Rows(
             log.indptr, log.item, outcome, curves.multiplier(log, groups, kind), weight, held_out

@@ -9,7 +9,9 @@ from upliftrec.core.state import saved
 @saved("dose.settings")
 class DoseSettings(Settings):
     half_life: float | None = Field(None, gt=0)
-    """Days after which a row counts half toward interests, quality and taste. Needs timestamps."""
+    """Days after which a row counts half toward a user's interests. Needs timestamps."""
+    optimism: float = Field(0.75, ge=0, le=5)
+    """Standard deviations added to each interest in `recommend`, so that hidden ones get a try."""
     significance: float = Field(0.01, gt=0, le=1)
     """The level at which an effect is used, and at which a check fires."""
     max_categories: int = Field(64, ge=1, le=256)
