@@ -13,6 +13,7 @@ from upliftrec.core.arrays import Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.limits import MAX_ID_LENGTH
 from upliftrec.core.state import require, saved
+from upliftrec.core.threads import map_threads
 from upliftrec.io.lookup import Lookup, is_dense
 from upliftrec.io.tables import Column, as_categorical, open_table, shown
 from upliftrec.io.values import FILL_IN, is_text, pieces, to_array, unescaped
@@ -149,11 +150,12 @@ class Ids:
 
     def find_one(self, value: object) -> int:
         """The code of one id, or -1, without Polars."""
-        key = plain_id(value)
+        key = value if type(value) is int else plain_id(value)
         if isinstance(key, str):
             return self.by_text.get(key, -1)
-        place = int(self.numbers.searchsorted(key))
-        return place if place < len(self.numbers) and self.numbers[place] == key else -1
+        if -(2**63) <= key < 2**63:
+            return self.find_numbers.one(key)
+        return self.by_text.get(str(key), -1)
 
     def union(self, other: "Ids") -> Self:
         """The ids of both, in this one's type as far as it can hold them."""
@@ -242,8 +244,11 @@ def _distinct(numbers: pl.Series) -> tuple[Ints, Ints]:
     else:
         distinct = np.sort(to_array(numbers.unique(), np.int64))
     find = Lookup(distinct)
-    for span, piece in pieces(numbers):
-        codes[span] = find(piece.astype(np.int64, copy=False))
+
+    def code(part: tuple[slice, Ints]) -> None:
+        codes[part[0]] = find(part[1].astype(np.int64))
+
+    list(map_threads(code, list(pieces(numbers))))
     return distinct, codes
 
 

@@ -15,26 +15,28 @@ class Lookup:
     """A direct table where the numbers are dense, and otherwise a hash table."""
 
     def __init__(self, numbers: Ints) -> None:
-        self._numbers = frozen(numbers)
-        low, high = (int(numbers[0]), int(numbers[-1])) if len(numbers) else (0, 0)
-        self._hashed = not is_dense(low, high, len(numbers))
+        self._numbers = np.require(numbers, np.int64, "CW")
+        self._low, self._high = (int(numbers[0]), int(numbers[-1])) if len(numbers) else (0, -1)
+        self._hashed = not is_dense(self._low, self._high, len(numbers))
         if self._hashed:
             self._slots = np.full(2 << len(numbers).bit_length(), -1, np.int32)
             _fill(self._numbers, self._slots)
         else:
-            self._slots = np.full(high - low + 1, -1, np.int32)
-            self._slots[numbers - low] = np.arange(len(numbers))
+            self._slots = np.full(self._high - self._low + 1, -1, np.int32)
+            self._slots[numbers - self._low] = np.arange(len(numbers))
 
     def __call__(self, wanted: Ints) -> Ints:
         """The position of each int64 in `wanted`, or -1 (int32)."""
-        return _find(self._numbers, self._slots, self._hashed, frozen(wanted))
+        # The kernel would compile a second time for Polars' read-only arrays.
+        wanted = wanted if wanted.flags.carray else wanted.copy()
+        return _find(self._numbers, self._slots, self._hashed, wanted)
 
-
-def frozen(values: Ints) -> Ints:
-    """A read-only view, so that one compiled kernel serves both Polars' arrays and ours."""
-    view = np.ascontiguousarray(values).view()
-    view.setflags(write=False)
-    return view
+    def one(self, number: int) -> int:
+        if not self._low <= number <= self._high:
+            return -1
+        if self._hashed:
+            return self(np.array([number], np.int64)).item()
+        return self._slots.item(number - self._low)
 
 
 @kernel
