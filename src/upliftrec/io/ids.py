@@ -13,7 +13,6 @@ from upliftrec.core.arrays import Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.limits import MAX_ID_LENGTH
 from upliftrec.core.state import require, saved
-from upliftrec.core.threads import map_threads
 from upliftrec.io.lookup import Lookup, is_dense
 from upliftrec.io.tables import Column, as_categorical, open_table, shown
 from upliftrec.io.values import FILL_IN, is_text, pieces, to_array, unescaped
@@ -244,11 +243,8 @@ def _distinct(numbers: pl.Series) -> tuple[Ints, Ints]:
     else:
         distinct = np.sort(to_array(numbers.unique(), np.int64))
     find = Lookup(distinct)
-
-    def code(part: tuple[slice, Ints]) -> None:
-        codes[part[0]] = find(part[1].astype(np.int64))
-
-    list(map_threads(code, list(pieces(numbers))))
+    for span, piece in pieces(numbers):
+        codes[span] = find(piece.astype(np.int64))
     return distinct, codes
 
 

@@ -15,7 +15,7 @@ class Lookup:
     """A direct table where the numbers are dense, and otherwise a hash table."""
 
     def __init__(self, numbers: Ints) -> None:
-        self._numbers = np.require(numbers, np.int64, "CW")
+        self._numbers = np.require(numbers, np.int64, ["C", "W"])
         self._low, self._high = (int(numbers[0]), int(numbers[-1])) if len(numbers) else (0, -1)
         self._hashed = not is_dense(self._low, self._high, len(numbers))
         if self._hashed:
