@@ -21,13 +21,13 @@ from upliftrec.core.threads import map_threads, spans, thread_count
 class ALS(Settings):
     """Matrix factorisation of who clicked what."""
 
-    factors: int = Field(32, ge=1, le=2048)
+    factors: int = Field(default=32, ge=1, le=2048)
     """The length of each user's and item's vector."""
-    regularization: float = Field(10.0, gt=0)
+    regularization: float = Field(default=10.0, gt=0)
     """The penalty on the vectors' squared length."""
-    confidence: float = Field(5.0, ge=1)
+    confidence: float = Field(default=5.0, ge=1)
     """The weight of a click, where every other pair weighs 1 (`alpha` in `implicit`)."""
-    iterations: int = Field(15, ge=1, le=10_000)
+    iterations: int = Field(default=15, ge=1, le=10_000)
     """Passes over the users and the items."""
 
     def fit(self, data: Training) -> "AlsFactors":

@@ -127,8 +127,12 @@ class Implicit(_OwnRows):
                 f"This {type(model).__name__} has not been fitted. Call its fit first, "
                 "or use backend='als' to have one trained on the log."
             )
-        rows = {"user_rows": self.user_rows, "item_rows": self.item_rows}
-        factors = Embeddings(model.user_factors, model.item_factors, **rows).fit(data)
+        factors = Embeddings(
+            model.user_factors,
+            model.item_factors,
+            user_rows=self.user_rows,
+            item_rows=self.item_rows,
+        ).fit(data)
         if not hasattr(model, "alpha"):
             return factors
         return AlsFactors(

@@ -1,6 +1,6 @@
 """Each user's best items under any scorer, a block of users at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,13 +104,13 @@ def _empty_heaps(n_users: int, n: int) -> tuple[Ints, Floats]:
 
 
 @kernel
-def _sink(item: Ints, score: Floats, size: int, at: int, new_item: int, new_score: float) -> None:
+def _sink(item: Ints, score: Floats, size: int, at: Any, new_item: Any, new_score: float) -> None:
     """Put an entry at or below `at`, in a heap whose root is its worst entry."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
         if child + 1 < size:
             left, right = score[child], score[child + 1]
-            child += np.int64((right < left) | ((right == left) & (item[child + 1] > item[child])))
+            child += int((right < left) | ((right == left) & (item[child + 1] > item[child])))
         if score[child] > new_score or (score[child] == new_score and item[child] <= new_item):
             break
         item[at], score[at] = item[child], score[child]

@@ -119,7 +119,7 @@ def read_categories(source: Source, columns: Columns) -> tuple[Ids, Membership]:
     """An items table's ids, and their categories."""
     table = columns.open(source, "the items table")
     columns.need(table, "category", strict=True)
-    listed = read_items(table, columns)
+    listed = read_items(table, columns, known=Ids.of([])[0])
     names, rows = with_default(listed.labels(listed.ids, columns.category_sep))
     return listed.ids, membership(rows, len(names))
 

@@ -84,7 +84,8 @@ def _category_totals(user: Ints, item: Ints, categories: Membership) -> tuple[In
     """The distinct pairs of user and category, in order, and how much of the items each holds."""
     own = categories.take(item).per_item()
     keys, pair = np.unique(user[own.rows].astype(np.int64) << 32 | own.values, return_inverse=True)
-    return keys >> 32, keys.astype(np.int32), np.bincount(pair, 1 / own.lengths[own.rows])
+    totals = np.bincount(pair, 1 / own.lengths[own.rows]).astype(np.float64, copy=False)
+    return keys >> 32, keys.astype(np.int32), totals
 
 
 def _keep(truth: Ragged, keep: Bools) -> Ragged:

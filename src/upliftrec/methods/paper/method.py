@@ -175,7 +175,6 @@ class PaperMethod:
         return choose(grouped, curves, plan, self.settings, rescale)
 
     def check(self) -> None:
-        require(isinstance(self.settings, MtefSettings | AdrfSettings), "settings")
         n_users, n_groups, n_items = self.n_users, self.pool.bin.shape[1], self.catalog.n_items
         require(n_users and self.source is None and self.pool.bins == self.settings.bins, "model")
         require(self.curves.ctr.shape == (n_users + 1, n_groups, self.pool.bins + 1), "curves")
