@@ -28,11 +28,11 @@ BACKEND = MF(
     negatives=24,
     block_users=256,
     learning_rate=3e-3,
-    regularization=1e-3,
-    epochs=40,
-    patience=8,
+    regularization=1e-2,
+    epochs=30,
+    patience=None,
     stop_on="recall",
-    cutoff=10,
+    cutoff=20,
 )
 BATCH, PLAIN_STEPS, EPOCHS = 1024, 300, 4
 

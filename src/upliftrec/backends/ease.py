@@ -72,7 +72,7 @@ class EASE(Settings):
     """The ridge penalty λ."""
     max_items: int = Field(12_000, ge=1)
     """Only this many of the most clicked items get weights. Fitting takes 4 bytes x its square."""
-    neighbors: int = Field(1000, ge=1)
+    neighbors: int = Field(500, ge=1)
     """The weights kept for each item, largest in size first. `max_items` keeps them all."""
 
     def fit(self, data: Training) -> ItemWeights:

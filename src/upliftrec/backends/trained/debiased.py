@@ -55,16 +55,18 @@ class IDCF(Trained):
 
     model: ClassVar[str] = "idcf:IDCFModel"
 
-    learning_rate: PositiveFloat = 0.003
+    learning_rate: PositiveFloat = 0.005
     """The optimiser's step size."""
     regularization: NonNegativeFloat | None = None
     """Weight decay of the factorisation. None: 0.1 / √(users x items)."""
     batch_size: PositiveInt | None = None
     """Pairs per step. None suits it to the size of the log."""
-    negatives: int = Field(1, ge=0, le=4096)
+    negatives: int = Field(4, ge=0, le=4096)
     """Items drawn per click as further non-clicks. 0 fits the impressions alone."""
     latent: Dimensions = 32
     """The length of a user's confounder z."""
+    rescale: bool = True
+    """Scale the confounders to a mean squared length of 1, so that they cannot swamp the steps."""
     vae_learning_rate: PositiveFloat = 0.01
     """The step size of the autoencoder that infers the confounder."""
     vae_epochs: PositiveInt = 50
@@ -80,8 +82,8 @@ class IDCF(Trained):
         if data.user_features is None or not len(data.user_features.values):
             raise InputError(
                 "The idcf backend needs user features, from which it identifies each user's "
-                "confounder, and none were given. Give a table of users with their features, "
-                "or choose a backend that needs none, such as ips."
+                "confounder, and none were given. Give a table of them with --user-features "
+                "(user_features= in Python), or choose a backend that needs none, such as ips."
             )
         if not self.negatives and (data.log.outcome > 0).all():
             raise InputError(
@@ -210,7 +212,8 @@ def _require_random_log(data: Training, backend: str) -> None:
     if log is None or not len(log):
         raise InputError(
             f"The {backend} backend needs a log of randomly assigned impressions, and none was "
-            "given. Give one, or choose a backend that needs none, such as ips."
+            "given. Give one with --random-log (random_log= in Python), or choose a backend that "
+            "needs none, such as ips."
         )
     if (log.outcome > 0).all() or not (log.outcome > 0).any():
         raise InputError(

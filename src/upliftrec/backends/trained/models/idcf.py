@@ -120,6 +120,9 @@ class IDCFModel(Model):
         confounder = Confounder(settings, data, shown)
         confounder.learn()
         self.mean, self.deviation = confounder.posterior()
+        if settings.rescale:
+            length = (self.mean.square() + self.deviation.square()).sum(1).mean().sqrt()
+            self.mean, self.deviation = self.mean / length, self.deviation / length
         # The last column of the first two tables is the bias.
         self.user = self._uniform(n_users, settings.dimensions + 1)
         self.item = self._uniform(n_items, settings.dimensions + 1)
