@@ -94,8 +94,7 @@ class State:
         require(catalog.n_features == sum(map(len, self.shared.features)), "numbers of features")
         for history in (self.users.clicked, self.users.seen):
             require(history.values.max(initial=-1) < catalog.n_items, "histories")
-        n_users = len(self.users.ids)
-        require(getattr(self.method, "n_users", n_users) == n_users, "numbers of users")
+        require(self.method.n_users == len(self.users.ids), "numbers of users")
 
 
 def _stack(parts: list[Ragged]) -> Ragged:
