@@ -23,6 +23,7 @@ from upliftrec.effects.dose.slates import choose_slating
 from upliftrec.effects.dose.study import Study, study
 from upliftrec.effects.dose.tally import usual_mix
 from upliftrec.methods.dose.chooser import fit_chooser
+from upliftrec.methods.dose.diagnose import diagnose, diagnose_backend
 from upliftrec.methods.dose.method import Dose
 from upliftrec.methods.dose.notes import describe
 from upliftrec.methods.dose.ranker import Ranker, ScoreScale
@@ -45,7 +46,9 @@ def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) 
         dose = replace(dose, backend=freeze(backend.fit(data), data, settings.candidates))
     elif log.kind == "rating":
         dose = replace(dose, chooser=fit_chooser(data, settings.half_life))
-    return dose
+    else:
+        return dose
+    return diagnose_backend(dose, log, data.seed)
 
 
 def choose_groups(data: Training, settings: DoseSettings) -> tuple[Catalog, Ints]:
@@ -138,6 +141,8 @@ def fit_blocks(
 
     notes = describe(curves, sample.kind, len(group), ranker is not None)
     shared = Shared(settings, catalog, group, reading, curves, response, ranker, notes)
+    band = np.concatenate(sample_blocks.sum(lambda block: [(block.response or block.users).band]))
+    shared = diagnose(shared, found, sample, band, _usual_rate(first), seed)
     return shared, blocks.map(partial(_people, groups, ranker is not None))
 
 

@@ -12,6 +12,7 @@ from upliftrec.core.catalog import Catalog, Membership
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.state import require, saved
 from upliftrec.effects.dose.curves import Curves
+from upliftrec.methods.dose.diagnostics import Diagnostics
 from upliftrec.methods.dose.ranker import Ranker
 from upliftrec.methods.dose.rows import Reading, exposure
 from upliftrec.methods.dose.settings import DoseSettings
@@ -62,6 +63,7 @@ class Shared:
     response: Response
     ranker: Ranker | None
     notes: tuple[str, ...]
+    diagnostics: Diagnostics | None = None
 
     @property
     def n_groups(self) -> int:
@@ -116,6 +118,7 @@ class Shared:
             "groups",
         )
         require(((group >= 0) & (group < n)).all(), "groups")
+        require(self.diagnostics is None or self.diagnostics.n_groups == n, "diagnostics")
         for response in (self.response, *([self.ranker.response] if self.ranker else [])):
             require(len(response.prior.covariance) == n, "the prior's size")
             require(len(response.vectors) == self.catalog.n_items + 1, "item counts")

@@ -1,0 +1,111 @@
+"""A method's lists beside the lists that it would replace, and how they differ."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.catalog import Catalog, Membership
+from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.core.ragged import Ragged, offsets
+from upliftrec.core.state import require, saved
+from upliftrec.methods.protocol import Method
+from upliftrec.policies.shares import shares_of
+
+
+class Comparison(NamedTuple):
+    """Two lists for each of `users`, as rows of `pool`: at strength 0, and as planned."""
+
+    users: Ints
+    pool: Candidates
+    before: Ints
+    after: Ints
+    plan: Plan
+    ranked: bool
+    """Whether the pool is someone else's ranking. Otherwise it only holds the two lists."""
+
+    @classmethod
+    def recommended(
+        cls, method: Method, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan
+    ) -> Self:
+        both = [method.recommend(users, catalog, exclude, x) for x in (_idle(plan), plan)]
+        lists = Lists(*map(np.hstack, zip(*both, strict=True)))
+        listed = lists.index != NO_ITEM
+        rows = np.where(listed, listed.cumsum().reshape(listed.shape) - 1, NO_ITEM)
+        before, after = np.hsplit(rows, 2)
+        return cls(users, as_candidates(lists, catalog), before, after, plan, False)
+
+    @classmethod
+    def reranked(cls, method: Method, users: Ints, pool: Candidates, plan: Plan) -> Self:
+        before, after = (method.rerank(users, pool, x).index for x in (_idle(plan), plan))
+        return cls(users, pool, before, after, plan, True)
+
+    def groups(self, group: Ints) -> Membership:
+        """The pool's groups. A last one holds every category added since the fit."""
+        categories, new = self.pool.categories, int(group.max()) + 1
+        whole = np.append(group, np.full(max(categories.n_categories - len(group), 0), new))
+        return categories.regroup(whole, new + 1)
+
+    def kept(self) -> Ints:
+        """How many of each user's items are in both lists."""
+        # Candidates that the model does not know share a code, but each has a row of its own.
+        name = np.arange(len(self.pool.item)) if self.ranked else self.pool.item
+        both = np.sort(np.append(name, NO_ITEM)[np.hstack([self.before, self.after])])
+        return ((both[:, 1:] == both[:, :-1]) & (both[:, 1:] != NO_ITEM)).sum(1)
+
+
+def as_candidates(lists: Lists, catalog: Catalog) -> Candidates:
+    listed = lists.index != NO_ITEM
+    item, score = lists.index[listed].astype(np.int32), lists.score[listed].astype(float)
+    return Candidates(offsets(listed.sum(1)), item, score, catalog.categories.take(item))
+
+
+def _idle(plan: Plan) -> Plan:
+    return replace(plan, strength=0.0)
+
+
+@saved("change")
+@dataclass(frozen=True)
+class Change:
+    """Averages over users. Each table has a row for the lists before, and one for after."""
+
+    n_users: int
+    share: Floats
+    """Each group's share of the lists."""
+    hidden: Floats
+    """For each group, the fraction of users whose list holds it as a hidden interest."""
+    any_hidden: Floats
+    """The fraction of users whose list holds any."""
+    replaced: Floats
+    """The fraction of lists in which 0, 1, ... n items are replaced."""
+
+    @classmethod
+    def of(cls, lists: Comparison, group: Ints, logged: Floats, interest: Floats) -> Self:
+        """`logged` and `interest` are users by groups: shares in the log, and rising with liking.
+
+        A hidden interest is in the top third of a user's groups, yet the log showed it to them less
+        than half as much as to the average user.
+        """
+        groups, n = lists.groups(group), lists.plan.n
+        served = (lists.before != NO_ITEM).any(1)
+        count = max(int(served.sum()), 1)
+        shares = np.array([shares_of(x, groups)[:, :-1] for x in (lists.before, lists.after)])
+        liked = interest > np.quantile(interest, 2 / 3, axis=1, keepdims=True)
+        found = (shares > 0) & liked & (logged < logged.mean(0) / 2)
+        replaced = (lists.after != NO_ITEM).sum(1) - lists.kept()
+        return cls(
+            int(served.sum()),
+            *(x.sum(1) / count for x in (shares, found, found.any(2))),
+            np.bincount(replaced[served], minlength=n + 1) / count,
+        )
+
+    @property
+    def n(self) -> int:
+        return len(self.replaced) - 1
+
+    def check(self) -> None:
+        require(self.share.shape == self.hidden.shape and self.share.shape[:-1] == (2,), "changes")
+        require(self.any_hidden.shape == (2,) and self.replaced.ndim == 1 and self.n > 0, "changes")
+        tables = self.share, self.hidden, self.any_hidden, self.replaced
+        require(all(((x >= 0) & (x < 1.001)).all() for x in tables), "changes")

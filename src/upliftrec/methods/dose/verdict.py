@@ -1,0 +1,101 @@
+"""Turn a forecast and the checks into a verdict, in words."""
+
+from dataclasses import replace
+
+from upliftrec.effects.dose.curves import Curves
+from upliftrec.methods.dose.diagnostics import Forecast, Trials
+from upliftrec.methods.dose.state import Shared
+from upliftrec.methods.verdict import Verdict
+
+
+def judge(shared: Shared, trials: Trials, forecast: Forecast, against: str) -> Verdict:
+    """`against` names the lists that would be replaced, such as "the backend's top 10"."""
+    curves, gain = shared.curves, forecast.gain
+    moves = bool(forecast.change.replaced[1:].any()) or gain.high > gain.low
+    verdict = Verdict(
+        "no evidence",
+        "",
+        gain,
+        forecast.checks,
+        _assumptions(shared, trials, forecast),
+        trials.spread,
+    )
+    obstacle = _obstacle(curves, shared.settings.significance)
+    # Interests that a logged ranker misses can be measured even where the dose cannot.
+    by_interests = moves and shared.ranker is not None and not curves.acted_on.any()
+    if obstacle and not by_interests:
+        return Verdict("not identifiable", obstacle, spread=trials.spread)
+    if not moves:
+        cause = (
+            "No list would gain from another mix of categories"
+            if curves.acted_on.any()
+            else "The log shows no clear effect of a category's share"
+        )
+        return replace(verdict, reason=f"{cause}, so lists stay {against}.", assumptions=())
+
+    outcome = "Clicks are" if shared.response.bounded else "The reward is"
+    predicted = f"{outcome} predicted to change by {gain} against {against}"
+    if gain.high < 0:
+        return replace(verdict, reason=f"{predicted}, which is a loss.")
+    if gain.low <= 0:
+        return replace(verdict, reason=f"{predicted}, which cannot be told from no gain.")
+    for name, check in forecast.checks.items():
+        if check.value <= 0 and check.high < gain.value:
+            return replace(verdict, reason=f"{predicted}, but the {name} give {check}.")
+    return replace(verdict, kind="gain", reason=f"{predicted}.")
+
+
+def _obstacle(curves: Curves, significance: float) -> str:
+    """Why this log cannot show the effect of a share, if it cannot."""
+    if curves.slating.source == "none":
+        return (
+            "The log does not say which items were served together, so no share can be measured. "
+            "Log every item served, with a slate_id or a timestamp."
+        )
+    if not curves.acted_on.any() and (curves.highest <= curves.lowest).all():
+        return (
+            "No category was served at two different shares often enough to compare them. "
+            "Log more, or vary the shares with --jitter."
+        )
+    if curves.randomised:
+        return ""
+    if curves.doubt:
+        return (
+            "The ranker seems to fill each category with its best items first, which looks just "
+            "like fatigue. Log its score, or randomise shares with --jitter."
+        )
+    reaction = curves.checks.get("next_slate")
+    seems_real = min(curves.overall_p, curves.differences_p) < significance
+    if reaction is not None and reaction.fired and seems_real and not curves.acted_on.any():
+        return (
+            "Shares seem to matter, but the ranker reacts to clicks or interests drift, and the "
+            "fits that allow for each do not agree. Randomise shares with --jitter."
+        )
+    return ""
+
+
+def _assumptions(shared: Shared, trials: Trials, forecast: Forecast) -> tuple[str, ...]:
+    curves, found = shared.curves, []
+    if not curves.randomised:
+        found.append(
+            "Nothing that the log leaves out, such as a visit's mood, moved both a user's shares "
+            "and their clicks. No check can see this, and only jitter or an A/B test rules it out."
+        )
+        if not len(curves.place.score_knots):
+            found.append(
+                "The ranker did not fill each category with the user's best items first, which "
+                "would pass for fatigue. Logging its score removes this assumption."
+            )
+        if not trials.has_position:
+            found.append(
+                "A category's place on the page did not depend on its share. Logging position "
+                "removes this assumption."
+            )
+        if curves.slating.source == "windows":
+            found.append("Trailing windows of rows stand in well enough for what was on the page.")
+    if forecast.borrowed:
+        found.append(
+            "Your ranker's lower candidates are worth about what this model makes of them. If "
+            "its scores are expected values, --score-kind value removes this assumption."
+        )
+    return tuple(found)
