@@ -197,9 +197,9 @@ class InterD(Blockwise):
     """Pairs drawn, per observed one, to estimate a block's unobserved loss. None takes them all."""
     start: Literal["biased", "debiased"] = "debiased"
     """The teacher whose vectors the student starts from."""
-    biased: BiasedMF = Field(default_factory=BiasedMF)
+    biased: BiasedMF = BiasedMF.model_validate({})
     """The biased teacher's settings. It takes the student's `dimensions` and `device`."""
-    debiased: AutoDebias = Field(default_factory=AutoDebias)
+    debiased: AutoDebias = AutoDebias.model_validate({})
     """The debiased teacher's settings. It takes the student's `dimensions` and `device`."""
 
     def fit(self, data: Training) -> Factors:

@@ -23,7 +23,7 @@ class Pairs(NamedTuple):
         return Pairs(self.user[rows], self.item[rows], self.label[rows])
 
     def join(self, other: "Pairs") -> "Pairs":
-        return Pairs(*map(np.concatenate, zip(self, other, strict=True)))
+        return Pairs._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
 def observed_pairs(log: Impressions) -> Pairs:
