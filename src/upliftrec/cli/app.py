@@ -20,6 +20,7 @@ COMMANDS = (
     "rerank",
     "effects",
     "evaluate",
+    "serve",
     "tune",
     "simulate",
     "data",

@@ -1,0 +1,90 @@
+"""One loaded model with its catalogue, and the answers that it gives."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from upliftrec.core.errors import InputError
+from upliftrec.core.progress import report_progress
+from upliftrec.model import UpliftRec
+
+
+@dataclass(frozen=True)
+class Edition:
+    """A request keeps the edition that it started with, whatever is swapped in meanwhile."""
+
+    model: UpliftRec
+    version: str
+    defaults: dict[str, Any]
+    """Keywords that a request's own override."""
+
+    def rerank(self, user: int | str, **keywords: Any) -> dict[str, Any]:
+        keywords = self.defaults | keywords
+        result = self.model.rerank_one(user, **keywords)
+        answer = {
+            "item_ids": result.item_ids.tolist(),
+            "scores": result.scores.tolist(),
+            "categories": result.categories,
+            "original_ranks": result.original_ranks.tolist(),
+            "unknown_user": result.unknown_user,
+            "unknown_items": result.unknown_items,
+            "model": self.version,
+        }
+        if keywords.get("jitter"):
+            answer["jitter"] = result.jitter.tolist()
+        return answer
+
+    def recommend(self, user: int | str, **keywords: Any) -> dict[str, Any]:
+        with report_progress(lambda *_: None):  # No bars on the server's terminal.
+            # In a list, because a bare string could name a file.
+            lists = self.model.recommend([user], **(self.defaults | keywords))
+        answer = {
+            "item_ids": lists["item_id"].to_list(),
+            "scores": lists["score"].to_list(),
+            "categories": lists["category"].to_list(),
+            "unknown_user": self.model.state.users.ids.find_one(user) < 0,
+            "model": self.version,
+        }
+        if "jitter" in lists.columns:
+            answer["jitter"] = lists["jitter"].to_list()
+        return answer
+
+    def warm_up(self) -> None:
+        """Compile the kernels and build the lookups that requests will need.
+
+        Raises `InputError` if this model cannot serve with the defaults.
+        """
+        state, shelf = self.model.state, self.model.shelf
+        user = state.users.ids.series[0] if len(state.users.ids) else 0
+        items = shelf.decode(np.flatnonzero(shelf.catalog.available)[:50]).to_list()
+        scores = np.linspace(1, 0, len(items)).tolist()
+        self.rerank(user, item_ids=items, scores=scores)
+        self.recommend(str(user))
+
+        ids, scores = [*map(str, items), "a new item"], [*scores, 0.5]
+        steering: list[dict[str, Any]] = [
+            {"pinned": items[:1], "exclude": "seen", "jitter": 1.0},
+            {"strength": 0.5, "max_shift": 1, "explore": 1.0},
+            {"strength": 0.0},
+        ]
+        describing: list[dict[str, Any]] = [
+            {"categories": {ids[-1]: "a new category"}},
+            {"score_kind": "value", "max_slots": 2, "min_slots": {self.model.categories[0]: 1}},
+            *({"recent": recent} for recent in self._recent_logs(items)),
+        ]
+        # A method may lack an option. Requests for it will be refused too.
+        for keywords in steering:
+            with suppress(InputError):
+                self.recommend(str(user), **keywords)
+        for keywords in steering + describing:
+            with suppress(InputError):
+                self.rerank(user, item_ids=ids, scores=scores, **keywords)
+
+    def _recent_logs(self, items: list[int | str]) -> list[dict[str, list[Any]]]:
+        columns, rows = self.model.state.shared.columns, range(len(items))
+        ones = [1] * len(items)
+        least = {"item_id": items, columns.kind: [row % 2 for row in rows]}
+        most = {"slate_id": ones, "timestamp": ones, "viewed": ones, "score": ones}
+        return [least, least | most | {"position": list(rows)}]

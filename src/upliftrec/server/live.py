@@ -1,0 +1,113 @@
+"""Keep the newest sound model and catalogue in service."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any, NamedTuple
+
+from upliftrec.core.errors import InputError
+from upliftrec.model import UpliftRec, load
+from upliftrec.server.edition import Edition
+from upliftrec.server.metrics import Metrics
+
+logger = logging.getLogger("upliftrec.server")
+
+_Stamp = tuple[int, ...] | None
+
+
+class _Stamps(NamedTuple):
+    model: _Stamp
+    items: _Stamp
+
+
+class LiveModel:
+    """Follows two files. `edition` changes in one assignment, and only to one that is warm."""
+
+    def __init__(
+        self, model: Path, items: Path | None = None, defaults: dict[str, Any] | None = None
+    ) -> None:
+        self._model, self._items, self._defaults = model, items, defaults or {}
+        self.metrics = Metrics()
+        self.stale = False
+        """Whether the files hold something newer than `edition`, which was refused."""
+        self._served = self._tried = self._seen = self._stamps()
+        self.edition = self._prepare(*self._read_model())
+        self.metrics.loaded_at.set(time.time())
+
+    @contextmanager
+    def watching(self, seconds: float) -> Iterator[None]:
+        """Call `refresh` at this interval, on a thread."""
+        stop = Event()
+
+        def watch() -> None:
+            while not stop.wait(seconds):
+                self.refresh()
+
+        Thread(target=watch, name="upliftrec-reload", daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def refresh(self) -> None:
+        """Take up files that have changed, once they have stayed the same since the last call."""
+        before, stamps = self._seen, self._stamps()
+        self._seen = stamps
+        if stamps != before or stamps == self._tried:
+            return
+        self._tried = stamps
+        is_current = self._swap(stamps, stamps)
+        if not is_current and stamps.model != self._served.model:
+            # A broken model must not hold up the retirement of items.
+            self._swap(stamps._replace(model=self._served.model), stamps)
+        self.stale = not is_current
+        self.metrics.stale.set(self.stale)
+
+    def _swap(self, wanted: _Stamps, on_disk: _Stamps) -> bool:
+        if wanted == self._served:
+            return True
+        try:
+            if wanted.model == self._served.model:
+                edition = self._prepare(self.edition.model, self.edition.version)
+            else:
+                edition = self._prepare(*self._read_model())
+            if self._stamps() != on_disk:
+                raise InputError("The files changed while they were read, and will be read again.")
+        except Exception as error:  # Whatever went wrong, the old edition goes on serving.
+            cause = error if isinstance(error, InputError) else repr(error)
+            logger.error(f"Still serving model {self.edition.version}. {cause}")
+            self.metrics.reloads.labels("refused").inc()
+            return False
+        self.edition, self._served = edition, wanted
+        self.metrics.reloads.labels("swapped").inc()
+        self.metrics.loaded_at.set(time.time())
+        logger.info(f"Now serving model {edition.version}.")
+        return True
+
+    def _read_model(self) -> tuple[UpliftRec, str]:
+        model = load(self._model)
+        with self._model.open("rb") as file:
+            return model, hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+    def _prepare(self, model: UpliftRec, version: str) -> Edition:
+        today = model if self._items is None else model.with_items(self._items)
+        edition = Edition(today, version, self._defaults)
+        edition.warm_up()
+        return edition
+
+    def _stamps(self) -> _Stamps:
+        return _Stamps(_stamp(self._model), None if self._items is None else _stamp(self._items))
+
+
+def _stamp(path: Path) -> _Stamp:
+    """Differs whenever a file, or any part in a folder, is written or replaced."""
+    try:
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        found = [file.stat() for file in files]
+    except OSError:
+        return None
+    return tuple(x for s in found for x in (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns))

@@ -1,0 +1,262 @@
+import hashlib
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import polars as pl
+import pytest
+from small_models import candidates, fitted, world
+
+import upliftrec as ur
+
+for module in ("fastapi", "uvicorn", "prometheus_client", "httpx"):
+    pytest.importorskip(module)
+
+from servers import COMMAND, environment, eventually, server  # noqa: E402
+
+from upliftrec.server import schema  # noqa: E402
+
+TOKEN = "0123456789abcdef-test"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def request(user=3, **more):
+    rows = candidates().filter(user_id=user)
+    given = {"item_ids": rows["item_id"].to_list(), "scores": rows["score"].exp().to_list()}
+    return {"user_id": user} | given | more
+
+
+def version(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+
+
+def metric(client, name):
+    lines = client.get("/metrics").text.splitlines()
+    return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("served") / "model"
+    fitted().save(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def client(model):
+    with server(model) as client:
+        yield client
+        assert "Traceback" not in client.log() and "nobody" not in client.log()
+
+
+RECENT = {"item_id": list(range(40)), "click": [1, 0] * 20, "slate_id": sorted([1, 2, 3, 4] * 10)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"n": 1000},
+        {"n": 3, "strength": 0},
+        {"exclude": "seen", "explore": 1, "max_shift": 1},
+        {"score_kind": "value", "max_slots": {"*": 3, "c1": 1}, "min_slots": {"c2": 2}},
+        {"pinned": request()["item_ids"][-2:], "max_slots": 4},
+        {"jitter": 1, "seed": 5},
+        {"recent": RECENT},
+    ],
+)
+def test_rerank_gives_what_python_gives(client, options):
+    answer = client.post("/rerank", json=request(**options)).raise_for_status().json()
+    expected = fitted().rerank_one(3, request()["item_ids"], request()["scores"], **options)
+    assert answer["item_ids"] == expected.item_ids.tolist()
+    assert answer["scores"] == expected.scores.tolist()
+    assert answer["categories"] == expected.categories
+    assert answer["original_ranks"] == expected.original_ranks.tolist()
+    assert answer.get("jitter") == (expected.jitter.tolist() if "jitter" in options else None)
+
+
+def test_new_users_and_items(client):
+    users = metric(client, "upliftrec_unknown_users_total")
+    body = {"user_id": "new", "item_ids": ["007", 2**70, 7], "scores": [3, 2, 1]}
+    body["categories"] = {"007": ["c1", "<b>"], str(2**70): "c2"}
+    answer = client.post("/rerank", json=body).json()
+    assert answer["item_ids"] == ["007", 2**70, 7]
+    assert answer["categories"][:2] == ["c1|<b>", "c2"]
+    assert (answer["unknown_user"], answer["unknown_items"]) == (True, 2)
+    assert not client.post("/rerank", json=body | {"recent": RECENT}).json()["unknown_user"]
+    assert metric(client, "upliftrec_unknown_users_total") == users + 1
+
+
+@pytest.mark.parametrize("user", [7, "nobody", "users.csv"])
+@pytest.mark.parametrize("options", [{}, {"n": 4, "pinned": [5, 6], "jitter": 1, "strength": 0.5}])
+def test_recommend_gives_what_python_gives(client, user, options):
+    answer = client.get("/recommend", params={"user_id": user} | options).raise_for_status().json()
+    expected = fitted().recommend([user], **options)
+    assert answer["item_ids"] == expected["item_id"].to_list()
+    assert answer["scores"] == expected["score"].to_list()
+    assert answer["unknown_user"] == (user != 7)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"n": 1001}, "n: Input should be less than or equal to 1000"),
+        ({"item_ids": [1] * 10_001, "scores": [1] * 10_001}, "at most 10000 items"),
+        ({"recent": {"item_id": [1] * 10_001}}, "at most 10000 items"),
+        ({"categories": dict.fromkeys(map(str, range(1001)), "c1")}, "at most 1000 items"),
+        ({"scores": [1]}, "40 items and 1 scores"),
+        ({"item_ids": [1, None], "scores": [2, 1]}, "item_ids[1]"),
+        ({"user_id": True}, "user_id"),
+        ({"policy": "mmr"}, "policy: Extra inputs"),
+        ({"items": "items.csv"}, "items: Extra inputs"),
+        ({"recent": "log.csv"}, "recent: Input should be an object"),
+        ({"recent": {"item_id": [1]}}, "no column 'click'"),
+        ({"max_slots": {"c99": 1}}, "no category"),
+    ],
+)
+def test_bad_requests_are_told_why(client, change, message):
+    response = client.post("/rerank", json=request() | change)
+    assert response.status_code == 422 and message in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"\xff", b"[" * 100_000, b'{"user_id":1,"item_ids":[1],"scores":[NaN]}'], ids=len
+)
+def test_bodies_that_are_not_json(client, body):
+    assert client.post("/rerank", content=body).status_code == 422
+
+
+def test_a_large_body_is_refused_before_it_is_sent(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), 60) as connection:
+        connection.sendall(
+            b"POST /rerank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n"
+        )
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+    chunks = (b" " * 65_536 for _ in range(schema.MAX_BODY_BYTES // 65_536 + 1))
+    assert client.post("/rerank", content=chunks).status_code == 413
+
+
+def test_requests_cannot_add_metric_labels(client):
+    for k in range(3):
+        assert client.get(f"/made-up-{k}").status_code == 404
+    assert "made-up" not in client.get("/metrics").text
+    assert metric(client, 'upliftrec_request_seconds_count{endpoint="other",status="404"}') >= 3
+
+
+def test_no_page_of_docs_and_no_foreign_host_name(client):
+    assert client.get("/docs").status_code == client.get("/redoc").status_code == 404
+    assert client.get("/recommend?user_id=1", headers={"Host": "pages.example"}).status_code == 403
+
+
+def test_schemathesis_finds_no_server_error(client, tmp_path):
+    pytest.importorskip("schemathesis")
+    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
+    command += ["run", str(client.base_url.join("/openapi.json")), "--seed=0", "--max-examples=40"]
+    command += ["--checks=not_a_server_error,response_schema_conformance,status_code_conformance"]
+    command += ["--phases=examples,coverage,fuzzing", "--suppress-health-check=all"]
+    direct = os.environ | {"no_proxy": "*"}
+    done = subprocess.run(command, cwd=tmp_path, env=direct, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert 'status="5' not in client.get("/metrics").text
+
+
+def test_token_defaults_and_swaps_under_load(tmp_path):
+    path, items = tmp_path / "model", tmp_path / "items.csv"
+    fitted().save(path)
+    world().items.write_csv(items)
+    other = ur.UpliftRec().fit(ur.Log(world().log.filter(pl.col("user_id") < 99), world().items))
+    body = request()
+    with server(path, "--items", items, "-n", 4, token=TOKEN) as client:
+        assert client.get("/health").json() == {
+            "status": "ok",
+            "model": version(path),
+            "stale": False,
+        }
+        for headers in (
+            {},
+            {"Authorization": f"Bearer {TOKEN}x"},
+            {"Authorization": b"Bearer \xff"},
+        ):
+            assert client.post("/rerank", json=body, headers=headers).status_code == 401
+            assert client.get("/metrics", headers=headers).status_code == 401
+        client.headers.update(BEARER)
+        assert client.get("/openapi.json").json()["security"] == [{"token": []}]
+
+        def ask():
+            return client.post("/rerank", json=body).raise_for_status().json()
+
+        def load():
+            answers = []
+            while not stop.wait(0.002):
+                answers.append(ask())
+            return answers
+
+        expected, stop = {}, Event()
+        with ThreadPoolExecutor(2) as pool:
+            loads = [pool.submit(load) for _ in range(2)]
+            try:
+                for served in (fitted(), other, fitted(), other):
+                    served.save(path)
+                    new = version(path)
+                    expected[new] = served.rerank_one(3, body["item_ids"], body["scores"], 4)[0]
+                    eventually(lambda new=new: ask()["model"] == new)
+                path.write_bytes(path.read_bytes()[:-100])
+                eventually(lambda: client.get("/health").json()["stale"])
+            finally:
+                stop.set()
+        for answer in (answer for done in loads for answer in done.result()):
+            assert answer["item_ids"] == expected[answer["model"]].tolist()
+        assert ask()["model"] == new and "is truncated" in client.log()
+
+        # The catalogue moves on while the model file is broken, and a broken one changes nothing.
+        retired = ask()["item_ids"][0]
+        world().items.filter(pl.col("item_id") != retired).write_csv(items)
+        eventually(lambda: retired not in ask()["item_ids"])
+        fitted().save(path)
+        eventually(lambda: not client.get("/health").json()["stale"])
+        items.unlink()
+        eventually(lambda: metric(client, "upliftrec_stale"))
+        assert ask()["model"] == version(path) and retired not in ask()["item_ids"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "token", "message"),
+    [
+        # The model is absent, so nothing could start listening even if the check were gone.
+        (["absent", "--host", "0.0.0.0"], None, "needs a token"),
+        (["absent"], "", "must be 16"),
+        (["absent", "--token-file", "token"], TOKEN, "The token in token must be 16"),
+        (["absent"], None, "does not exist"),
+    ],
+)
+def test_refusals_to_start(tmp_path, arguments, token, message):
+    (tmp_path / "token").write_text("short\n")
+    done = subprocess.run(
+        [*COMMAND, *arguments], cwd=tmp_path, env=environment(token), capture_output=True, text=True
+    )
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_warm_model_compiles_nothing_more(model):
+    script = f"""
+import gc, pathlib, numba
+from upliftrec.server.live import LiveModel
+
+def compiled():
+    kernels = [x for x in gc.get_objects() if type(x) is numba.core.registry.CPUDispatcher]
+    return {{(x.__name__, signature) for x in kernels for signature in x.signatures}}
+
+edition = LiveModel(pathlib.Path({str(model)!r})).edition
+warm, body = compiled(), {request()!r}
+user = body.pop("user_id")
+for options in ({{}}, {{"jitter": 1}}, {{"pinned": [9], "exclude": "clicked"}}, {{"explore": 2}}):
+    edition.rerank(user, **body, **options)
+    edition.rerank("new", **body, **options, recent={RECENT!r})
+    edition.recommend("new", **options)
+assert warm and compiled() == warm, compiled() - warm
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
