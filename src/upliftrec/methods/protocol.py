@@ -43,6 +43,10 @@ class Method(Protocol):
         """For each fitted category, the group whose curve it follows (int32)."""
 
     @property
+    def n_users(self) -> int:
+        """How many users have codes."""
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What the person who fitted it should be told, in whole sentences."""
 

@@ -73,13 +73,13 @@ def _allocate(
         for k in range(count):
             which = set_of[first + k]
             ptr[k + 1] = ptr[k] + set_ptr[which + 1] - set_ptr[which]
-            top = max(top, min(values[first + k], 1e300))
+            top = min(values[first + k], 1e300) if values[first + k] > top else top
             is_pinned[k] = len(pinned) > 0 and pinned[first + k] and n_pinned < size
             n_pinned += is_pinned[k]
         if ptr[count] > len(entries):
             entries = np.empty(2 * ptr[count], np.int32)
         for k in range(count):
-            value[k] = min(values[first + k], 1e300) / top
+            value[k] = min(values[first + k], 1e300) / top if values[first + k] > 0 else 0
             for j in range(ptr[k + 1] - ptr[k]):
                 entries[ptr[k] + j] = group[members[set_ptr[set_of[first + k]] + j]]
 

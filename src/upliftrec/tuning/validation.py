@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from upliftrec.backends.protocol import Scorer, Training
-from upliftrec.backends.response.scoring import predict
 from upliftrec.backends.top import BLOCK_CELLS, checked_scores, top_items
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.errors import InputError
@@ -159,12 +158,7 @@ class HeldOutRows(Validation):
         return cls(users, set_aside, held_out.take_users(users))
 
     def per_user(self, fitted: Dose) -> dict[str, Floats]:
-        log, shared, people = self.log, fitted.shared, fitted.people.response
-        categories = shared.catalog.categories
-        rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
-        groups = categories.regroup(shared.group, shared.n_groups).merged()
-        expected = predict(shared.response, people, self.users, rows, shared.group)
-        expected *= shared.curves.multiplier(log, groups, people.group[self.users])
+        log, expected = self.log, fitted.expected(self.users, self.log)
         viewed = slice(None) if log.viewed is None else log.viewed
         user, outcome = log.user[viewed], log.outcome[viewed].astype(np.float64)
         error = np.bincount(user, (outcome - expected[viewed]) ** 2) / np.bincount(user)

@@ -81,6 +81,6 @@ class Response:
     def check(self) -> None:
         vectors = self.vectors
         require(vectors.shape[1:] == (2, WIDTH) and vectors.dtype == np.float32, "item vectors")
-        require(len(vectors) and np.isfinite(vectors).all(), "item vectors")
+        require(len(vectors) and np.abs(vectors).max() < 1e6, "item vectors")
         require(0 <= self.rank < WIDTH and self.noise > 0, "response settings")
         require(self.feature_weights.shape[1:] == (WIDTH,), "feature weights")

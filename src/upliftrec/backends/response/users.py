@@ -58,7 +58,8 @@ class Users:
         require(self.interest.shape == (count, 4, n) and self.group.shape == (count,), "interests")
         require(self.taste.shape == (count, 2, WIDTH), "tastes")
         for values in (self.interest, self.taste):
-            require(values.dtype == np.float32 and np.isfinite(values).all(), "user values")
+            require(values.dtype == np.float32 and np.abs(values).max(initial=0) < 1e15, "user values")
+        require(self.interest[:, VARIANCE : PRECISION + 1].min(initial=0) >= 0, "variances")
         require(self.group.dtype == np.int32 and (self.group >= 0).all(), "user groups")
         require(self.band.dtype == np.int8 and (self.band.view(np.uint8) <= NO_BAND).all(), "bands")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.impressions import Impressions
+from upliftrec.core.ragged import offsets
 from upliftrec.core.state import saved
 from upliftrec.effects.dose.slates import Slates
 
@@ -25,6 +26,18 @@ class Check:
 def slate_length(log: Impressions, slates: Slates) -> list[Floats]:
     """If only viewed rows are logged and clicks change how far users go, length predicts clicks."""
     return [np.log(slates.length / slates.length.mean())]
+
+
+def depth(log: Impressions, slates: Slates) -> Ints:
+    """How many rows of each row's slate were viewed."""
+    assert log.viewed is not None
+    viewed = offsets(log.viewed.view(np.int8))
+    return viewed[slates.stop] - viewed[slates.start]
+
+
+def viewed_depth(log: Impressions, slates: Slates) -> list[Floats]:
+    """The same check as `slate_length`, for a log that also holds the rows never reached."""
+    return [np.log(np.maximum(depth(log, slates), 1) / slates.length)]
 
 
 def next_share(log: Impressions, slates: Slates) -> list[Floats]:

@@ -78,15 +78,18 @@ def study(sample: Impressions, groups: Membership, slating: Slating, significanc
             z, True, f"Only slates of {full} rows or more set the curves."
         )
 
-    curves = smooth(fit.evidence, significance).curves.ravel()
-    z, trust = fit.test(checks.next_share), 1.0
-    found["next_slate"] = Check(z, False)
-    if abs(z) > critical:
-        trust = fit.agreement(curves, critical) if curves.any() else 1.0
-        kept = f"{trust:.0%} of the effect" if curves.any() and trust else "no effect"
-        found["next_slate"] = Check(
-            z, True, f"Three fits agreed on {kept}, so that is what is used."
-        )
+    curves, trust = smooth(fit.evidence, significance).curves.ravel(), 1.0
+    guards = [("next_slate", checks.next_share, fit.under_reaction_and_drift)]
+    if sample.viewed is not None and not sample.viewed.all():
+        guards.append(("viewed_depth", checks.viewed_depth, fit.on_deep_views))
+    for name, covariates, rivals in guards:
+        z = fit.test(covariates)
+        found[name] = Check(z, False)
+        if abs(z) > critical:
+            agreed = _agreement(curves, rivals(), critical) if curves.any() else 0.0
+            kept = f"{agreed:.0%} of the effect" if agreed else "no effect"
+            found[name] = Check(z, True, f"Rival fits agree on {kept}, so no more is used.")
+            trust = min(trust, agreed)
 
     doubt = False
     if sample.score is None:
@@ -125,19 +128,23 @@ class _Fit:
         effect, error = evidence.multiple_of(np.ones(1))
         return effect / error
 
-    def agreement(self, curves: Floats, critical: float) -> float:
-        """The smallest multiple of `curves` among three fits, or 0 unless all three find it.
+    def under_reaction_and_drift(self) -> list[Evidence]:
+        """Reaction and drift bias the main fit in opposite directions.
 
-        Reaction and drift bias the main fit in opposite directions. Controlling for past clicks
-        undoes the first and overshoots; short-lived levels undo the second and overshoot.
+        Controlling for past clicks undoes the first, and short-lived levels undo the second.
         """
-        wanted = np.arange(len(curves))
-        estimate, sums = converge(self.designs.map(self._in_pairs), self.estimate, 1, items=False)
-        rivals = [self._with(checks.past_clicks, wanted, steps=2), estimate.evidence(sums, wanted)]
-        multiples = [rival.multiple_of(curves) for rival in rivals]
-        if any(multiple < critical * error for multiple, error in multiples):
-            return 0.0
-        return min(1.0, *(multiple for multiple, _ in multiples))
+
+        def in_pairs(log: Impressions, slates: Slates, cell: Ints) -> Ints:
+            return (checks.pair_of_slates(log, slates) * len(self.recipe.groups.sets) + cell) % 2**31
+
+        wanted = np.arange(self.recipe.n_curve_weights)
+        return [self._with(checks.past_clicks, wanted, steps=2), self._in_cells(in_pairs)]
+
+    def on_deep_views(self) -> list[Evidence]:
+        """Where a click changes how far users look, the slates viewed furthest are least biased."""
+        depths = self.designs.sum(lambda d: [checks.depth(d.log, d.slates)[d.rows]])
+        deep = np.quantile(np.concatenate(depths), 0.75, method="lower")
+        return [self._in_cells(lambda log, slates, cell: np.where(checks.depth(log, slates) >= deep, cell, -1))]
 
     def part_due_to_order(self, curves: Floats) -> float:
         """The fall in item quality with the share, as a part of the fatigue that is left."""
@@ -174,9 +181,23 @@ class _Fit:
         estimate, sums = converge(designs, start, steps, items=False)
         return estimate.evidence(sums, wanted)
 
-    def _in_pairs(self, design: Design) -> Design:
-        log, slates, groups = design.log, design.slates, self.recipe.groups
-        cell = checks.pair_of_slates(log, slates) * len(groups.sets) + groups.set_of[log.item]
-        usable = self.recipe.usable(log, slates)
-        paired = make_design(log, slates, cell % 2**31, usable, Terms([], []))
-        return replace(paired, columns=design.columns, values=design.values)
+    def _in_cells(self, cells: Callable[[Impressions, Slates, Ints], Ints]) -> Evidence:
+        """Refit with other cells in place of the usual ones. Cell -1 leaves a row out."""
+
+        def redo(design: Design) -> Design:
+            log, slates = design.log, design.slates
+            cell = cells(log, slates, self.recipe.groups.set_of[log.item].astype(np.int64))
+            usable = self.recipe.usable(log, slates) & (cell >= 0)
+            other = make_design(log, slates, cell, usable, Terms([], []))
+            return replace(other, columns=design.columns, values=design.values)
+
+        estimate, sums = converge(self.designs.map(redo), self.estimate, 1, items=False)
+        return estimate.evidence(sums, np.arange(self.recipe.n_curve_weights))
+
+
+def _agreement(curves: Floats, rivals: list[Evidence], critical: float) -> float:
+    """The smallest multiple of `curves` that any fit finds, or 0 unless each finds one."""
+    multiples = [rival.multiple_of(curves) for rival in rivals]
+    if any(multiple < critical * error for multiple, error in multiples):
+        return 0.0
+    return min(1.0, *(multiple for multiple, _ in multiples))

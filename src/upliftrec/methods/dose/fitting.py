@@ -45,7 +45,7 @@ def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) 
         data = replace(data, catalog=catalog)
         dose = replace(dose, backend=freeze(backend.fit(data), data, settings.candidates))
     elif log.kind == "rating":
-        dose = replace(dose, chooser=fit_chooser(data, settings.half_life))
+        dose = replace(dose, chooser=fit_chooser(data))
     else:
         return dose
     return diagnose_backend(dose, log, data.seed)

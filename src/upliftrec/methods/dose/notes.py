@@ -13,6 +13,7 @@ _SOURCES = {
 }
 _FINDINGS = {
     "slate_length": "A slate's length depends on its clicks, as when only viewed rows are logged.",
+    "viewed_depth": "How far a slate is viewed depends on its clicks.",
     "next_slate": (
         "The share in a user's next slate predicts their clicks, so the ranker reacts to clicks "
         "or interests drift."
