@@ -52,11 +52,11 @@ def training(seed=0):
 
 
 def our_epoch(data):
-    """The median time between epochs of a real fit: sampling, steps and the validation check."""
+    """The time between a real fit's later epochs: sampling, steps and the validation check."""
     marks = []
     with report_progress(lambda *_: marks.append(time.perf_counter())):
         BACKEND.model_copy(update={"epochs": EPOCHS}).fit(data)
-    return np.median(np.diff(marks)[1:])
+    return np.diff(marks)[1:].mean()
 
 
 def plain_epoch(data, **adam):
@@ -76,7 +76,7 @@ def plain_epoch(data, **adam):
         loss((user(users) * item(items)).sum(1), labels).backward()
         optimizer.step()
         marks.append(time.perf_counter())
-    return np.median(np.diff(marks)) * len(data.log) * (BACKEND.negatives + 1) / BATCH
+    return np.diff(marks).mean() * len(data.log) * (BACKEND.negatives + 1) / BATCH
 
 
 def score_on_test(seed):
