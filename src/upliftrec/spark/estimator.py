@@ -1,0 +1,165 @@
+"""The public class."""
+
+from dataclasses import asdict, fields
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from upliftrec.core.errors import InputError
+from upliftrec.core.seeds import DEFAULT_SEED
+from upliftrec.io.bars import progress_bars
+from upliftrec.io.candidates import read_pinned, read_users
+from upliftrec.io.columns import Columns
+from upliftrec.io.files import FilePath
+from upliftrec.io.log import Log
+from upliftrec.io.tables import Source, is_table
+from upliftrec.methods.dose.method import Dose
+from upliftrec.methods.dose.settings import DoseSettings
+from upliftrec.model import UpliftRec
+from upliftrec.spark import lists
+from upliftrec.spark.fitting import fit_on_cluster
+from upliftrec.spark.folder import read_folder, write_folder
+from upliftrec.spark.frames import Remote, collected, is_spark, local_table, session
+from upliftrec.spark.log import count_rows, item_columns
+from upliftrec.spark.users import id_column, is_divisible, nobody, user_rows, with_users
+
+_FIT_LOCALLY = "Fit it on one machine, and serve it on Spark with SparkUpliftRec.from_local."
+
+
+class SparkUpliftRec:
+    """`UpliftRec` for logs and audiences that need a cluster. Lists come back as DataFrames.
+
+    A table is a Spark DataFrame, the path of Parquet that Spark can read, or a table in memory.
+
+    Args:
+        seed: The same log, seed and `partitions` give the same model.
+        partitions: How many blocks of users a fit works on. By default each has one to five
+            million rows.
+        settings: Those of `dose`, which is the only method that Spark fits.
+    """
+
+    def __init__(
+        self,
+        /,
+        method: str = "dose",
+        backend: None = None,
+        seed: int = DEFAULT_SEED,
+        partitions: int | None = None,
+        **settings: Any,
+    ) -> None:
+        if method != "dose" or backend is not None:
+            raise InputError(f"Spark fits only dose, with no other backend. {_FIT_LOCALLY}")
+        if partitions is not None and (type(partitions) is not int or partitions < 1):
+            raise InputError(f"partitions must be a whole number from 1, not {partitions!r}.")
+        self.partitions = partitions
+        self._local = UpliftRec(seed=seed, **settings)
+        """After a fit: the shared part, or the whole of a model that cannot be divided."""
+        self._users: DataFrame | None = None
+
+    @classmethod
+    def from_local(cls, model: UpliftRec) -> Self:
+        """Serve any fitted model on the active session, with the lists that it gives locally."""
+        return cls()._adopt(model, session())
+
+    def to_local(self, users: Any = None) -> UpliftRec:
+        """Collect everyone, or only `users`, into a model for one machine and for the server."""
+        known, state = self.users, self._local.state
+        if not is_divisible(state) and users is not None:
+            raise InputError("This model cannot be divided by user. Call to_local() for all of it.")
+        if is_divisible(state):
+            if users is not None:
+                known = lists.chosen_users(known, self._audience(users), state.shared.columns)
+            state = with_users(state, known.toArrow())
+        return lists.Stocked(state, self._local.shelf)
+
+    @property
+    def users(self) -> DataFrame:
+        """The per-user state: `user_id`, and columns that only the model reads."""
+        if self._users is None:
+            raise InputError("This model is not fitted. Call fit, or upliftrec.spark.load.")
+        return self._users
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the fit found that you should know."""
+        return self._local.notes
+
+    def fit(self, log: Source, items: Source | None = None, **column_words: Any) -> Self:
+        """Learn from a log. `items` and the keywords are those of `Log`."""
+        if isinstance(log, Log):
+            raise InputError(f"A Log is already in this machine's memory. {_FIT_LOCALLY}")
+        if unknown := column_words.keys() - (words := [x.name for x in fields(Columns)]):
+            raise InputError(f"fit has no keyword '{min(unknown)}'. Use {', '.join(words)}.")
+        columns, spark = Columns(**column_words), session(log)
+        if columns.rating:
+            raise InputError(f"A rating log needs ALS, which Spark does not fit. {_FIT_LOCALLY}")
+        table, items = Remote(log, "the log", spark), collected(items, "the items table", spark)
+        n_rows, settings, seed = count_rows(table, columns), self._local.settings, self._local.seed
+        assert isinstance(settings, DoseSettings)
+        if n_rows <= 2 * settings.sample_rows:  # The driver would hold most of it anyway.
+            names = list(dict.fromkeys([*item_columns(table, columns), *table.found]))
+            rows = local_table(table.select(names).toArrow(), names, "the log")
+            model = UpliftRec(seed=seed, **dict(settings)).fit(Log(rows, items, **asdict(columns)))
+            return self._adopt(model, spark)
+        with progress_bars():
+            state, self._users = fit_on_cluster(
+                table, n_rows, items, columns, settings, seed, self.partitions
+            )
+        self._local = UpliftRec.from_state(state)
+        return self
+
+    def recommend(self, users: Any = None, n: int = 10, **keywords: Any) -> DataFrame:
+        """As `UpliftRec.recommend`, with all its keywords. The rows come in no order."""
+        base, recent, keywords = self._call(**keywords)
+        audience = None if users is None else self._audience(users)
+        return lists.recommend(base, self.users, audience, recent, n=n, **keywords)
+
+    def rerank(self, candidates: Source, n: int = 10, **keywords: Any) -> DataFrame:
+        """As `UpliftRec.rerank`, with all its keywords. The rows come in no order."""
+        base, recent, keywords = self._call(**keywords)
+        table = Remote(candidates, "the candidates table", self.users.sparkSession)
+        return lists.rerank(base, self.users, table, recent, n=n, **keywords)
+
+    def save(self, folder: FilePath) -> None:
+        """Write a new folder that holds the model file `shared` and the Parquet table `users`."""
+        write_folder(self._local, self.users, folder)
+
+    def _adopt(self, model: UpliftRec, spark: SparkSession) -> Self:
+        state, ids = model.state, id_column(model.state.users.ids)
+        rows = pa.table({"user_id": ids})
+        if isinstance(dose := state.method, Dose) and is_divisible(state):
+            rows = pa.Table.from_batches(user_rows(state.users, dose.people, ids))
+            state = nobody(state.shared, dose.shared)
+        self._local, self._users = lists.Stocked(state, model.shelf), spark.createDataFrame(rows)
+        return self
+
+    def _call(
+        self,
+        items: Source | None = None,
+        recent: Source | None = None,
+        pinned: Any = None,
+        **options: Any,
+    ) -> tuple[UpliftRec, Remote | None, dict[str, Any]]:
+        spark, base = self.users.sparkSession, self._local
+        if items is not None:
+            base = base.with_items(collected(items, "the items table", spark))
+        pins = read_pinned(pinned)
+        table = None if recent is None else Remote(recent, "the recent log", spark)
+        return base, table, options | {"pinned": pins and pins.series.to_list()}
+
+    def _audience(self, users: Any) -> Remote:
+        is_path = isinstance(users, str) and ("/" in users or users.endswith(".parquet"))
+        if not is_spark(users) and not is_path and (isinstance(users, str) or not is_table(users)):
+            users = {"user_id": read_users(users, self._local.state.shared.columns)[0].series}
+        return Remote(users, "the users table", self.users.sparkSession)
+
+
+def load(path: FilePath) -> SparkUpliftRec:
+    """The folder that `SparkUpliftRec.save` wrote, or any model file, on the active session."""
+    base, users = read_folder(session(), path)
+    if users is None:
+        return SparkUpliftRec.from_local(base)
+    model = SparkUpliftRec()
+    model._local, model._users = base, users
+    return model

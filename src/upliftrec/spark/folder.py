@@ -1,0 +1,57 @@
+"""A model as a folder on any file system that Spark can reach: a model file and a Parquet table."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from upliftrec.core.errors import InputError
+from upliftrec.io.files import FilePath
+from upliftrec.model import UpliftRec, load
+
+SHARED, USERS = "shared", "users"
+
+
+def write_folder(base: UpliftRec, users: DataFrame, folder: FilePath) -> None:
+    """The shared file goes last, so a folder that has it is complete."""
+    files, root, path = _hadoop(users.sparkSession, folder)
+    if files.exists(root):
+        raise InputError(
+            f"{folder} exists, and a folder cannot be replaced safely while jobs may be reading "
+            "it. Save each model under a new name, such as one with the date."
+        )
+    users.write.parquet(path(root, USERS).toString())
+    with TemporaryDirectory() as scratch:
+        base.save(copy := Path(scratch, SHARED))
+        files.copyFromLocalFile(path(f"file:{copy}"), path(root, SHARED))
+
+
+def read_folder(spark: SparkSession, folder: FilePath) -> tuple[UpliftRec, DataFrame | None]:
+    """A model's two parts. One file is a local model, and has no table."""
+    files, root, path = _hadoop(spark, folder)
+    is_file = files.isFile(root)
+    if not is_file and not (files.exists(path(root, SHARED)) and files.exists(path(root, USERS))):
+        raise InputError(
+            f"{folder} is not a model, or its save did not finish. "
+            f"Name a model file, or a folder that holds '{SHARED}' and '{USERS}'."
+        )
+    source = root if is_file else path(root, SHARED)
+    with TemporaryDirectory() as scratch:
+        copy = Path(scratch, SHARED)
+        files.copyToLocalFile(False, source, path(f"file:{copy}"), True)
+        try:
+            base = load(copy)
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), source.toString())) from None
+    return base, None if is_file else spark.read.parquet(path(root, USERS).toString())
+
+
+def _hadoop(spark: Any, folder: FilePath) -> tuple[Any, Any, Any]:
+    """The file system, the folder on it, and Hadoop's class for paths. PySpark wraps none."""
+    path = spark._jvm.org.apache.hadoop.fs.Path
+    root = path(os.path.expanduser(folder))  # noqa: PTH111 (Path would merge the slashes of a URL)
+    files = root.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
+    # Without the checksum files that Hadoop adds on a local disk. A model has its own.
+    return (files.getRawFileSystem() if files.getScheme() == "file" else files), root, path

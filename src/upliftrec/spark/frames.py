@@ -1,0 +1,135 @@
+"""Pass tables between Spark and the readers in `io`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame, SparkSession, types
+from pyspark.sql import functions as sql
+
+from upliftrec.core.errors import InputError
+from upliftrec.core.threads import limit_threads
+from upliftrec.io.tables import TEXT_SUFFIXES, Source, Table, open_table, shown
+from upliftrec.io.values import FILL_IN
+
+
+class Remote(Table):
+    """A Spark table, which looks empty to a reader on the driver.
+
+    The reader checks the header as usual, and the columns that it finds are the ones to ship.
+    """
+
+    def __init__(self, source: Source, what: str, spark: SparkSession) -> None:
+        frame = spark_frame(source, what, spark)
+        super().__init__(what[0].upper() + what[1:], frame.columns)
+        # By position, because Spark would parse dots and backticks in a name.
+        self.rows = frame.toDF(*(f"c{k}" for k in range(len(self.header))))
+        self.found: list[str] = []
+
+    def find(self, *names: str | None) -> str | None:
+        name = super().find(*names)
+        if name is not None and name not in self.found:
+            self.found.append(name)
+        return name
+
+    def at(self, name: str) -> str:
+        """What `rows` calls a column."""
+        return f"c{self.header.index(name)}"
+
+    def type_of(self, name: str) -> types.DataType:
+        return self.rows.schema[self.at(name)].dataType
+
+    def select(self, names: Sequence[str]) -> DataFrame:
+        return self.rows.select([self.at(name) for name in names])
+
+    def key(self, name: str) -> Column:
+        """A column of ids as text, so that 7, 7.0 and "7" meet, as they do on one machine."""
+        ids, kind = sql.col(self.at(name)), self.type_of(name)
+        if isinstance(kind, types.FractionalType):  # The reader refuses those that are not whole.
+            text = sql.coalesce(ids.try_cast("decimal(38,0)").cast("string"), ids.cast("string"))
+        else:
+            text = ids.cast("string")
+        absent = sql.raise_error(f"{self.name}, column {shown(name)}: a row has no id. {FILL_IN}")
+        return sql.coalesce(text, absent)
+
+    def _read(self, name: str, repetitive: bool) -> pl.Series:
+        return pl.Series(dtype=pl.Int64)
+
+
+def local_table(rows: pa.Table, names: Sequence[str], what: str) -> Table:
+    """Rows that came from `Remote.select(names)`, under their own names again."""
+    return open_table(rows.rename_columns(list(names)), what)
+
+
+def id_type(given: types.DataType) -> types.DataType:
+    """The type in which ids go back to the user."""
+    if isinstance(given, types.IntegralType):
+        return given
+    fits = isinstance(given, types.FractionalType) and getattr(given, "precision", 0) <= 18
+    return types.LongType() if fits else types.StringType()
+
+
+def session(source: object = None) -> SparkSession:
+    spark = source.sparkSession if is_spark(source) else SparkSession.getActiveSession()  # type: ignore[attr-defined]
+    if spark is None:
+        raise InputError(
+            "There is no Spark session. Call SparkSession.builder.getOrCreate() first."
+        )
+    if ".connect." in type(spark).__module__:
+        raise InputError("Spark Connect lacks the RDDs that this needs. Use a classic session.")
+    return spark
+
+
+def is_spark(source: object) -> bool:
+    return isinstance(source, DataFrame)
+
+
+def spark_frame(source: Source, what: str, spark: SparkSession) -> DataFrame:
+    """A Spark table as it is, a path as Parquet, and a table in memory sent to the cluster."""
+    if is_spark(source):
+        if source.isStreaming:
+            raise InputError(f"Cannot take {what} from a stream. Make the call in foreachBatch.")
+        return source
+    if not isinstance(source, str | os.PathLike):
+        return spark.createDataFrame(for_spark(open_table(source, what).frame()))
+    path = os.path.expanduser(source)  # noqa: PTH111 (Path would merge the slashes of a URL)
+    if path.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES):
+        raise InputError(
+            f"On Spark a path must be Parquet, and {path} is not. Pass spark.read.csv(...) instead."
+        )
+    try:
+        return spark.read.parquet(path)
+    except AnalysisException as error:
+        cause = str(error).partition("\n")[0][:300]
+        raise InputError(f"Cannot read {what} at {path}. Check the name. {cause}") from None
+
+
+def collected(source: Source | None, what: str, spark: SparkSession) -> Source | None:
+    """A table that the driver needs whole, in a form that `io` reads."""
+    is_url = isinstance(source, str) and ":/" in source and not Path(source).exists()
+    return spark_frame(source, what, spark).toArrow() if is_url or is_spark(source) else source
+
+
+def for_spark(frame: pl.DataFrame) -> pa.Table:
+    """The table in types that Spark has."""
+
+    def plain(values: pl.Series) -> pl.Series:
+        if values.dtype.is_unsigned_integer() or values.dtype == pl.Int128:
+            signed = values.cast(pl.Int64, strict=False)
+            return signed if signed.null_count() == values.null_count() else values.cast(pl.String)
+        is_text = isinstance(values.dtype, pl.Categorical | pl.Enum | pl.Null)
+        return values.cast(pl.String) if is_text else values
+
+    return pl.DataFrame(list(map(plain, frame))).to_arrow()
+
+
+def task_threads() -> AbstractContextManager[Any]:
+    """Keep a task to the cores that Spark gave it."""
+    task = TaskContext.get()
+    return limit_threads(task.cpus() if task else None)

@@ -1,0 +1,173 @@
+"""Lists as DataFrames. Each user's state, candidates and recent rows meet in one row of a join.
+
+An executor makes a small `UpliftRec` of each batch of those rows, and calls it as anyone would.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import Broadcast
+from pyspark.sql import DataFrame, types
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from upliftrec.io.columns import Columns
+from upliftrec.io.ids import Ids
+from upliftrec.io.tables import Source, Table
+from upliftrec.model import UpliftRec
+from upliftrec.model.shelf import Shelf
+from upliftrec.model.state import State
+from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
+from upliftrec.spark.users import with_users
+
+_IDS_TO_COMPARE = (1_000, 1_000_000)
+
+
+class Stocked(UpliftRec):
+    """A model with a catalogue that has already been read."""
+
+    def __init__(self, state: State, shelf: Shelf) -> None:
+        super().__init__(state.shared.method, seed=state.shared.seed)
+        self.settings, self._fitted = state.shared.settings, (state, shelf)
+
+
+def recommend(
+    base: UpliftRec, known: DataFrame, users: Remote | None, recent: Remote | None, **keywords: Any
+) -> DataFrame:
+    # A call for nobody refuses bad options and headers now, and shows the result's columns.
+    blank = base.recommend(users or [], recent=recent, **keywords)
+    if users is None:
+        rows = _keyed(known).withColumn("user", sql.col("user_id"))
+    else:
+        rows = _per_user(users, base.state.shared.columns).join(_keyed(known), "key", "left")
+    items = for_spark(base.shelf.ids.series.alias("item_id").to_frame())
+    kinds = {"item_id": from_arrow_schema(items.schema)[0].dataType}
+    return _lists(base, rows, None, recent, keywords, blank, kinds)
+
+
+def rerank(
+    base: UpliftRec, known: DataFrame, candidates: Remote, recent: Remote | None, **keywords: Any
+) -> DataFrame:
+    blank, columns = base.rerank(candidates, recent=recent, **keywords), base.state.shared.columns
+    _require_overlap(base, candidates)
+    rows = _per_user(candidates, columns, "candidates").join(_keyed(known), "key", "left")
+    score = candidates.type_of(candidates.need(columns.score, "score"))
+    kinds = {
+        "item_id": id_type(candidates.type_of(columns.need(candidates, "item"))),
+        "score": score if isinstance(score, types.NumericType) else types.DoubleType(),
+    }
+    return _lists(base, rows, _Nested.of(candidates, columns), recent, keywords, blank, kinds)
+
+
+def chosen_users(known: DataFrame, users: Remote, columns: Columns) -> DataFrame:
+    return _keyed(known).join(_per_user(users, columns), "key", "left_semi")
+
+
+def _lists(
+    base: UpliftRec,
+    rows: DataFrame,
+    candidates: "_Nested | None",
+    recent: Remote | None,
+    keywords: dict[str, Any],
+    blank: Any,
+    kinds: dict[str, types.DataType],
+) -> DataFrame:
+    columns, ids = base.state.shared.columns, base.shelf.ids
+    if recent is not None:
+        _require_overlap(base, recent)
+        rows = rows.join(_per_user(recent, columns, "recent").drop("user"), "key", "left")
+    kinds = kinds | {"user_id": id_type(rows.schema["user"].dataType)}
+    schema = types.StructType()
+    for field in from_arrow_schema(for_spark(blank).schema):
+        schema.add(field.name, kinds.get(field.name, field.dataType))
+    shelf = replace(base.shelf, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
+    model = rows.sparkSession.sparkContext.broadcast((base.state, shelf))
+    nested = recent and _Nested.of(recent, columns)
+    return rows.mapInArrow(_Job(model, candidates, nested, keywords, schema).run, schema)
+
+
+def _keyed(known: DataFrame) -> DataFrame:
+    return known.withColumn("key", sql.col("user_id").cast("string"))
+
+
+def _per_user(table: Remote, columns: Columns, nest_as: str | None = None) -> DataFrame:
+    """One row for each user: `key`, `user` as given, and perhaps a list of their rows."""
+    user, names, _ = _Nested.of(table, columns)
+    rows, parts = table.rows, [sql.min(table.at(user)).alias("user")]
+    if nest_as == "candidates":
+        parts.append(sql.collect_list(sql.struct(*map(table.at, names))).alias(nest_as))
+    elif nest_as is not None:  # Impressions with neither times nor slates go by their order.
+        rows = rows.withColumn("row", sql.monotonically_increasing_id())
+        listed = sql.collect_list(sql.struct("row", *map(table.at, names)))
+        parts.append(sql.sort_array(listed).alias(nest_as))
+    return rows.groupBy(table.key(user).alias("key")).agg(*parts)
+
+
+class _Nested(NamedTuple):
+    """How to turn a column of `_per_user` back into a table."""
+
+    user: str
+    names: list[str]
+    what: str
+
+    @classmethod
+    def of(cls, table: Remote, columns: Columns) -> "_Nested":
+        user = columns.need(table, "user")
+        names = [name for name in table.found if name != user]
+        return cls(user, names, f"one batch of {table.name.lower()}")
+
+    def table(self, users: pa.Array, lists: pa.Array) -> Table:
+        owners = users.take(pc.list_parent_indices(lists))
+        values = pc.list_flatten(lists).flatten()[-len(self.names) :]
+        names = [self.user, *self.names]
+        return local_table(pa.table([owners, *values], names), names, self.what)
+
+
+@dataclass(frozen=True)
+class _Job:
+    model: Broadcast[tuple[State, Shelf]]
+    candidates: _Nested | None
+    recent: _Nested | None
+    keywords: dict[str, Any]
+    schema: types.StructType
+
+    def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
+            with task_threads():
+                lists = self._lists(batch)
+            yield from lists.cast(to_arrow_schema(self.schema)).to_batches()
+
+    def _lists(self, batch: pa.RecordBatch) -> pa.Table:
+        state, shelf = self.model.value
+        if not len(state.users.ids):
+            state = with_users(state, pa.table(batch.filter(batch["user_id"].is_valid())))
+        model, users = Stocked(state, shelf), batch["user"]
+        recent: Source | None = None
+        if self.recent is not None and batch["recent"].null_count < len(batch):
+            recent = self.recent.table(users, batch["recent"])
+        if self.candidates is None:
+            return model.recommend(pa.table({"user_id": users}), recent=recent, **self.keywords)
+        candidates = self.candidates.table(users, batch["candidates"])
+        return model.rerank(candidates, recent=recent, **self.keywords)
+
+
+class _ComparedIds(Ids):
+    """Ids that the driver has compared with a whole table's. One batch may have only new items."""
+
+    def require_overlap(self, other: Ids, place: object, noun: str = "item") -> None:
+        return
+
+
+def _require_overlap(base: UpliftRec, table: Remote) -> None:
+    """Refuse a table with some other kind of item id. Its first rows nearly always settle it."""
+    names, ours = [base.state.shared.columns.need(table, "item")], base.shelf.ids
+    few, many = _IDS_TO_COMPARE
+    items = table.select(names).dropna()
+    for rows in (items.limit(few), items.distinct().limit(many)):
+        theirs = Ids.read(local_table(rows.toArrow(), names, table.name).column(names[0]))[0]
+        if (ours.find(theirs) >= 0).any():
+            return
+    ours.require_overlap(theirs, table.name)

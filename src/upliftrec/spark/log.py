@@ -1,0 +1,173 @@
+"""Read a log into blocks on the executors. The driver gets the catalogue and a sample of users."""
+
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Row
+from pyspark.sql import functions as sql
+
+from upliftrec.core.arrays import Ints
+from upliftrec.core.errors import InputError
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.limits import at_most
+from upliftrec.core.ragged import offsets
+from upliftrec.io.columns import Columns
+from upliftrec.io.features import Feature
+from upliftrec.io.ids import Ids
+from upliftrec.io.items import build_items
+from upliftrec.io.log import Log
+from upliftrec.io.rows import LogReader
+from upliftrec.io.tables import Source, shown
+from upliftrec.io.values import FILL_IN
+from upliftrec.spark.blocks import SparkBlocks, Workspace
+from upliftrec.spark.frames import Remote, local_table, task_threads
+
+MAX_ITEM_ROWS = 50_000_000
+"""Distinct items, with their categories and features, that the driver takes from a log."""
+_BLOCK_ROWS = (1_000_000, 5_000_000)
+_ROWS_PER_ITEM = 25  # A block's statistics have a row per item, which its work should dwarf.
+_CONTEXT_ROWS = 500_000
+_CHUNK_BYTES = 8 << 20
+
+
+def count_rows(table: Remote, columns: Columns) -> int:
+    """Check the header, and the columns that every row needs. Then `table.found` is complete."""
+    LogReader(table, columns, strict=True)
+    needed = [columns.need(table, word, strict=True) for word in ("user", "item", columns.kind)]
+    counts = [sql.count(table.at(name)) for name in needed]
+    rows, *filled = table.rows.agg(sql.count("*"), *counts).collect()[0]
+    for name, count in zip(needed, filled, strict=True):
+        if count < rows:
+            raise InputError(
+                f"{table.name}, column {shown(name)}: no value in {rows - count:,} of {rows:,} "
+                f"rows. {FILL_IN}"
+            )
+    return rows
+
+
+def item_columns(table: Remote, columns: Columns) -> list[str]:
+    """The columns of the log that describe its items."""
+    names = [columns.need(table, "item", strict=True), columns.find(table, "category")]
+    return list(dict.fromkeys(filter(None, [*names, *map(table.find, columns.features)])))
+
+
+class SparkLog(Log):
+    """A `Log` whose rows are `blocks`. After `draw_sample`, `impressions` holds some users'."""
+
+    def __init__(
+        self,
+        table: Remote,
+        n_rows: int,
+        items: Source | None,
+        columns: Columns,
+        partitions: int | None,
+        workspace: Workspace,
+    ) -> None:
+        self.columns, self.name, self.library = columns, "A sample of the log's users", None
+        self._n_rows, names = n_rows, list(table.found)
+        self._read_items(table, items)
+        self.contexts = self._learn_contexts(table, names) if columns.context else ()
+        # By default the cut follows from the log alone, so that any cluster fits the same model.
+        block_rows = int(np.clip(_ROWS_PER_ITEM * len(self.items), *_BLOCK_ROWS))
+        user = table.key(columns.need(table, "user", strict=True))
+        rows = table.select(names).repartition(partitions or -(-n_rows // block_rows), user)
+        read = workspace.send(_Reader(names, columns, self.items, self.contexts))
+        chunks = rows.mapInArrow(partial(_pack, read), "chunk binary").rdd
+        self.blocks: SparkBlocks[Impressions] = SparkBlocks(
+            chunks.mapPartitions(_unpack), workspace
+        )
+        """Paired with the ids of their users."""
+        self._n_users, problems = self.blocks.sum(_inspect)
+        if problems:
+            raise problems[0]
+
+    def draw_sample(self, rows: int, seed: int) -> None:
+        """Random users with about `rows` rows in all. The very active give only their latest."""
+        most = max(rows // 200, rows // self._n_users)
+        chance = rows / self.blocks.sum(lambda log: int(_sizes(log, most).sum()))
+        self.impressions = _join(self.blocks.sum(partial(_draw, chance, most, seed)))
+
+    def _read_items(self, table: Remote, items: Source | None) -> None:
+        names = item_columns(table, self.columns)
+        rows = table.select(names).distinct().limit(MAX_ITEM_ROWS + 1).toArrow()
+        remedy = "Describe the items in a table of their own, and drop those columns from the log."
+        at_most(len(rows), MAX_ITEM_ROWS, f"Distinct rows of {', '.join(names)}", remedy)
+        described = local_table(rows, names, "the log")
+        self.items, self.catalog, self.categories, self.features = build_items(
+            self.columns, *Ids.read(described.column(names[0])), described, items
+        )
+
+    def _learn_contexts(self, table: Remote, names: list[str]) -> tuple[Feature, ...]:
+        """From rows picked by their contents. A value too rare to be among them is unknown."""
+        rows, one_in = table.select(names), -(-self._n_rows // _CONTEXT_ROWS)
+        picked = rows.filter(sql.pmod(sql.xxhash64(*rows.columns), one_in) == 0).toArrow()
+        sample = local_table(picked, names, "a sample of the log")
+        return LogReader(sample, self.columns, strict=True).learn_contexts()
+
+
+@dataclass(frozen=True)
+class _Reader:
+    names: list[str]
+    columns: Columns
+    items: Ids
+    contexts: tuple[Feature, ...]
+
+    def __call__(self, rows: pa.Table) -> tuple[Impressions, Ids] | tuple[InputError, None]:
+        """Bad input comes back as a value. Raised, it would be retried and buried in a trace."""
+        try:
+            table = local_table(rows, self.names, "one partition of the log")
+            reader = LogReader(table, self.columns, strict=True)
+            (users, user), (items, item) = reader.users(), reader.items()
+            item = self.items.find(items)[item]
+            return reader.impressions(user, len(users), item, len(self.items), self.contexts), users
+        except InputError as error:
+            return error, None
+
+
+def _pack(read: Any, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A block leaves the DataFrame in pieces, because the JVM copies each row several times."""
+    rows = list(batches)
+    if any(map(len, rows)):
+        with task_threads():
+            packed = pickle.dumps(read(pa.Table.from_batches(rows)), protocol=5)
+        for start in range(0, len(packed), _CHUNK_BYTES):
+            yield pa.record_batch({"chunk": [packed[start : start + _CHUNK_BYTES]]})
+
+
+def _unpack(chunks: Any) -> Iterator[Any]:
+    rows: list[Row] = list(chunks)
+    if rows:
+        yield pickle.loads(b"".join(row[0] for row in rows))
+
+
+class _Inspection(NamedTuple):
+    users: int
+    problems: list[InputError]
+
+
+def _inspect(block: Impressions | InputError) -> _Inspection:
+    return (
+        _Inspection(0, [block]) if isinstance(block, InputError) else _Inspection(block.n_users, [])
+    )
+
+
+def _sizes(log: Impressions, most: int) -> Ints:
+    return np.minimum(np.diff(log.indptr), most)
+
+
+def _draw(chance: float, most: int, seed: int, log: Impressions) -> list[Impressions]:
+    coins = np.random.default_rng([seed, len(log), int(log.item.sum())]).random(log.n_users)
+    sample = log.take_users(np.flatnonzero(coins < chance))
+    return [sample.filter(sample.indptr[sample.user + 1] - np.arange(len(sample)) <= most)]
+
+
+def _join(logs: list[Impressions]) -> Impressions:
+    names = [x.name for x in fields(Impressions)[1:] if np.ndim(getattr(logs[0], x.name))]
+    columns: dict[str, Any] = {x: np.concatenate([getattr(log, x) for log in logs]) for x in names}
+    lengths = np.concatenate([np.diff(log.indptr) for log in logs])
+    return replace(logs[0], indptr=offsets(lengths), **columns)

@@ -1,0 +1,202 @@
+import io
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from small_models import candidates, fitted, world
+
+import upliftrec as ur
+
+pytest.importorskip("pyspark")
+if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+    pytest.skip("Spark needs Java", allow_module_level=True)
+
+from pyspark.sql import SparkSession
+
+from upliftrec.spark import SparkUpliftRec, load
+from upliftrec.spark.blocks import SparkBlocks, Workspace
+from upliftrec.spark.frames import for_spark
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        settings = {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        }
+        with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
+            yield session
+
+
+def same_lists(theirs, ours):
+    theirs = theirs if isinstance(theirs, pl.DataFrame) else pl.from_arrow(theirs.toArrow())
+    assert len(ours)
+    assert_frame_equal(
+        theirs.sort("user_id", "rank"), ours.sort("user_id", "rank"), check_dtypes=False
+    )
+
+
+def test_python_the_command_line_http_and_spark_agree(spark, tmp_path):
+    for module in ("fastapi", "uvicorn", "prometheus_client", "httpx"):
+        pytest.importorskip(module)
+    from servers import server
+
+    model, items, table = (str(tmp_path / x) for x in ("model", "items.csv", "candidates.parquet"))
+    fitted().save(model)
+    world().items.filter(pl.col("item_id") % 7 > 0).write_csv(items)
+    candidates().write_parquet(table)
+    users, keywords = list(range(12)), {"items": items, "strength": 2, "pinned": [5]}
+    reranked = fitted().rerank(table, **keywords)
+    recommended = fitted().recommend(users, **keywords)
+    assert not reranked.equals(fitted().rerank(table, items=items, strength=0, pinned=[5]))
+
+    flags = ["--items", items, "--strength", "2", "--pin", "5"]
+    for arguments, expected in (
+        (["rerank", model, table], reranked),
+        (["recommend", model, "--for-users", table], recommended),
+    ):
+        printed = subprocess.check_output([sys.executable, "-m", "upliftrec", *arguments, *flags])
+        same_lists(pl.read_csv(io.BytesIO(printed)), expected)
+
+    same_lists(load(model).rerank(table, **keywords), reranked)
+    same_lists(load(model).recommend(users, **keywords), recommended)
+
+    with server(model, *flags) as client:
+        for user in users:
+            rows = candidates().filter(user_id=user)
+            body = {"item_ids": rows["item_id"].to_list(), "scores": rows["score"].to_list()}
+            for response, expected in (
+                (client.post("/rerank", json=body | {"user_id": user}), reranked),
+                (client.get("/recommend", params={"user_id": user}), recommended),
+            ):
+                expected = expected.filter(user_id=user)
+                assert response.json()["item_ids"] == expected["item_id"].to_list()
+                assert response.json()["scores"] == expected["score"].to_list()
+
+
+@pytest.fixture(scope="module")
+def larger():
+    return ur.simulate(users=1500, items=300, dose="fatigue", churn=0, context=True)
+
+
+@pytest.fixture(scope="module")
+def on_spark(spark, larger, tmp_path_factory):
+    """Fitted from blocks, with a third of the log as the sample, and then saved and loaded."""
+    folder = tmp_path_factory.mktemp("spark")
+    larger.log.rename({"user_id": "who.is `it`"}).write_parquet(folder / "log.parquet")
+    model = SparkUpliftRec(partitions=2, sample_rows=len(larger.log) // 3, taste_passes=7)
+    model.fit(folder / "log.parquet", larger.items, user="who.is `it`", context="surface")
+    model.save(folder / "model")
+    return folder / "model"
+
+
+def test_a_spark_fit_earns_the_clicks_of_a_local_one(on_spark, larger):
+    model = load(on_spark)
+    local = ur.UpliftRec(**dict(model.to_local([]).settings))
+    local.fit(ur.Log(larger.log, larger.items, context="surface"))
+    lists = pl.from_arrow(model.recommend().toArrow())
+    ours, theirs = larger.clicks(lists).mean(), larger.clicks(local.recommend()).mean()
+    assert ours == pytest.approx(theirs, rel=0.01)
+
+    collected = model.to_local()
+    same_lists(lists, collected.recommend())
+    assert collected.users.to_list() == local.users.to_list()
+    for history in ("clicked", "seen"):
+        here, there = (getattr(x.state.users, history) for x in (collected, local))
+        assert np.array_equal(here.indptr, there.indptr)
+        assert np.array_equal(here.values, there.values)
+
+
+def test_some_users_make_a_model_file(on_spark, tmp_path):
+    load(on_spark).to_local(["8", 3, 999_999]).save(tmp_path / "some")
+    some = ur.load(tmp_path / "some")
+    assert some.users.to_list() == [3, 8]
+    same_lists(some.recommend(), load(on_spark).to_local().recommend([3, 8]))
+    with pytest.raises(ur.InputError, match="exists"):
+        load(on_spark).save(on_spark)
+
+
+def test_a_table_from_another_model_is_refused(on_spark, tmp_path):
+    SparkUpliftRec.from_local(fitted()).save(tmp_path / "mixed")
+    shutil.copy(on_spark / "shared", tmp_path / "mixed")
+    with pytest.raises(ur.InputError, match="does not belong to this model"):
+        load(tmp_path / "mixed").to_local()
+    (tmp_path / "mixed" / "shared").unlink()
+    with pytest.raises(ur.InputError, match="did not finish"):
+        load(tmp_path / "mixed")
+
+
+def test_every_option_whatever_the_batch(spark):
+    """Batches of one user. One is new and has only new items. Ids are text here."""
+    new = pl.DataFrame({"user_id": "new", "item_id": ["007", "x"], "score": [1.0, 2.0]})
+    table = pl.concat([candidates().cast({"user_id": str, "item_id": str}), new])
+    table = table.with_columns(category=pl.lit("c1|fresh"), pinned=pl.col("item_id") == "9")
+    recent = world().log.filter(pl.col("user_id") > 290).with_columns(pl.col("user_id") - 291.0)
+    options = {"n": 6, "recent": recent, "jitter": 0.5, "max_slots": 3, "exclude": "seen"}
+    model = SparkUpliftRec.from_local(fitted())
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "1")
+    try:
+        same_lists(model.rerank(table, **options), fitted().rerank(table, **options))
+        users = spark.createDataFrame([(2,), (2,), (7777,), (11,)], "user_id int")
+        same_lists(model.recommend(users, **options), fitted().recommend([2, 11, 7777], **options))
+    finally:
+        spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
+    same_lists(model.rerank(table, policy="mmr"), fitted().rerank(table, policy="mmr"))
+
+
+def test_the_papers_methods_are_served_whole(spark, tmp_path):
+    SparkUpliftRec.from_local(fitted("mtef")).save(tmp_path / "model")
+    same_lists(load(tmp_path / "model").recommend(), fitted("mtef").recommend())
+
+
+def test_a_small_log_gives_the_local_model(spark):
+    log = spark.createDataFrame(for_spark(world().log))
+    model = SparkUpliftRec().fit(log, spark.createDataFrame(for_spark(world().items)))
+    same_lists(model.to_local().recommend(), fitted().recommend())
+
+
+def test_blocks_add_in_order_and_leave_nothing_behind(spark):
+    context = spark.sparkContext
+    before = len(context._jsc.getPersistentRDDs())
+    with Workspace(context) as workspace:
+        blocks = SparkBlocks(context.parallelize([([k], None) for k in range(5)], 6), workspace)
+        assert blocks.update(lambda block: block.append(-1)) is None
+        assert blocks.sum(lambda block: block) == [0, -1, 1, -1, 2, -1, 3, -1, 4, -1]
+        assert len(context._jsc.getPersistentRDDs()) == before + 1
+        assert blocks.pairs.isLocallyCheckpointed() and blocks.pairs.isCheckpointed()
+    assert len(context._jsc.getPersistentRDDs()) <= before
+
+
+def test_refusals_come_from_the_call(spark):
+    log, model = world().log, SparkUpliftRec.from_local(fitted())
+    fit = SparkUpliftRec(sample_rows=1000).fit
+    gap = pl.when(pl.col("user_id") != 4).then("click")
+    for call, message in [
+        (lambda: SparkUpliftRec("mtef"), "only dose"),
+        (lambda: SparkUpliftRec(backend="als"), "only dose"),
+        (lambda: SparkUpliftRec().recommend(), "not fitted"),
+        (lambda: fit(log, rating="click", threshold=1), "rating log"),
+        (lambda: fit("log.csv"), "must be Parquet"),
+        (lambda: fit(log, user="who"), "no column 'who'.*--user"),
+        (lambda: fit(log.with_columns(gap)), f"no value in {len(log.filter(user_id=4))} of"),
+        (lambda: fit(log.with_columns(pl.col("click") * 5)), "other than 0 or 1.*--threshold"),
+        (lambda: model.recommend(strength=-1), "strength"),
+        (lambda: model.recommend(pinned=[10**6]), "not in the catalogue"),
+        (lambda: model.rerank(candidates().drop("score")), "no column 'score'"),
+        (lambda: model.rerank(candidates().with_columns(item_id=-5)), "no item id matches"),
+    ]:
+        with pytest.raises(ur.InputError, match=message):
+            call()
