@@ -41,6 +41,11 @@ class Comparison(NamedTuple):
         before, after = (method.rerank(users, pool, x).index for x in (_idle(plan), plan))
         return cls(users, pool, before, after, plan, True)
 
+    @property
+    def valued(self) -> bool:
+        """Whether the pool's scores are expected values."""
+        return self.ranked and self.plan.score_kind == "value"
+
     def groups(self, group: Ints) -> Membership:
         """The pool's groups. A last one holds every category added since the fit."""
         categories, new = self.pool.categories, int(group.max()) + 1

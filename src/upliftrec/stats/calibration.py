@@ -39,9 +39,10 @@ class Calibration:
         sums = [np.bincount(at, x, bins) for x in (predicted, outcome)]
         sums.append(np.linalg.norm(misses.reshape(-1, bins), axis=0))
         mean, observed, error = (x[rows > 0] / rows[rows > 0] for x in sums)
-        least = outcome.mean() / 100
-        slope, slope_error = slopes(outcome, np.log(np.maximum(predicted, least))[:, None])
-        return cls(mean, observed, error, rows[rows > 0], float(slope[0]), float(slope_error[0]))
+        predicted = np.maximum(predicted, outcome.mean() / 100)
+        excess, variance = misfit(outcome, predicted, np.log(predicted)[:, None], 1.0)
+        slope, slope_error = 1 + excess.item(), variance.item() ** 0.5
+        return cls(mean, observed, error, rows[rows > 0], slope, slope_error)
 
     @property
     def ratio(self) -> float:
@@ -56,18 +57,20 @@ class Calibration:
         require(np.isfinite([self.slope, self.slope_error]).all(), "calibration")
 
 
-def slopes(outcome: Floats, terms: Floats) -> tuple[Floats, Floats]:
-    """Poisson slopes on the columns of `terms`, which should be 1, and their standard errors.
+def misfit(
+    outcome: Floats, predicted: Floats, terms: Floats, plausible: float
+) -> tuple[Floats, Floats]:
+    """How log(outcome / predicted) rises with each column of `terms`, and the covariance of that.
 
-    A column that never varies gets 1 ± 1.
+    It is a Poisson regression with a free constant, whose slopes have the prior 0 ± `plausible`.
     """
-    x = np.column_stack([np.ones(len(outcome)), terms - terms.mean(0)])
-    outcome = outcome / outcome.mean(dtype=float)
-    weights = np.ones(x.shape[1])
-    for _ in range(5):
-        mean = np.exp((x[:, 1:] @ weights[1:]).clip(-20, 20))
-        mean /= mean.mean()
-        noise = max(float(np.mean((outcome - mean) ** 2)), 1e-9)
-        inverse = np.linalg.inv((x.T * mean) @ x / noise + np.eye(len(weights)))
-        weights += (inverse @ (x.T @ (outcome - mean) / noise + 1 - weights)).clip(-1, 1)
-    return weights[1:], np.sqrt(np.diag(inverse))[1:]
+    weights, prior = np.zeros(terms.shape[1]), np.eye(terms.shape[1]) / plausible**2
+    covariance = np.linalg.inv(prior)
+    for _ in range(3 if outcome.any() else 0):
+        mean = predicted * np.exp((terms @ weights).clip(-50, 50))
+        mean *= outcome.sum() / mean.sum()
+        x = terms - mean @ terms / mean.sum()
+        noise = max(np.square(outcome - mean).sum() / mean.sum(), 1e-3 * mean.mean())
+        covariance = np.linalg.inv((x.T * mean) @ x / noise + prior)
+        weights += (covariance @ (x.T @ (outcome - mean) / noise - prior @ weights)).clip(-1, 1)
+    return weights, covariance

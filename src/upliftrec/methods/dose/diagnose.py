@@ -50,10 +50,10 @@ def diagnose(
         *(partial(trials.replicate, study, log, rows, coin, level) for rows in parts.values()),
     ]
     with report_progress(None):
-        (dose, compared), (calibration, missed), *found = map_threads(lambda job: job(), jobs)
+        (dose, compared), (calibration, slant), *found = map_threads(lambda job: job(), jobs)
     tried = Trials(
         calibration,
-        missed,
+        slant,
         {name: x for name, x in zip(parts, found, strict=True) if x is not None},
         0 if log.position is None else int(log.position.min()),
         log.position is not None,

@@ -26,14 +26,32 @@ class Replica:
         require(np.isfinite([self.multiple, self.error]).all() and self.error >= 0, "replicas")
 
 
+@saved("dose.slant")
+@dataclass(frozen=True)
+class Slant:
+    """How predictions err on held-out rows, along `worth.slant_terms`."""
+
+    weights: Floats
+    root: Floats
+    """Its product with standard normals is an error of `weights`."""
+    usual_rate: float
+    """The predicted rate, before share and place, of the rows that clicks come from."""
+    missed_error: float
+    """The relative error of the interests that a logged ranker is taken to miss."""
+
+    def check(self) -> None:
+        require(self.weights.shape == (3,) and self.root.shape == (3, 3), "diagnostics")
+        require((np.abs(np.r_[self.weights, self.root.ravel()]) < 4).all(), "diagnostics")
+        require(0 <= self.usual_rate < np.inf and 0 <= self.missed_error < 10, "diagnostics")
+
+
 @saved("dose.trials")
 @dataclass(frozen=True)
 class Trials:
     """What a sample of the log says of the fit, whatever lists are made from it."""
 
     calibration: Calibration | None
-    missed_error: float
-    """The relative error of the interests that a logged ranker is taken to miss."""
+    slant: Slant
     replicas: dict[str, Replica]
     first_position: int
     has_position: bool
@@ -48,7 +66,7 @@ class Trials:
     """The effective number of users behind those rows, as a fraction of all users."""
 
     def check(self) -> None:
-        require(0 <= self.missed_error < np.inf and self.spread >= 0, "diagnostics")
+        require(self.spread >= 0, "diagnostics")
         require(0 <= self.informative_rows <= self.rows and self.rows, "diagnostics")
         require(0 <= self.informative_users < 1.001, "diagnostics")
         require(0 <= self.first_position < 2**31, "diagnostics")
@@ -65,6 +83,8 @@ class Forecast:
     change: Change
     borrowed: bool
     """Whether the worth of someone else's candidates was taken from their order alone."""
+    unsupported: float
+    """The fraction of slots, in either list, at a larger share than the log supports."""
 
 
 @saved("dose.diagnostics")

@@ -5,26 +5,29 @@ luck of a noisy estimate from counting as a gain.
 """
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from upliftrec.backends.response.scoring import predict
 from upliftrec.backends.response.users import LEVEL, VARIANCE
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.catalog import Catalog
 from upliftrec.core.lists import NO_ITEM, Plan
-from upliftrec.core.ragged import Ragged, owners
+from upliftrec.core.ragged import Ragged
 from upliftrec.effects.dose.curves import Curves
 from upliftrec.effects.dose.knots import KNOTS, STEPS
 from upliftrec.effects.dose.tally import usual_mix
 from upliftrec.methods.change import Change, Comparison, as_candidates
 from upliftrec.methods.dose.diagnostics import Forecast, Trials
 from upliftrec.methods.dose.method import Dose
+from upliftrec.methods.dose.worth import worth_of
 from upliftrec.policies.shares import shares_of
 from upliftrec.stats.lift import Lift
 
-_STEP = 0.1  # For derivatives by differences.
+# A log can hardly tell whether effects multiply a click's chance or its odds, yet the best items
+# gain less under the second. Forecasts stand halfway between, give or take this much of the way.
+_FORM_ERROR = 0.35
+_MODEL_ERROR = 0.1  # Of the gain, for all that the model leaves out. More data does not shrink it.
 
 
 def own_lists(dose: Dose, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
@@ -40,22 +43,24 @@ def forecast(dose: Dose, trials: Trials, lists: Comparison) -> Forecast:
     shared, curves = dose.shared, dose.shared.curves
     people = dose.people.take(lists.users)
     change = Change.of(lists, shared.group, people.share, people.response.interest[:, LEVEL])
-    borrowed = lists.ranked and lists.plan.score_kind == "rank"
+    borrowed = lists.ranked and not lists.valued
     slots = _Slots.of(dose, trials, lists)
-    value, rivals = _values(dose, trials, lists)
+    value, rivals = worth_of(dose, trials.slant, lists)
+    unchanged = Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed, slots.unsupported(curves))
     if not change.replaced[1:].any() and np.array_equal(*slots.split(lists.pool.item[slots.row])):
-        return Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed)
+        return unchanged
 
     # A check that fired has cut the curves acted on, and the plain estimate is not to be believed.
     suspect = not curves.randomised and any(check.fired for check in curves.checks.values())
     centre = curves.average if suspect else curves.ungated
     worth = slots.worth(value, curves, centre)
     if not all(side.any() for side in slots.split(worth)):
-        return Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed)
+        return unchanged
     gain, part = slots.log_ratio(worth), slots.parts(worth)
-    variance = _noise(dose, lists, slots, part)
-    for rival, error in rivals:
-        variance += (error * (slots.log_ratio(slots.worth(rival, curves, centre)) - gain)) ** 2
+    variance = _noise(dose, lists, slots, part) + (_MODEL_ERROR * gain) ** 2
+    others = [slots.worth(rival, curves, centre) for rival in rivals]
+    others.append(slots.worth(value, curves, centre, 0.5 + _FORM_ERROR))
+    variance += sum((slots.log_ratio(other) - gain) ** 2 for other in others)
 
     slope = slots.slope(part, curves)
     checks = {
@@ -66,7 +71,7 @@ def forecast(dose: Dose, trials: Trials, lists: Comparison) -> Forecast:
         for name, x in trials.replicas.items()
     }
     variance += np.square(np.tensordot(slope, curves.root, 2)).sum()
-    return Forecast(Lift.from_log(gain, np.sqrt(variance)), checks, change, borrowed)
+    return replace(unchanged, gain=Lift.from_log(gain, np.sqrt(variance)), checks=checks)
 
 
 class _Slots(NamedTuple):
@@ -82,6 +87,8 @@ class _Slots(NamedTuple):
     """For each of `groups.values`, its group and the knot below its share."""
     onward: Floats
     """How far that share lies toward the next knot."""
+    usual_rate: float | None
+    """As in `Slant`, where values are chances of a click."""
 
     @classmethod
     def of(cls, dose: Dose, trials: Trials, lists: Comparison) -> Self:
@@ -97,12 +104,22 @@ class _Slots(NamedTuple):
         kind = np.minimum(dose.people.response.group[lists.users], len(curves.acted_on) - 1)
         n_before = int(np.count_nonzero(lists.before != NO_ITEM))
         cell = groups.values * KNOTS + knot
-        return cls(n_before, user, row, kind[user], place, groups, cell, at - knot)
+        are_chances = dose.shared.response.bounded and not lists.valued
+        usual = min(max(trials.slant.usual_rate, 1e-6), 0.9) if are_chances else None
+        return cls(n_before, user, row, kind[user], place, groups, cell, at - knot, usual)
 
     def split(self, values: Floats | Ints) -> list[Floats]:
         return np.split(values, [self.n_before])  # type: ignore[return-value]
 
-    def worth(self, value: Floats, curves: Curves, truth: Floats) -> Floats:
+    def unsupported(self, curves: Curves) -> float:
+        """The fraction of slots, in either list, at a larger share than the log supports."""
+        group, knot = np.divmod(self.cell, KNOTS)
+        beyond = (
+            np.rint(knot + self.onward) > np.append(np.maximum(curves.highest, 1), STEPS)[group]
+        )
+        return float(beyond @ self.by_group(np.ones(len(self.row))) / max(len(self.row), 1))
+
+    def worth(self, value: Floats, curves: Curves, truth: Floats, on_odds: float = 0.5) -> Floats:
         """Each slot's expected outcome, were the population's curves `truth`."""
         # Interests were fitted at the shares in the log, so other curves must agree there.
         shift = truth - curves.average
@@ -113,7 +130,19 @@ class _Slots(NamedTuple):
         effect = (1 - self.onward) * table[kind, self.cell]
         effect += self.onward * table[kind, self.cell + 1]
         effect = np.bincount(self.groups.rows, effect) / self.groups.lengths
-        return value[self.row] * self.place * np.exp(effect.clip(-20, 20))
+        effect, value = effect.clip(-20, 20), value[self.row]
+        if self.usual_rate is None:
+            return value * self.place * np.exp(effect)
+
+        # Both forms agree with the fit, in level and in slope, at the log's usual rate and dose.
+        usual, dose = (
+            self.usual_rate,
+            np.exp(np.vdot(curves.average, curves.rows) / curves.rows.sum().clip(1)),
+        )
+        value = value.clip(1e-12, 0.99)
+        product = usual * (_odds(value) / _odds(usual)) ** (1 - usual) * np.exp(effect)
+        odds = _odds(value * dose) * (np.exp(effect) / dose) ** (1 / (1 - usual * dose))
+        return self.place * product ** (1 - on_odds) * (odds / (1 + odds)) ** on_odds
 
     def log_ratio(self, worth: Floats) -> float:
         before, after = self.split(worth)
@@ -136,47 +165,15 @@ class _Slots(NamedTuple):
         return slope - slope.sum(1, keepdims=True) * usual_mix(curves.rows)
 
 
-def _values(
-    dose: Dose, trials: Trials, lists: Comparison
-) -> tuple[Floats, list[tuple[Floats, float]]]:
-    """What the pool's rows are worth before the dose, and other valuations that may be right.
-
-    Each of those comes with the standard error, in multiples of its distance from the first.
-    """
-    shared, users, pool, plan = dose.shared, lists.users, lists.pool, lists.plan
-    if lists.ranked and plan.score_kind == "value":
-        return pool.score, []
-    group, owner = shared.whole_group(pool.categories.n_categories), owners(pool.indptr)
-    value = own = predict(shared.response, dose.people.response, users, pool, group)
-    rivals = []
-
-    def like(values: Floats, scale: Floats) -> Floats:
-        """`values`, scaled so that each user's first list is worth what it is by `scale`."""
-        first = lists.before[lists.before != NO_ITEM]
-        have, want = (np.bincount(owner[first], x[first], len(users)) for x in (values, scale))
-        return values * (want / np.maximum(have, 1e-300))[owner]
-
-    if lists.ranked:
-        ordered = dose.values(users, pool, replace(plan, strength=0.0))
-        value = like(dose.values(users, pool, replace(plan, strength=1.0)), ordered)
-        if shared.ranker is not None:
-            less = dose.values(users, pool, replace(plan, strength=1 - _STEP))
-            rivals.append((like(less, value), trials.missed_error / _STEP))
-        # The ranker may know as much as its order claims, or nothing that we do not.
-        own = like(own, value)
-        rivals.append((value, 0.6))
-        value = (value + own) / 2
-
-    fit = trials.calibration
-    error = 0.5 if fit is None else float(np.hypot(fit.slope - 1, fit.slope_error))
-    return value, [*rivals, (like(value ** (1 + _STEP), value), error / _STEP)]
+def _odds(chance: Any) -> Any:
+    return chance / (1 - chance)
 
 
 def _noise(dose: Dose, lists: Comparison, slots: _Slots, part: Floats) -> float:
     """The variance due to the choice of users, and to errors in their levels and in items."""
     n_users, n_groups = len(lists.users), dose.shared.n_groups
     variance = np.square(np.bincount(slots.user, part)).sum()
-    if lists.ranked and lists.plan.score_kind == "value":
+    if lists.valued:
         return float(variance)
     group = np.minimum(slots.groups.values, n_groups - 1)
     cell = slots.user[slots.groups.rows] * n_groups + group

@@ -10,68 +10,62 @@ from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.catalog import Membership
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.lists import Candidates
-from upliftrec.core.ragged import offsets
 from upliftrec.effects.dose.curves import measure
 from upliftrec.effects.dose.evidence import Evidence
 from upliftrec.effects.dose.knots import nearest_knot
 from upliftrec.effects.dose.slates import Slates
 from upliftrec.effects.dose.smoothing import smooth
 from upliftrec.effects.dose.study import Study
-from upliftrec.methods.dose.diagnostics import Replica
+from upliftrec.methods.dose.diagnostics import Replica, Slant
 from upliftrec.methods.dose.state import People, Shared
-from upliftrec.stats.calibration import Calibration, slopes
+from upliftrec.methods.dose.worth import slant_terms
+from upliftrec.stats.calibration import Calibration, misfit
 from upliftrec.stats.lift import user_spread
 
-_HELD_OUT = 0.2
+_HELD_OUT = 0.25
+_PLAUSIBLE_SLANT = 0.3
 _TEST_DAYS, _DAY = 14, 86_400
-
-
-def expected(
-    shared: Shared, people: People, log: Impressions, groups: Membership, rows: Bools
-) -> tuple[Floats, Floats]:
-    """For the chosen rows: the expected outcome before share and place, and their multiplier."""
-    item = log.item[rows]
-    shown = Candidates(
-        offsets(rows)[log.indptr], item, np.zeros(len(item)), shared.catalog.categories.take(item)
-    )
-    users = people.response
-    rate = predict(shared.response, users, np.arange(log.n_users), shown, shared.group)
-    return rate, shared.curves.multiplier(log, groups, users.group)[rows]
 
 
 def calibrate(
     shared: Shared, blank: People, log: Impressions, groups: Membership, seed: int
-) -> tuple[Calibration | None, float]:
-    """Learn each user without some of their items, and predict those. Also `missed_error`."""
+) -> tuple[Calibration | None, Slant]:
+    """Learn each user without some of their items, and predict those."""
     draws = np.random.default_rng(seed).random(1 << 16)
     held = draws[(log.user * np.int64(40_503) + log.item) % len(draws)] < _HELD_OUT
     viewed = np.ones(len(log), bool) if log.viewed is None else log.viewed
     # Rows that count as unviewed teach nothing, but still set their slate's shares.
     people = shared.fold_in(replace(log, viewed=viewed & ~held), blank, shared.catalog)
     held &= viewed
-    rate, multiplier = expected(shared, people, log, groups, held)
-    user, item, outcome = log.user[held], log.item[held], log.outcome[held].astype(float)
+    test, users = log.filter(held), np.arange(log.n_users)
+    outcome, categories = test.outcome.astype(float), shared.catalog.categories.take(test.item)
+    rows = Candidates(test.indptr, test.item, np.zeros(len(test)), categories)
+    multiplier = shared.curves.multiplier(log, groups, people.response.group)[held]
+    rate = predict(shared.response, people.response, users, rows, shared.group)
 
     # The items were fitted on every row, so each row's own pull on its item is taken back.
-    response = shared.response
-    taste = people.response.taste[user, TASTE]
-    pull = np.einsum("rk,rk->r", response.vectors[item, 1], taste * taste) / response.noise
-    pull *= (outcome - rate * multiplier) * (1 - rate if response.bounded else 1)
-    odds = (rate / np.maximum(1 - rate, 1e-9) if response.bounded else rate) / np.exp(
-        pull.clip(-1, 1)
-    )
-    rate = odds / (1 + odds) if response.bounded else odds
-    calibration = Calibration.of(rate * multiplier, outcome, user)
+    response, taste = shared.response, people.response.taste[test.user, TASTE]
+    variances = response.vectors[test.item, 1]
+    miss = (outcome - rate * multiplier) / response.noise
+    room = 1 - rate if response.bounded else 1
+    pull = (np.einsum("rk,rk,rk->r", variances, taste, taste) * miss * room).clip(-1, 1)
+    rate = rate / (1 + room * np.expm1(pull))
+    terms = slant_terms(shared, people, users, rows, rate)
+    terms[:, 1] -= (variances[:, 0] * miss * room).clip(-1, 1)
 
-    if calibration is None or shared.ranker is None or people.beside_ranker is None:
-        return calibration, 0.5
-    assert log.score is not None
-    level = shared.ranker.trust * people.beside_ranker.interest[:, LEVEL]
-    categories, mean = shared.catalog.categories.take(item), level.mean(1)[user]
-    missed = row_means(level, offsets(held)[log.indptr], categories, shared.group) - mean
-    terms = [missed, mean, shared.ranker.scale(log.score[held]), np.log(multiplier + 1e-9)]
-    slope, error = slopes(outcome, np.column_stack(terms))
-    return calibration, float(np.hypot(slope[0] - 1, error[0]))
+    expected = rate * multiplier + 1e-30
+    weights, covariance = misfit(outcome, expected, terms, _PLAUSIBLE_SLANT)
+    missed_error = 0.0
+    if shared.ranker is not None and people.beside_ranker is not None and test.score is not None:
+        level = shared.ranker.trust * people.beside_ranker.interest[:, LEVEL]
+        missed = row_means(level, test.indptr, categories, shared.group)
+        worth, mean = shared.ranker.scale(test.score), level.mean(1)[test.user]
+        terms = np.column_stack([missed - mean, mean, worth])
+        excess, variance = misfit(outcome, multiplier * np.exp(worth + missed), terms, 0.5)
+        missed_error = float(np.sqrt(excess[0] ** 2 + variance[0, 0]))
+    usual_rate = float(expected @ rate / max(expected.sum(), 1e-30))
+    slant = Slant(weights, np.linalg.cholesky(covariance), usual_rate, missed_error)
+    return Calibration.of(expected, outcome, test.user), slant
 
 
 def partitions(log: Impressions, slates: Slates, seed: int) -> dict[str, Bools]:

@@ -22,19 +22,18 @@ def judge(shared: Shared, trials: Trials, forecast: Forecast, against: str) -> V
     )
     obstacle = _obstacle(curves, shared.settings.significance)
     # Interests that a logged ranker misses can be measured even where the dose cannot.
-    by_interests = moves and shared.ranker is not None and not curves.acted_on.any()
+    by_interests = (
+        moves and forecast.borrowed and shared.ranker is not None and not curves.acted_on.any()
+    )
     if obstacle and not by_interests:
         return Verdict("not identifiable", obstacle, spread=trials.spread)
+    flat = "" if curves.acted_on.any() else "The log shows no clear effect of a category's share. "
     if not moves:
-        cause = (
-            "No list would gain from another mix of categories"
-            if curves.acted_on.any()
-            else "The log shows no clear effect of a category's share"
-        )
-        return replace(verdict, reason=f"{cause}, so lists stay {against}.", assumptions=())
+        reason = f"{flat}No list would differ from {against}."
+        return replace(verdict, reason=reason, assumptions=())
 
     outcome = "Clicks are" if shared.response.bounded else "The reward is"
-    predicted = f"{outcome} predicted to change by {gain} against {against}"
+    predicted = f"{flat}{outcome} predicted to change by {gain} against {against}"
     if gain.high < 0:
         return replace(verdict, reason=f"{predicted}, which is a loss.")
     if gain.low <= 0:
@@ -93,6 +92,11 @@ def _assumptions(shared: Shared, trials: Trials, forecast: Forecast) -> tuple[st
             )
         if curves.slating.source == "windows":
             found.append("Trailing windows of rows stand in well enough for what was on the page.")
+    if forecast.unsupported > 0.05 and curves.acted_on.any():
+        found.append(
+            f"The curves carry on smoothly where the log is thin. {forecast.unsupported:.0%} of "
+            "the slots compared are at larger shares than it supports."
+        )
     if forecast.borrowed:
         found.append(
             "Your ranker's lower candidates are worth about what this model makes of them. If "
