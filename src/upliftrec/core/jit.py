@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -15,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 # Enough freedom to vectorise sums, while infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
 _IMPORTS = re.compile(r"^from (upliftrec\S*) import", re.MULTILINE)
 
 
@@ -23,10 +24,19 @@ def kernel(function: F) -> F:
     # Numba notices changes only to a kernel's own file, and would go on running old copies of the
     # kernels that it calls after an upgrade. The name is part of the cache's key.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled = numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # With no writable folder anywhere, compile in each process.
         compiled.enable_caching()
     return cast(F, compiled)
+
+
+def step(function: F) -> F:
+    """A piece of a kernel that allocates nothing, and that only kernels may call.
+
+    It keeps no reference counts, which in a hot loop cost more than the arithmetic.
+    """
+    bare = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(**_OPTIONS, **bare)(function))
 
 
 @cache

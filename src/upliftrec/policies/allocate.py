@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 from upliftrec.core.lists import NO_ITEM, Candidates
 from upliftrec.effects.dose.knots import STEPS, locate
 
@@ -131,7 +131,7 @@ def _allocate(
     return lists, doses
 
 
-@kernel
+@step
 def _set_bounds(ledger: Floats, supported: Ints, slots: Ints, max_shift: int, size: int) -> None:
     """Bounds around the list in the ledger. It may stay where it is, and one slot is always safe."""
     for g in range(len(ledger)):
@@ -145,14 +145,14 @@ def _set_bounds(ledger: Floats, supported: Ints, slots: Ints, max_shift: int, si
         ledger[g, _FEWEST], ledger[g, _MOST] = slots[row, 0], slots[row, 1]
 
 
-@kernel
+@step
 def _dose(curve: Floats, g: int, share: float) -> float:
     knot, part = locate(share)
     row = min(g, len(curve) - 1)
     return (1 - part) * curve[row, knot] + part * curve[row, knot + 1]
 
 
-@kernel
+@step
 def _worth(ledger: Floats, curve: Floats, size: int, g: int, count: float, value: float) -> float:
     """What group g adds to the list when it holds `count` slots of this total value."""
     worth = value * _dose(curve, g, count / size)
@@ -167,7 +167,7 @@ def _worth(ledger: Floats, curve: Floats, size: int, g: int, count: float, value
     return worth
 
 
-@kernel
+@step
 def _total(ledger: Floats, curve: Floats, size: int) -> float:
     total = 0.0
     for g in range(len(ledger)):
@@ -175,7 +175,7 @@ def _total(ledger: Floats, curve: Floats, size: int) -> float:
     return total
 
 
-@kernel
+@step
 def _move(ledger: Floats, row: int, sign: float, value: Floats, ptr: Ints, entries: Ints) -> None:
     """Put a row on the list (sign 1) or take it off (sign -1)."""
     portion = sign / (ptr[row + 1] - ptr[row])
@@ -184,7 +184,7 @@ def _move(ledger: Floats, row: int, sign: float, value: Floats, ptr: Ints, entri
         ledger[entries[j], _VALUE] += portion * value[row]
 
 
-@kernel
+@step
 def _enter(ledger: Floats, rows: Ints, size: int, value: Floats, ptr: Ints, entries: Ints) -> None:
     for g in range(len(ledger)):
         ledger[g, _COUNT] = ledger[g, _VALUE] = 0
@@ -248,7 +248,7 @@ def _program(
     return n_pool
 
 
-@kernel
+@step
 def _change(
     ledger: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
     ptr: Ints, entries: Ints,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 from upliftrec.core.lists import NO_ITEM, Candidates, Lists
 from upliftrec.core.seeds import mix, uniform
 
@@ -86,6 +86,6 @@ def _jitter(
         )
 
 
-@kernel
+@step
 def _shift(rows: Ints, scores: Floats, marks: Ints, to: int, source: int) -> None:
     rows[to], scores[to], marks[to] = rows[source], scores[source], marks[source]

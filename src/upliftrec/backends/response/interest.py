@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import step
 from upliftrec.core.lanes import WIDTH, load, store, total
 from upliftrec.core.state import require, saved
 
@@ -105,7 +105,7 @@ class Prior:
         require(np.isfinite(self.table).all() and np.isfinite(self.by_band).all(), "the prior")
 
 
-@kernel
+@step
 def condition(
     prior: Floats, by_band: Floats, band: Ints, precision: Floats, evidence: Floats, work: Floats
 ) -> int:

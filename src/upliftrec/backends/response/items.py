@@ -11,7 +11,7 @@ from upliftrec.core.lanes import WIDTH
 from upliftrec.core.ragged import Ragged
 
 _STARTING_SPREAD = 0.03
-_FAINTEST = 0.004  # A dimension is dropped once this little of users' taste for it is known.
+_TASTE_PACE = 0.3
 
 
 def feature_matrix(features: Ragged, n_features: int) -> Any:
@@ -38,7 +38,6 @@ class Items:
     features: Any
     feature_weights: Floats
     feature_spread: Floats
-    previous: Floats
 
     @classmethod
     def blank(cls, catalog: Catalog, impressions: Floats) -> Self:
@@ -52,62 +51,39 @@ class Items:
         spread = np.full(WIDTH, _STARTING_SPREAD, np.float32)
         spread[0] = 0.15
         weights = np.zeros((catalog.n_features, WIDTH), np.float32)
-        return cls(zeros, zeros, 0, spread, exposure, 0.0, features, weights, spread / 3, zeros)
+        return cls(zeros, zeros, 0, spread, exposure, 0.0, features, weights, spread / 3)
 
-    def with_taste(self, seed: int) -> Self:
-        """Open every lane, from a random start."""
-        means = np.random.default_rng(seed).standard_normal(self.means.shape, np.float32)
-        means *= np.sqrt(_STARTING_SPREAD / 2)
-        means[:, 0] = self.means[:, 0]
-        return replace(self, means=means, previous=means, rank=WIDTH - 1)
+    def with_taste(self, loadings: Floats) -> Self:
+        """Open a lane for each column of `loadings`."""
+        rank = loadings.shape[1]
+        means, spread = self.means.copy(), self.spread.copy()
+        means[:, 1 : rank + 1] = loadings
+        spread[1 : rank + 1] = 2 * (loadings**2).mean(0) + 1e-4
+        return replace(self, means=means, spread=spread, rank=rank)
 
-    @property
-    def vectors(self) -> Floats:
-        return np.stack([self.means, self.variances], 1)
+    def without_taste(self) -> Self:
+        only_quality = (np.arange(WIDTH) == 0).astype(np.float32)
+        kept = {"means": self.means, "variances": self.variances, "feature_weights": self.feature_weights}
+        return replace(self, rank=0, **{name: x * only_quality for name, x in kept.items()})
 
-    def updated(self, sums: Floats, learn_spread: bool, momentum: float = 0.0) -> Self:
+    def updated(self, sums: Floats) -> Self:
         """One Newton step from `Totals.items`, and one empirical Bayes step for the priors."""
-        precision = sums[:, 1] + sums[:, 2]
-        evidence = sums[:, 0] + sums[:, 1] * self.means
+        used = self.rank + 1
+        precision = sums[:, 1, :used] + sums[:, 2, :used]
+        evidence = sums[:, 0, :used] + sums[:, 1, :used] * self.means[:, :used]
         state, centre = self._with_centres(precision, evidence)
-        variances = 1 / (precision + 1 / self.spread)
-        means = (evidence + centre / self.spread) * variances
-        means = self.means + np.clip(means - self.means, -1, 1)
-        spread = self.spread.copy()
-        lanes = slice(0, self.rank + 1 if learn_spread else 1)
-        spread[lanes] = _mackay(means - centre, precision * variances)[lanes]
-        means[:, 1:] += momentum * (means - self.previous)[:, 1:]
-        means[:, self.rank + 1 :] = variances[:, self.rank + 1 :] = 0
-        previous = (means + momentum * self.previous) / (1 + momentum)
-        return replace(state, means=means, variances=variances, spread=spread, previous=previous)
-
-    def aligned(self, tastes: Floats, prune: bool) -> tuple[Self, Floats]:
-        """Turn the lanes so that users' tastes are uncorrelated, strongest first.
-
-        Items are updated lane by lane, which is only right in such a basis. Returns the matrix
-        that turns the users' tastes to match.
-        """
-        lanes = slice(1, self.rank + 1)
-        known, turn = np.linalg.eigh(tastes[0, lanes, lanes] / tastes[0, 0, 0])
-        rank = int((known > _FAINTEST).sum()) if prune else self.rank
-        matrix = np.zeros((WIDTH, WIDTH), np.float32)
-        matrix[0, 0], matrix[lanes, 1 : rank + 1] = 1, turn[:, ::-1][:, :rank]
-        squared = matrix**2
-        turned = replace(
-            self,
-            rank=rank,
-            means=self.means @ matrix,
-            previous=self.previous @ matrix,
-            variances=self.variances @ squared,
-            spread=np.maximum(self.spread @ squared, 1e-5),
-            feature_weights=self.feature_weights @ matrix,
-            feature_spread=np.maximum(self.feature_spread @ squared, 1e-5),
-        )
-        return turned, matrix
+        means, variances, spread = np.zeros_like(self.means), np.zeros_like(self.means), self.spread.copy()
+        variances[:, :used] = 1 / (precision + 1 / spread[:used])
+        best = (evidence + centre / spread[:used]) * variances[:, :used]
+        means[:, :used] = self.means[:, :used] + np.clip(best - self.means[:, :used], -1, 1)
+        learned = _mackay(means[:, :used] - centre, precision * variances[:, :used])
+        # Taste and loadings shrink each other, so full steps for their spread would collapse it.
+        spread[:used] *= (learned / spread[:used]) ** np.r_[1, np.full(self.rank, _TASTE_PACE)]
+        return replace(state, means=means, variances=variances, spread=spread)
 
     def _with_centres(self, precision: Floats, evidence: Floats) -> tuple[Self, Floats]:
         """Regress the items' evidence on exposure and features, each item by its reliability."""
-        damping = 1 / (1 + precision * self.spread)
+        damping = 1 / (1 + precision * self.spread[: precision.shape[1]])
         weight, target = precision * damping, evidence * damping
         centre = np.zeros_like(weight)
         state = self
@@ -115,7 +91,7 @@ class Items:
             target_left = target.copy()
             target_left[:, 0] -= weight[:, 0] * self.exposure_weight * self.exposure
             state = self._with_feature_weights(weight, target_left)
-            centre = self.features @ state.feature_weights
+            centre = self.features @ state.feature_weights[:, : weight.shape[1]]
         left = target[:, 0] - weight[:, 0] * centre[:, 0]
         slope = float(self.exposure @ left / (self.exposure**2 @ weight[:, 0] + 100))
         centre[:, 0] += slope * self.exposure
@@ -123,13 +99,14 @@ class Items:
 
     def _with_feature_weights(self, weight: Floats, target: Floats) -> Self:
         """A few rounds of conjugate gradients on every lane's ridge regression at once."""
-        features, ridge = self.features, 1 / self.feature_spread
+        used = weight.shape[1]
+        features, ridge = self.features, 1 / self.feature_spread[:used]
         mass = features.T @ weight
 
         def apply(x: Floats) -> Floats:
             return features.T @ (weight * (features @ x)) + ridge * x
 
-        solution = self.feature_weights
+        solution = self.feature_weights[:, :used]
         residual = features.T @ target - apply(solution)
         direction = residual / (mass + ridge)
         size = (residual * direction).sum(0)
@@ -140,8 +117,9 @@ class Items:
             scaled = residual / (mass + ridge)
             size, last = (residual * scaled).sum(0), size
             direction = scaled + size / (last + 1e-20) * direction
-        spread = _mackay(solution, mass / (mass + ridge))
-        return replace(self, feature_weights=solution, feature_spread=spread)
+        weights, spread = self.feature_weights.copy(), self.feature_spread.copy()
+        weights[:, :used], spread[:used] = solution, _mackay(solution, mass / (mass + ridge))
+        return replace(self, feature_weights=weights, feature_spread=spread)
 
 
 def _mackay(values: Floats, determined: Floats) -> Floats:

@@ -1,4 +1,10 @@
-"""The response model's shared state, and folding users into it."""
+"""The response model's shared state, and folding users into it.
+
+    E[outcome] = multiplier × link(mean level of the item's categories + taste · item vector)
+
+The link is logistic for clicks and exponential for rewards. Lane 0 of an item's vector is its
+quality, and lane 0 of every taste is 1.
+"""
 
 from dataclasses import dataclass
 
@@ -6,13 +12,15 @@ import numpy as np
 
 from upliftrec.backends.response.interest import Prior
 from upliftrec.backends.response.items import feature_matrix
-from upliftrec.backends.response.users import Rows, Totals, Users, update_users
+from upliftrec.backends.response.sweep import Totals, update_users
+from upliftrec.backends.response.users import Rows, Users
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.catalog import Catalog, Membership
 from upliftrec.core.lanes import WIDTH
 from upliftrec.core.state import require, saved
 
 _FOLD_IN_STEPS = 6
+_NO_RESIDUALS = np.zeros((0, 2), np.float32)
 _NOBODY = np.zeros((0, 0, 0), np.float32)
 
 
@@ -61,13 +69,16 @@ class Response:
         count: bool = False,
         vectors: Floats | None = None,
         earlier: Users | None = None,
+        residuals: Floats | None = None,
     ) -> Totals:
-        """Update `users` in place. With `count`, also add up what the shared state learns from."""
+        """Update `users` in place. With `count`, also add up what the shared state learns from.
+
+        `residuals` (rows by 2), if given, receives each row's slope and curvature.
+        """
         totals = Totals(
             np.zeros((len(groups.set_of) if count else 0, 3, WIDTH), np.float32),
-            np.zeros((2, WIDTH, WIDTH), np.float32),
             np.zeros(2),
-            np.zeros((5, 4)),
+            np.zeros((4, 3)),
         )
         older = (_NOBODY, _NOBODY) if earlier is None else (earlier.interest, earlier.taste)
         update_users(
@@ -75,6 +86,7 @@ class Response:
             self.vectors if vectors is None else vectors, self.rank,
             self.prior.table, self.prior.by_band, self.bounded, float(self.noise),
             hold_out, steps, users.interest, users.taste, users.group, users.band, *older, totals,
+            _NO_RESIDUALS if residuals is None else residuals,
         )  # fmt: skip
         return totals
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from upliftrec.backends.response.model import Response
-from upliftrec.backends.response.users import LEVEL, VARIANCE, Users, expected_level
+from upliftrec.backends.response.users import LEVEL, VARIANCE, Users, expected_level, fast_exp
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.catalog import Membership
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 from upliftrec.core.lanes import WIDTH, load, store, total
 from upliftrec.core.lists import Candidates
 
@@ -43,7 +43,7 @@ def _row_means(
     return means
 
 
-@kernel
+@step
 def prepare_user(
     interest: Floats, taste: Floats, user: int, taste_scale: float, bounded: bool,
     level: Floats, liking: Floats,
@@ -59,13 +59,13 @@ def prepare_user(
     liking[0] = 1
 
 
-@kernel
+@step
 def rate(eta: float, bounded: bool) -> float:
-    odds = np.exp(np.float32(min(max(eta, -40), 40)))
+    odds = fast_exp(eta)
     return np.float64(odds) / (1 + np.float64(odds)) if bounded else np.float64(odds)
 
 
-@kernel
+@step
 def descending(values: Floats, count: int, order: Ints, buckets: Ints) -> None:
     """Put in `order` the places of the first `count` values, largest first, ties by place.
 

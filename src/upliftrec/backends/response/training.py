@@ -1,33 +1,27 @@
 """Fit the response model: users in blocks, then additive statistics, then the shared update."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from upliftrec.backends.response.interest import Prior
-from upliftrec.backends.response.mixture import learn_prior, split_prior
 from upliftrec.backends.response.items import Items
+from upliftrec.backends.response.mixture import learn_prior, split_prior
 from upliftrec.backends.response.model import Response
-from upliftrec.backends.response.users import (
-    EVIDENCE,
-    LEVEL,
-    PRECISION,
-    TASTE,
-    TASTE_PART,
-    Rows,
-    Totals,
-    Users,
-)
-from upliftrec.core.arrays import Floats, Ints
+from upliftrec.backends.response.spectrum import Echo, echo, find_loadings
+from upliftrec.backends.response.sweep import TASTE_PART, Totals
+from upliftrec.backends.response.users import LEVEL, Rows, Users
+from upliftrec.core.arrays import Floats
 from upliftrec.core.blocks import Blocks
 from upliftrec.core.catalog import Catalog, Membership
 from upliftrec.core.lanes import WIDTH
 from upliftrec.core.progress import track
 
 _USERS_PER_GROUP = 250
-_WARM_UP = 5
+_EM_ROUNDS = (3, 3, 8, 8, 8, 8)
+_STALLED = 1.03
 
 
 @dataclass
@@ -36,6 +30,8 @@ class Block:
 
     rows: Rows
     users: Users
+    residuals: Floats | None
+    """Kept only while looking for taste."""
 
 
 class HeldOut(NamedTuple):
@@ -43,15 +39,12 @@ class HeldOut(NamedTuple):
 
     scale: Floats
     error: Floats
-    gain: float
-    """Log-likelihood gained by taste."""
 
     @classmethod
     def of(cls, totals: Totals) -> "HeldOut":
-        curvature, gradient = totals.held_out[:4], totals.held_out[4]
-        inverse = np.linalg.inv(curvature + 1e-3 * np.eye(4))
-        gain = gradient[TASTE_PART] + curvature[TASTE_PART, TASTE_PART] / 2
-        return cls(1 + inverse @ gradient, np.sqrt(np.diag(inverse)), float(gain))
+        curvature, gradient = totals.held_out[:-1], totals.held_out[-1]
+        inverse = np.linalg.inv(curvature + 1e-3 * np.eye(len(gradient)))
+        return cls(1 + inverse @ gradient, np.sqrt(np.diag(inverse)))
 
     def trusted(self, part: int, errors: float) -> float:
         """The part's scale, or 0 unless it is that many errors above 0."""
@@ -69,124 +62,99 @@ class Trainer:
     binary: bool
     noise: float = 1.0
     taste_scale: float = 1.0
-    turn: Floats | None = field(default=None, repr=False)
-    """The change of basis that users' tastes have yet to follow."""
 
     @classmethod
     def start(
-        cls,
-        catalog: Catalog,
-        groups: Membership,
-        shown: Floats,
-        rate: Floats,
-        bounded: bool,
+        cls, catalog: Catalog, groups: Membership, shown: Floats, rate: Floats, bounded: bool,
         binary: bool,
-    ) -> "Trainer":
+    ) -> Self:  # fmt: skip
         """`shown` counts each item's rows, and `rate` is each category's mean outcome."""
         rate = np.clip(rate, 1e-9, 0.98 if bounded else np.inf)
-        levels = np.log(rate / (1 - rate) if bounded else rate)
+        prior = Prior.around(np.log(rate / (1 - rate) if bounded else rate))
         noise = 1.0 if bounded else float(rate.mean())
-        return cls(
-            groups, Items.blank(catalog, shown), Prior.around(levels), bounded, binary, noise
-        )
+        return cls(groups, Items.blank(catalog, shown), prior, bounded, binary, noise)
 
     @property
     def response(self) -> Response:
         items = self.items
-        vectors = np.empty((len(items.means) + 1, 2, WIDTH), np.float32)
+        vectors = np.zeros((len(items.means) + 1, 2, WIDTH), np.float32)
         vectors[:-1, 0], vectors[:-1, 1] = items.means, items.variances
-        vectors[-1] = 0
-        vectors[-1, 0, 0], vectors[-1, 1, : items.rank + 1] = (
-            items.means[:, 0].mean(),
-            items.spread[: items.rank + 1],
-        )
-        return Response(
-            self.prior,
-            vectors,
-            items.rank,
-            items.feature_weights,
-            self.bounded,
-            self.noise,
-            self.taste_scale,
-        )
+        vectors[-1, 0, 0] = items.means[:, 0].mean()
+        vectors[-1, 1, : items.rank + 1] = items.spread[: items.rank + 1]
+        learned = self.bounded, self.noise, self.taste_scale
+        return Response(self.prior, vectors, items.rank, items.feature_weights, *learned)
 
-    def sweep(
-        self, blocks: Blocks[Block], hold_out: bool, steps: int = 1, count: bool = True
-    ) -> Totals:
-        step = partial(_sweep, self.response, self.groups, self.turn, hold_out, steps, count)
-        totals, self.turn = blocks.update(step), None
-        if count and not self.binary:
-            self.noise = max(float(totals.fit[1] / totals.fit[0]), 1e-3 * self.noise)
+    def sweep(self, blocks: Blocks[Block], **how: Any) -> Totals:
+        """Update every user, and return the sums. `how` goes to `Response.sweep`."""
+        totals = blocks.update(partial(_sweep, self.response, self.groups, **how))
+        if not self.binary and totals.fit[0]:
+            self.noise = max(float(totals.fit[1] / totals.fit[0]), 1e-2 * self.noise)
         return totals
 
-    def learn_items(self, blocks: Blocks[Block], steps: int = 1) -> None:
-        self.items = self.items.updated(self.sweep(blocks, False, steps).items, learn_spread=False)
+    def learn_items(self, blocks: Blocks[Block], **how: Any) -> Totals:
+        totals = self.sweep(blocks, count=True, **how)
+        self.items = self.items.updated(totals.items)
+        return totals
 
     def shift_levels(self, change: Floats) -> None:
         """Move the prior to make up for multipliers that fell by `change`, in logs."""
         slope = 1 / (1 + np.exp(self.prior.mean)) if self.bounded else 1
         self.prior = self.prior.shifted(change / np.maximum(slope, 0.5))
 
-    def finish(self, blocks: Blocks[Block]) -> Response:
-        """Learn from every row, and leave each user in step with the final items."""
-        self.learn_items(blocks)
-        self.sweep(blocks, hold_out=False, count=False)
-        return self.response
-
     def learn_interests(self, sample: Blocks[Block], most_groups: int, seed: int) -> None:
         """Learn the prior, and a first item quality, from a sample in memory."""
-        for stage in track(range(7), "Learning interests", 7):
-            self.learn_items(sample)
+        for stage, rounds in track(enumerate(_EM_ROUNDS), "Learning interests", len(_EM_ROUNDS)):
+            self.learn_items(sample, steps=1 if stage else 2)
             users = Users.join(sample.sum(lambda block: [block.users]))
             groups = min(len(users.group) // _USERS_PER_GROUP, most_groups)
             if stage == 2 and groups > 1:
                 self.prior = split_prior(self.prior, users.interest[:, LEVEL], groups, seed)
-            self.prior = learn_prior(self.prior, users, 3 if stage < 2 else 8)
+            self.prior = learn_prior(self.prior, users, rounds)
 
     def learn_taste(self, blocks: Blocks[Block], passes: int, seed: int) -> None:
         """Learn taste without the held-out rows, then keep as much of it as they bear out."""
+        self.learn_items(blocks, keep_residuals=passes > 0)
         if not passes:
             return
-        self.items = self.items.with_taste(seed)
-        best = -np.inf
-        for done in track(range(passes), "Learning taste", passes):
-            totals = self.sweep(blocks, hold_out=True)
-            settled = done >= _WARM_UP
-            items = self.items.updated(totals.items, settled, MOM if done else 0)
-            self.items, self.turn = items.aligned(totals.tastes, prune=settled)
-            verdict = HeldOut.of(totals)
-            if DEBUG:
-                print(
-                    done,
-                    self.items.rank,
-                    verdict.scale.round(2),
-                    verdict.error.round(2),
-                    round(verdict.gain, 1),
-                    self.items.spread[:8].round(3),
-                    np.diag(totals.tastes[0] / totals.tastes[0, 0, 0])[1:8].round(3),
-                )
-            if self.items.rank == 0 or (
-                done > _WARM_UP + 1 and 0 < verdict.gain < 1.01 * best and STOP
-            ):
+        loadings = find_loadings(lambda x: blocks.sum(partial(_echo, x)), len(self.items.means), seed)
+        if not loadings.shape[1]:
+            return
+        self.items, best = self.items.with_taste(loadings), 0.0
+        self.sweep(blocks, hold_out=True)
+        for _ in track(range(passes), "Learning taste", passes):
+            verdict = HeldOut.of(self.learn_items(blocks, hold_out=True))
+            merit = (verdict.scale[TASTE_PART] / verdict.error[TASTE_PART]) ** 2
+            if DEBUG: print(self.items.rank, verdict, merit, self.items.spread[:6])
+            if merit < _STALLED * best:
                 break
-            best = max(best, verdict.gain)
-        trust = verdict.trusted(TASTE_PART, 2.0)
-        if trust == 0:
-            self.items, self.turn = self.items.aligned(0 * totals.tastes + 1e-9, prune=True)
-        self.taste_scale = min(trust, 1.5)
+            best = merit
+        self.taste_scale = min(verdict.trusted(TASTE_PART, 2), 1.5)
+        if self.taste_scale:
+            self.learn_items(blocks)
+        else:
+            self.items = self.items.without_taste()
+            blocks.update(_forget_taste)
+
+    def finish(self, blocks: Blocks[Block]) -> Response:
+        """Leave each user in step with the final items."""
+        self.sweep(blocks)
+        return self.response
 
 
-MOM = 0.5
 DEBUG = False
-STOP = True
 
 
 def _sweep(
-    response: Response, groups: Membership, turn: Floats | None, hold_out: bool, steps: int,
-    count: bool, block: Block,
-) -> Totals:  # fmt: skip
-    if turn is not None:
-        block.users.taste[:, TASTE] = np.einsum(
-            "uk,kl->ul", block.users.taste[:, TASTE], turn, optimize=True
-        )
-    return response.sweep(block.rows, groups, block.users, steps, hold_out=hold_out, count=count)
+    response: Response, groups: Membership, block: Block, keep_residuals: bool = False, **how: Any
+) -> Totals:
+    block.residuals = np.empty((len(block.rows.item), 2), np.float32) if keep_residuals else None
+    return response.sweep(block.rows, groups, block.users, residuals=block.residuals, **how)
+
+
+def _echo(loadings: Floats, block: Block) -> Echo:
+    assert block.residuals is not None
+    return echo(block.rows, block.residuals, loadings)
+
+
+def _forget_taste(block: Block) -> None:
+    block.users.taste[:, :, 1:] = 0

@@ -3,14 +3,14 @@
 import numpy as np
 
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 
 STEPS = 10
 KNOTS = STEPS + 1
 GRID = np.linspace(0, 1, KNOTS)
 
 
-@kernel
+@step
 def locate(share: float) -> tuple[int, float]:
     """The knot at or below `share`, and how far on `share` lies toward the next."""
     place = share * STEPS

@@ -11,7 +11,7 @@ import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.impressions import Impressions
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 from upliftrec.core.ragged import offsets
 from upliftrec.effects.dose.knots import KNOTS, locate
 from upliftrec.effects.dose.place import Terms
@@ -145,7 +145,7 @@ def _accumulate(
             gradient[user_at[j]] += user_sum[user_at[j]]
 
 
-@kernel
+@step
 def _add_outer(matrix: Floats, vector: Floats, at: Ints, n: int, scale: float) -> None:
     for j in range(n):
         a = np.uint64(at[j])

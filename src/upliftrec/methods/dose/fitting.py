@@ -10,8 +10,9 @@ from upliftrec.backends.als import ALS
 from upliftrec.backends.frozen import freeze
 from upliftrec.backends.protocol import Backend, Training
 from upliftrec.backends.response.interest import Prior, exposure_bands
+from upliftrec.backends.response.sweep import LEVEL_PART
 from upliftrec.backends.response.training import Block, HeldOut, Trainer
-from upliftrec.backends.response.users import LEVEL_PART, Users
+from upliftrec.backends.response.users import Users
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.blocks import Blocks, LocalBlocks, sample_users, split_users
 from upliftrec.core.catalog import Catalog, Membership
@@ -108,7 +109,7 @@ def fit_blocks(
     trainer.learn_interests(sample_blocks, settings.user_groups, seed)
     if not whole:
         blocks = begin(trainer, logs)
-        trainer.learn_items(blocks, steps=2)
+        trainer.learn_items(blocks)
 
     next(stages)
     curves = first
@@ -131,7 +132,7 @@ def fit_blocks(
         for part in [blocks] if whole else [sample_blocks, blocks]:
             part.update(step_aside)
         beside.learn_interests(sample_blocks, 1, seed)
-        trust = HeldOut.of(beside.sweep(sample_blocks, hold_out=True, steps=3)).trusted(
+        trust = HeldOut.of(beside.sweep(sample_blocks, count=True, hold_out=True, steps=3)).trusted(
             LEVEL_PART, 3
         )
         if trust:
@@ -190,7 +191,7 @@ def _begin(
         impressions = exposure(log, groups) * np.diff(log.indptr)[:, None]
         bands = exposure_bands(impressions, curves.rows.sum(1) / max(curves.rows.sum(), 1e-9))
     users = Users.unseen(prior, log.n_users, bands)
-    return _Block(reading.rows(log, groups, curves), users, log)
+    return _Block(reading.rows(log, groups, curves), users, None, log)
 
 
 def _measure(found: Study, n_kinds: int, usual_rate: Floats, block: _Block) -> Measured:
