@@ -64,6 +64,7 @@ _IDCF = {
     "vae_learning_rate": 5e-4,
     "vae_epochs": 2000,
     "vae_patience": 100,
+    "rescale": False,
 }
 
 
