@@ -15,11 +15,14 @@ from upliftrec.core.errors import InputError, MissingExtraError
 # Each name is a module of this package with a function of the same name, in the order of --help.
 # Those modules import the rest of the library inside their functions, so that --help is quick.
 COMMANDS = (
+    "demo",
     "fit",
     "recommend",
     "rerank",
     "effects",
     "evaluate",
+    "report",
+    "experiment",
     "serve",
     "tune",
     "simulate",

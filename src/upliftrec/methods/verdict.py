@@ -39,3 +39,10 @@ class Verdict:
             if self.users_needed:
                 parts.append(f"An A/B test needs about {self.users_needed:,} users.")
         return " ".join(parts)
+
+
+BETWEEN_USERS = Verdict(
+    "not identifiable",
+    "The paper's methods compare different users, so their curves cannot predict a gain. "
+    "`upliftrec report --log` judges their lists by comparing each user with themselves.",
+)

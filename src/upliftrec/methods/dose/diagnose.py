@@ -30,7 +30,7 @@ _ROWS, _USERS, _FEWEST_USERS = 120_000, 2000, 200
 def diagnose(
     shared: Shared, study: Study, sample: Impressions, band: Ints, usual_rate: Floats, seed: int
 ) -> Shared:
-    """`shared` with diagnostics, and the verdict as its last note. `band` is the sample's users'."""
+    """`shared` with diagnostics, and the verdict as its last note. `band` is as in `Users`."""
     users = _some_users(sample, seed)
     log, curves, groups = sample.take_users(users), shared.curves, study.recipe.groups
     blank = shared.population().take(np.zeros(len(users), int))

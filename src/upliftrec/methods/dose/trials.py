@@ -38,9 +38,10 @@ def calibrate(
     people = shared.fold_in(replace(log, viewed=viewed & ~held), blank, shared.catalog)
     held &= viewed
     test, users = log.filter(held), np.arange(log.n_users)
-    outcome, categories = test.outcome.astype(float), shared.catalog.categories.take(test.item)
+    categories = shared.catalog.categories.take(test.item)
     rows = Candidates(test.indptr, test.item, np.zeros(len(test)), categories)
-    multiplier = shared.curves.multiplier(log, groups, people.response.group)[held]
+    read = shared.reading.rows(log, groups, shared.curves, people.response.group)
+    outcome, multiplier = read.outcome[held].astype(float), read.multiplier[held]
     rate = predict(shared.response, people.response, users, rows, shared.group)
 
     # The items were fitted on every row, so each row's own pull on its item is taken back.

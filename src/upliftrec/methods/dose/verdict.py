@@ -100,6 +100,6 @@ def _assumptions(shared: Shared, trials: Trials, forecast: Forecast) -> tuple[st
     if forecast.borrowed:
         found.append(
             "Your ranker's lower candidates are worth about what this model makes of them. If "
-            "its scores are expected values, --score-kind value removes this assumption."
+            "its scores are expected values, `--score-kind value` removes this assumption."
         )
     return tuple(found)

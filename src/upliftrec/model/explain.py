@@ -1,0 +1,81 @@
+"""Why one user gets their list."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.catalog import Membership
+from upliftrec.core.lists import NO_ITEM
+from upliftrec.io.ids import Ids, plain_id
+from upliftrec.io.tables import Source
+from upliftrec.methods.protocol import SHARES, Effects
+from upliftrec.model import batch
+from upliftrec.model.audience import Audience
+from upliftrec.model.compare import compare, group_names
+from upliftrec.model.serving import Serving
+from upliftrec.model.shelf import Shelf
+from upliftrec.model.state import State
+from upliftrec.policies.shares import shares_of
+
+_NEW = "(new since the fit)"
+
+
+class Explanation(NamedTuple):
+    user: int | str
+    is_known: bool
+    table: pl.DataFrame
+    """As `UpliftRec.explain` describes it."""
+    groups: Ints
+    """The group of each row of `table`. One past the fitted groups holds new categories."""
+    effects: Effects
+    before: pl.DataFrame
+    after: pl.DataFrame
+    """Each list's `item_id` and `category` in order, and whether the other list `shares` it."""
+
+
+def explain(
+    state: State, shelf: Shelf, user: Any, options: Serving, candidates: Source | None
+) -> Explanation:
+    ids = Ids.of([plain_id(user)])[0]
+    audience = Audience.of(state, ids)
+    lists, item_ids, categories = compare(state, shelf, options, candidates, ids)
+    batch.report_unknown(audience)
+    method = state.method
+    effects = method.effects(audience.users, state.users.clicked)
+    names, groups = [*group_names(state), _NEW], lists.groups(method.group)
+    fitted = method.catalog.categories.regroup(method.group, len(names))
+    history = {kind: _counts(fitted, audience.history(kind)[0]) for kind in ("seen", "clicked")}
+    columns: dict[str, Any] = {"category": names, **history}
+    columns["logged_share"] = np.append(effects.current_share[0], 0)
+
+    curves, frames = effects.ctr[0].astype(float), []
+    for side, rows in (("before", lists.before), ("after", lists.after)):
+        share, listed = shares_of(rows, groups)[0], rows[rows != NO_ITEM]
+        ctr = [np.interp(x, SHARES, y) if x else None for x, y in zip(share, curves, strict=False)]
+        members = groups.take(listed).per_item()
+        inside = (listed[np.unique(members.rows[members.values == g])] for g in range(len(names)))
+        columns[f"share_{side}"] = share
+        columns[f"ctr_{side}"] = pl.Series([*ctr, None], dtype=pl.Float64)
+        columns[f"items_{side}"] = pl.Series([item_ids.gather(x) for x in inside])
+        labels = categories.labels.gather(lists.pool.categories.set_of[listed])
+        frames.append(pl.DataFrame({"item_id": item_ids.gather(listed), "category": labels}))
+    columns["curve"] = pl.Series([*curves.tolist(), None], dtype=pl.List(pl.Float64))
+
+    weight = columns["share_after"] + columns["share_before"]
+    order = np.lexsort((-history["seen"], -history["clicked"], -weight))
+    order = order[(weight + history["seen"])[order] > 0]
+    before, after = (
+        own.with_columns(shares=pl.col("item_id").is_in(other["item_id"].implode()))
+        for own, other in (frames, frames[::-1])
+    )
+    table = pl.DataFrame(columns)[order]
+    is_known = not audience.unknown[0]
+    return Explanation(plain_id(user), is_known, table, order, effects, before, after)
+
+
+def _counts(groups: Membership, items: Ints) -> Floats:
+    members = groups.take(items).per_item()
+    counts = np.bincount(members.values, 1 / members.lengths[members.rows], groups.n_categories)
+    return counts.astype(float)

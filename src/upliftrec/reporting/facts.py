@@ -1,0 +1,131 @@
+"""Every number that a report shows, gathered from any method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.io.log import Log
+from upliftrec.io.tables import Source
+from upliftrec.methods.dose.method import Dose
+from upliftrec.methods.paper.diagnostics import held_out_calibration, plain_sums
+from upliftrec.methods.paper.method import PaperMethod
+from upliftrec.methods.protocol import Effects
+from upliftrec.model import UpliftRec
+from upliftrec.model.compare import group_names
+from upliftrec.model.explain import Explanation, explain
+from upliftrec.model.outlook import Outlook, outlook
+from upliftrec.model.serving import Serving
+from upliftrec.model.state import State
+from upliftrec.reporting.logs import calibration_on, read_log
+from upliftrec.stats.calibration import Calibration
+
+_FEWEST_FOR_NAIVE = {"rows": 100, "samples": 10}
+
+
+class Words(NamedTuple):
+    """What the outcome is called."""
+
+    outcome: str
+    rate: str
+    is_chance: bool
+
+
+_WORDS = {
+    "click": Words("clicks", "click rate", True),
+    "rating": Words("likes", "like rate", True),
+    "reward": Words("reward", "mean reward", False),
+}
+
+
+class Curve(NamedTuple):
+    """One group at each of `SHARES`."""
+
+    ctr: Floats
+    low: Floats
+    high: Floats
+    supported: Bools
+    naive: Floats | None
+    """NaN where the log is thin."""
+    before: float
+    after: float
+    """Its share today, and as recommended."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    state: State
+    outlook: Outlook
+    effects: Effects
+    """The population's."""
+    unit: str
+    counts: Floats
+    outcomes: Floats
+    """Groups by `SHARES`: how many "rows" or "samples" the log has there, and their outcomes."""
+    calibrations: dict[str, Calibration]
+    user: Explanation | None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return group_names(self.state)
+
+    @cached_property
+    def largest(self) -> Ints:
+        """The groups, by their share of the log."""
+        return np.argsort(-self.effects.current_share[0], kind="stable")
+
+    @property
+    def words(self) -> Words:
+        return _WORDS[self.state.shared.columns.kind]
+
+    @property
+    def has_dose(self) -> bool:
+        method = self.state.method
+        return not isinstance(method, Dose) or method.shared.curves.slating.source != "none"
+
+    def curve(self, group: int) -> Curve:
+        counts = self.counts[group]
+        naive = self.outcomes[group] / np.where(
+            counts < _FEWEST_FOR_NAIVE[self.unit], np.nan, counts
+        )
+        shares = self.effects.current_share[0, group], self.outlook.change.share[1, group]
+        return Curve(*_at(self.effects, group), naive, *map(float, shares))  # type: ignore[call-arg]
+
+    @staticmethod
+    def user_curve(user: Explanation, group: int) -> Curve:
+        row = user.table.filter(user.groups == group)
+        shares = (float(row[name].sum()) for name in ("share_before", "share_after"))
+        return Curve(*_at(user.effects, group), None, *shares)  # type: ignore[call-arg]
+
+
+def _at(effects: Effects, group: int) -> list[Any]:
+    return [table[0, group] for table in effects[:4]]
+
+
+def gather(
+    model: UpliftRec,
+    options: Serving,
+    source: Log | Source | None,
+    candidates: Source | None,
+    for_user: Any,
+) -> Facts:
+    state, shelf, method = model.state, model.shelf, model.state.method
+    if candidates is not None:
+        candidates = state.shared.columns.open(candidates, "the candidates table")
+    user = None if for_user is None else explain(state, shelf, for_user, options, candidates)
+    log = None if source is None else read_log(state, source)
+    ahead = outlook(state, shelf, options, candidates, log)
+    effects = method.effects(None, state.users.clicked)
+    if isinstance(method, Dose):
+        curves, stored = method.shared.curves, method.shared.diagnostics
+        unit, sums = "rows", (curves.rows[:, 1:], curves.outcome[:, 1:])
+        held_out = {"Held-out rows": stored and stored.trials.calibration}
+        held_out |= {} if log is None else calibration_on(method, log)
+    else:
+        assert isinstance(method, PaperMethod)
+        unit, sums = "samples", plain_sums(method)
+        held_out = {"Held-out users": held_out_calibration(method, state.shared.seed)}
+    calibrations = {name: found for name, found in held_out.items() if found}
+    return Facts(state, ahead, effects, unit, *sums, calibrations, user)

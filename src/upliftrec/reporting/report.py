@@ -1,0 +1,142 @@
+"""The public call, and what it returns."""
+
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from upliftrec.core.errors import InputError
+from upliftrec.core.threads import limit_threads
+from upliftrec.io.bars import progress_bars
+from upliftrec.io.files import FilePath, atomic
+from upliftrec.io.log import Log
+from upliftrec.io.tables import Source, shown
+from upliftrec.methods.verdict import Verdict
+from upliftrec.model import UpliftRec
+from upliftrec.model.explain import Explanation
+from upliftrec.model.serving import Serving
+from upliftrec.reporting import plots
+from upliftrec.reporting.facts import Facts, gather
+from upliftrec.reporting.page import render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def report(
+    model: UpliftRec,
+    *,
+    log: Log | Source | None = None,
+    candidates: Source | None = None,
+    for_user: Any = None,
+    n: int = 10,
+    score_kind: str = "rank",
+    title: str = "UpliftRec report",
+) -> "Report":
+    """Answer whether to turn `model` on. The model alone is enough.
+
+    Args:
+        log: Impressions, ideally newer than the fit, to check the predictions on. For `mtef` and
+            `adrf` it also gives the verdict.
+        candidates: Your ranker's `user_id`, `item_id` and `score`, to compare with its lists in
+            place of the backend's.
+        for_user: A user whose lists to explain. Otherwise nothing is about any one user.
+        n: Items in each list.
+        score_kind: As for `rerank`.
+    """
+    if not isinstance(model, UpliftRec):
+        raise InputError("report needs a fitted model. Open a model file with upliftrec.load.")
+    options = Serving(n=n, score_kind=score_kind)
+    with limit_threads(model.threads), progress_bars():
+        return Report(gather(model, options, log, candidates, for_user), title)
+
+
+class Report:
+    """One page that works offline. A notebook shows it, and each plot is a Matplotlib figure."""
+
+    def __init__(self, facts: Facts, title: str) -> None:
+        self._facts, self._title = facts, title
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._facts.outlook.verdict
+
+    @cached_property
+    def html(self) -> str:
+        return render(self._facts, self._title)
+
+    def save(self, path: FilePath) -> None:
+        """Write the page as one file, atomically."""
+        with atomic(path) as draft:
+            draft.write_text(self.html, "utf-8", errors="replace")
+
+    def __repr__(self) -> str:
+        return str(self.verdict)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        style = "width:100%;height:48rem;border:0"
+        return (
+            f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+        )
+
+    def plot_gain(self) -> "Figure":
+        """The predicted change and its checks."""
+        if self.verdict.gain is None:
+            raise InputError(f"There is no predicted gain to plot. {self.verdict.reason}")
+        return plots.gain(self.verdict)
+
+    def plot_curve(self, category: str) -> "Figure":
+        """One category's click rate by share, beside the naive curve."""
+        facts = self._facts
+        figure = plots.curve(facts.curve(self._group(category)), facts.words)
+        return plots.standing_alone(figure, str(category))
+
+    def plot_rates(self) -> "Figure":
+        """The largest categories' plain click rates in the log."""
+        return plots.rates(self._facts)
+
+    def plot_exposure(self) -> "Figure":
+        """The shares that change most, before and after."""
+        return plots.exposure(self._facts)
+
+    def plot_movement(self) -> "Figure":
+        """How many items are replaced in a list."""
+        return plots.movement(self._facts.outlook.change)
+
+    def plot_hidden(self) -> "Figure":
+        """The hidden interests that lists hold, before and after."""
+        return plots.hidden(self._facts)
+
+    def plot_user(self) -> "Figure":
+        """The shares in the history and both lists of `for_user`."""
+        return plots.user(self._user)
+
+    def plot_user_curve(self, category: str) -> "Figure":
+        """One category's curve for `for_user`."""
+        figure = plots.curve(
+            self._facts.user_curve(self._user, self._group(category)), self._facts.words
+        )
+        return plots.standing_alone(figure, str(category))
+
+    def plot_calibration(self) -> "Figure":
+        """Observed against predicted outcomes, on held-out rows."""
+        if not self._facts.calibrations:
+            raise InputError("The log is too small to hold rows out. Fit on a larger one.")
+        return plots.calibration(self._facts)
+
+    def plot_overlap(self) -> "Figure":
+        """How much of the log lies at each share of the largest categories."""
+        return plots.overlap(self._facts)
+
+    @property
+    def _user(self) -> Explanation:
+        if self._facts.user is None:
+            raise InputError("This report is about no one user. Make one with for_user.")
+        return self._facts.user
+
+    def _group(self, category: str) -> int:
+        state = self._facts.state
+        if str(category) not in state.shared.categories:
+            known = ", ".join(map(shown, state.shared.categories[:20]))
+            raise InputError(f"{shown(category)} is no category. Use one such as {known}.")
+        return int(state.method.group[state.shared.categories.index(str(category))])

@@ -1,0 +1,32 @@
+"""Every method on one simulated log, scored against the truth."""
+
+import polars as pl
+
+from upliftrec.io.log import Log
+from upliftrec.model import UpliftRec
+from upliftrec.simulation.world import World
+
+
+def contest(world: World, log: Log, model: UpliftRec, candidates: pl.DataFrame) -> pl.DataFrame:
+    """True clicks per list, and the change from ALS or from the candidates' own top ten."""
+    mtef, adrf = (UpliftRec(method).fit(log) for method in ("mtef", "adrf"))
+    today = world.catalog
+    heats = {
+        "ALS": {
+            "ALS": mtef.recommend(items=today, strength=0),
+            "mtef (the paper)": mtef.recommend(items=today),
+            "adrf (the paper)": adrf.recommend(items=today),
+            f"{model.method} (the default)": model.recommend(items=today),
+            "The oracle, which knows the truth": world.best_lists(),
+        },
+        "the ranker": {
+            "A strong ranker": model.rerank(candidates, strength=0),
+            "The same, after rerank": model.rerank(candidates),
+        },
+    }
+    rows = []
+    for first, lists in heats.items():
+        clicks = [world.clicks(table).mean() for table in lists.values()]
+        changes = [None, *(f"{x / clicks[0] - 1:+.1%} on {first}" for x in clicks[1:])]
+        rows += zip(lists, (f"{x:.2f}" for x in clicks), changes, strict=True)
+    return pl.DataFrame(rows, ["lists", "clicks", "change"], orient="row")
