@@ -35,7 +35,12 @@ def step(function: F) -> F:
 
     It keeps no reference counts, which in a hot loop cost more than the arithmetic.
     """
-    bare = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    bare = {
+        "_nrt": False,
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
     return cast(F, numba.njit(**_OPTIONS, **bare)(function))
 
 

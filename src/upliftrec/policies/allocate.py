@@ -11,14 +11,14 @@ import numpy as np
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.jit import kernel, step
 from upliftrec.core.lists import NO_ITEM, Candidates
-from upliftrec.effects.dose.knots import STEPS, locate
+from upliftrec.effects.dose.knots import STEPS, read
 
 UNLIMITED = 1 << 30
 # Rules are penalties in tiers, so where they conflict the weaker gives way and a list still exists.
 _SHIFT, _TOO_FEW, _TOO_MANY = 1e2, 1e5, 1e8
 _SLACK = 1e-6
 _NONE_PINNED = np.zeros(0, bool)
-_COUNT, _VALUE, _LOW, _HIGH, _THIN, _FEWEST, _MOST = range(7)
+_COUNT, _VALUE, _LOW, _HIGH, _THIN, _FEWEST, _MOST, _WORTH = range(8)
 """Columns of the ledger, which has a row per group."""
 
 
@@ -61,9 +61,10 @@ def _allocate(
         longest = max(longest, indptr[user + 1] - indptr[user])
     lists, doses = np.empty((len(kind), n), np.int64), np.zeros((len(kind), n))
     lists[:] = NO_ITEM
-    ledger, value = np.empty((n_groups, 7)), np.empty(longest)
+    ledger, value = np.empty((n_groups, 8)), np.empty(longest)
     chosen, rival = np.empty(n, np.int64), np.empty(n, np.int64)
     pool, is_pinned = np.empty(longest, np.int64), np.zeros(longest, np.bool_)
+    adding, bits = np.empty(longest), np.empty(longest, np.int64)
     ptr, entries = np.zeros(longest + 1, np.int64), np.empty(0, np.int32)
 
     for user in range(len(kind)):
@@ -105,7 +106,19 @@ def _allocate(
                     chosen[k] = rival[k]
             _enter(ledger, chosen, size, value, ptr, entries)
             if ptr[count] > count:
-                _swap(ledger, curve, size, value, is_pinned, ptr, entries, chosen, pool, n_pool)
+                _swap(
+                    ledger,
+                    curve,
+                    size,
+                    value,
+                    is_pinned,
+                    ptr,
+                    entries,
+                    chosen,
+                    pool[:n_pool],
+                    adding,
+                    bits,
+                )
 
         for k in range(1, size):
             while k > 0 and chosen[k] < chosen[k - 1]:
@@ -125,7 +138,7 @@ def _allocate(
             if k != NO_ITEM:
                 lists[user, place] = first + k
                 for j in range(ptr[k], ptr[k + 1]):
-                    dose = _dose(curve, np.int64(entries[j]), ledger[entries[j], _COUNT] / taken)
+                    dose = read(curve, np.int64(entries[j]), ledger[entries[j], _COUNT] / taken)
                     doses[user, place] += dose / (ptr[k + 1] - ptr[k])
                 place += 1
     return lists, doses
@@ -146,16 +159,9 @@ def _set_bounds(ledger: Floats, supported: Ints, slots: Ints, max_shift: int, si
 
 
 @step
-def _dose(curve: Floats, g: int, share: float) -> float:
-    knot, part = locate(share)
-    row = min(g, len(curve) - 1)
-    return (1 - part) * curve[row, knot] + part * curve[row, knot + 1]
-
-
-@step
 def _worth(ledger: Floats, curve: Floats, size: int, g: int, count: float, value: float) -> float:
     """What group g adds to the list when it holds `count` slots of this total value."""
-    worth = value * _dose(curve, g, count / size)
+    worth = value * read(curve, g, count / size)
     shifted = max(ledger[g, _LOW] - count, count - ledger[g, _HIGH])
     shifted = max(shifted, min(ledger[g, _THIN] - count, count))
     if shifted > _SLACK:
@@ -242,7 +248,7 @@ def _program(
         for k in range(taken):
             left -= 1
             chosen[left] = best[g, k]
-        for k in range(min(best[g, size], taken + 3 if ledger[g, _FEWEST] == 0 else size)):
+        for k in range(min(best[g, size], taken + 2 if ledger[g, _FEWEST] == 0 else size)):
             pool[n_pool] = best[g, k]
             n_pool += 1
     return n_pool
@@ -263,48 +269,64 @@ def _change(
         if part * sign > 0:
             count, held = ledger[g, _COUNT], ledger[g, _VALUE]
             change += _worth(ledger, curve, size, g, count + part, held + part * value[row])
-            change -= _worth(ledger, curve, size, g, count, held)
+            change -= ledger[g, _WORTH]
     return change
 
 
-@kernel
+@step
+def _settle(
+    ledger: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
+    ptr: Ints, entries: Ints,
+) -> int:  # fmt: skip
+    """`_move`, keeping each group's worth up to date. Returns the row's groups as bits."""
+    _move(ledger, row, sign, value, ptr, entries)
+    bits = 0
+    for j in range(ptr[row], ptr[row + 1]):
+        g = np.int64(entries[j])
+        ledger[g, _WORTH] = _worth(ledger, curve, size, g, ledger[g, _COUNT], ledger[g, _VALUE])
+        bits |= 1 << (g & 63)
+    return bits
+
+
+@step
 def _swap(
     ledger: Floats, curve: Floats, size: int, value: Floats, pinned: Bools, ptr: Ints,
-    entries: Ints, chosen: Ints, pool: Ints, n_pool: int,
+    entries: Ints, chosen: Ints, pool: Ints, adding: Floats, bits: Ints,
 ) -> None:  # fmt: skip
-    """Make the best swap of a chosen row for one of the pool, until none gains."""
-    adding, marks = np.empty(n_pool), np.zeros(n_pool, np.int64)
-    for p in range(n_pool):
-        for j in range(ptr[pool[p]], ptr[pool[p] + 1]):
-            marks[p] |= 1 << (entries[j] & 63)
-    for _ in range(2 * size):
-        for p in range(n_pool):
-            taken = False
-            for k in range(size):
-                taken |= chosen[k] == pool[p]
-            adding[p] = (
-                -np.inf
-                if taken
-                else _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)
-            )
-        gain, out, into = 1e-7, -1, -1
+    """Swap each chosen row for the pool's best replacement, until none gains."""
+    for g in range(len(ledger)):
+        ledger[g, _WORTH] = _worth(ledger, curve, size, g, ledger[g, _COUNT], ledger[g, _VALUE])
+    n_pool = 0
+    for row in pool:
+        taken = False
         for k in range(size):
-            row, mark = chosen[k], 0
-            if pinned[row]:
-                continue
+            taken |= chosen[k] == row
+        if not taken:
+            pool[n_pool], bits[n_pool] = row, 0
             for j in range(ptr[row], ptr[row + 1]):
-                mark |= 1 << (entries[j] & 63)
-            dropping = _change(ledger, curve, size, row, -1.0, value, ptr, entries)
-            _move(ledger, row, -1.0, value, ptr, entries)
-            for p in range(n_pool):
-                change = adding[p]
-                if marks[p] & mark and change > -np.inf:  # Rows that share a group interact.
-                    change = _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)
-                if dropping + change > gain:
-                    gain, out, into = dropping + change, k, p
-            _move(ledger, row, 1.0, value, ptr, entries)
-        if out < 0:
+                bits[n_pool] |= 1 << (entries[j] & 63)
+            adding[n_pool] = _change(ledger, curve, size, row, 1.0, value, ptr, entries)
+            n_pool += 1
+
+    unchanged, k = 0, 0
+    for _ in range(6 * size):
+        unchanged, k = unchanged + 1, k - 1 if k else size - 1
+        if unchanged > size:
             break
-        _move(ledger, chosen[out], -1.0, value, ptr, entries)
-        _move(ledger, pool[into], 1.0, value, ptr, entries)
-        chosen[out] = pool[into]
+        row = chosen[k]
+        if pinned[row]:
+            continue
+        to_beat, into = 1e-7 - _change(ledger, curve, size, row, -1.0, value, ptr, entries), -1
+        left = _settle(ledger, curve, size, row, -1.0, value, ptr, entries)
+        for p in range(n_pool):
+            change = adding[p]
+            if bits[p] & left:  # Only rows that share a group interact.
+                change = _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)
+            if change > to_beat:
+                to_beat, into = change, p
+        if into >= 0:
+            chosen[k], pool[into], bits[into], unchanged = pool[into], row, left, 0
+        touched = left | _settle(ledger, curve, size, chosen[k], 1.0, value, ptr, entries)
+        for p in range(n_pool if into >= 0 else 0):
+            if bits[p] & touched:
+                adding[p] = _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)

@@ -63,7 +63,11 @@ class Items:
 
     def without_taste(self) -> Self:
         only_quality = (np.arange(WIDTH) == 0).astype(np.float32)
-        kept = {"means": self.means, "variances": self.variances, "feature_weights": self.feature_weights}
+        kept = {
+            "means": self.means,
+            "variances": self.variances,
+            "feature_weights": self.feature_weights,
+        }
         return replace(self, rank=0, **{name: x * only_quality for name, x in kept.items()})
 
     def updated(self, sums: Floats) -> Self:
@@ -72,7 +76,11 @@ class Items:
         precision = sums[:, 1, :used] + sums[:, 2, :used]
         evidence = sums[:, 0, :used] + sums[:, 1, :used] * self.means[:, :used]
         state, centre = self._with_centres(precision, evidence)
-        means, variances, spread = np.zeros_like(self.means), np.zeros_like(self.means), self.spread.copy()
+        means, variances, spread = (
+            np.zeros_like(self.means),
+            np.zeros_like(self.means),
+            self.spread.copy(),
+        )
         variances[:, :used] = 1 / (precision + 1 / spread[:used])
         best = (evidence + centre / spread[:used]) * variances[:, :used]
         means[:, :used] = self.means[:, :used] + np.clip(best - self.means[:, :used], -1, 1)

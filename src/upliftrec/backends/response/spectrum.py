@@ -15,7 +15,7 @@ from upliftrec.core.jit import kernel
 from upliftrec.core.lanes import WIDTH, load, store
 from upliftrec.core.progress import track
 
-_ROUNDS = 10
+_ROUNDS = 8
 _TYPICAL = 0.03  # A loading's variance, which sets how much active users and items are damped.
 _COST_PER_LANE, _COST_OF_ANY = 1.5, 5.0  # In squared standard errors.
 
@@ -32,7 +32,9 @@ class Echo(NamedTuple):
 
 
 def echo(rows: Rows, residuals: Floats, loadings: Floats) -> Echo:
-    sums = Echo(*(np.zeros(shape, np.float32) for shape in (loadings.shape, (len(loadings), 2), (2, WIDTH))))
+    sums = Echo(
+        *(np.zeros(shape, np.float32) for shape in (loadings.shape, (len(loadings), 2), (2, WIDTH)))
+    )
     _echo(rows.indptr, rows.item, rows.held_out, residuals, loadings, *sums)
     return sums
 

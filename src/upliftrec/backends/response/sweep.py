@@ -94,7 +94,9 @@ def update_users(
                 if len(earlier):
                     mine[PRECISION, c] += earlier[user, PRECISION, c]
                     mine[EVIDENCE, c] += earlier[user, EVIDENCE, c]
-            group[user] = condition(prior, by_band, band[user], mine[PRECISION], mine[EVIDENCE], work)
+            group[user] = condition(
+                prior, by_band, band[user], mine[PRECISION], mine[EVIDENCE], work
+            )
             _update_levels(work, bounded, mine, scratch)
             if rank or report:
                 _follow_levels(which, bend, portions, scratch, slope)
@@ -103,7 +105,9 @@ def update_users(
                 totals.fit[0] += counted
                 totals.fit[1] += squares
                 after = load(taste, 2 * user)
-                _add_to_items(items, slope, bend, vectors, rank, before, after, system, totals.items)
+                _add_to_items(
+                    items, slope, bend, vectors, rank, before, after, system, totals.items
+                )
 
 
 @step
@@ -180,13 +184,17 @@ def _update_levels(work: Floats, bounded: bool, mine: Floats, scratch: Floats) -
 
 
 @step
-def _follow_levels(which: Ints, bend: Floats, portions: Floats, scratch: Floats, slope: Floats) -> None:
+def _follow_levels(
+    which: Ints, bend: Floats, portions: Floats, scratch: Floats, slope: Floats
+) -> None:
     """Take from the slopes what the levels' step has already explained."""
     runs = portions.shape[1] // WIDTH
     for k in range(len(slope)):
         moved = load(portions, which[k] * runs) * load(scratch, _MOVED * runs)
         for run in range(1, runs):
-            moved = moved + load(portions, which[k] * runs + run) * load(scratch, _MOVED * runs + run)
+            moved = moved + load(portions, which[k] * runs + run) * load(
+                scratch, _MOVED * runs + run
+            )
         slope[k] -= bend[k] * total(moved)
 
 

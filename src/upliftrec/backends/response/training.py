@@ -116,7 +116,9 @@ class Trainer:
         self.learn_items(blocks, keep_residuals=passes > 0)
         if not passes:
             return
-        loadings = find_loadings(lambda x: blocks.sum(partial(_echo, x)), len(self.items.means), seed)
+        loadings = find_loadings(
+            lambda x: blocks.sum(partial(_echo, x)), len(self.items.means), seed
+        )
         if not loadings.shape[1]:
             return
         self.items, best = self.items.with_taste(loadings), 0.0
@@ -124,7 +126,6 @@ class Trainer:
         for _ in track(range(passes), "Learning taste", passes):
             verdict = HeldOut.of(self.learn_items(blocks, hold_out=True))
             merit = (verdict.scale[TASTE_PART] / verdict.error[TASTE_PART]) ** 2
-            if DEBUG: print(self.items.rank, verdict, merit, self.items.spread[:6])
             if merit < _STALLED * best:
                 break
             best = merit
@@ -139,9 +140,6 @@ class Trainer:
         """Leave each user in step with the final items."""
         self.sweep(blocks)
         return self.response
-
-
-DEBUG = False
 
 
 def _sweep(

@@ -49,7 +49,9 @@ class Users:
         require(self.interest.shape == (count, 4, n) and self.group.shape == (count,), "interests")
         require(self.taste.shape == (count, 2, WIDTH), "tastes")
         for values in (self.interest, self.taste):
-            require(values.dtype == np.float32 and np.abs(values).max(initial=0) < 1e15, "user values")
+            require(
+                values.dtype == np.float32 and np.abs(values).max(initial=0) < 1e15, "user values"
+            )
         require(self.interest[:, VARIANCE : PRECISION + 1].min(initial=0) >= 0, "variances")
         require(self.group.dtype == np.int32 and (self.group >= 0).all(), "user groups")
         require(self.band.dtype == np.int8 and (self.band.view(np.uint8) <= NO_BAND).all(), "bands")
@@ -80,7 +82,10 @@ def expected_level(mean: float, variance: float, bounded: bool) -> float:
 @step
 def fast_exp(x: float) -> float:
     """exp to four digits, for x within ±20. Unlike the library's, loops over it vectorise."""
-    one, y = np.float32(1), min(max(np.float32(x), np.float32(-20)), np.float32(20)) / np.float32(64)
+    one, y = (
+        np.float32(1),
+        min(max(np.float32(x), np.float32(-20)), np.float32(20)) / np.float32(64),
+    )
     power = one
     for k in range(5, 0, -1):
         power = one + power * y / np.float32(k)

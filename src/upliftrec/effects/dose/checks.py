@@ -6,8 +6,9 @@ import numpy as np
 
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import offsets
+from upliftrec.core.ragged import offsets, owners
 from upliftrec.core.state import saved
+from upliftrec.effects.dose.poisson import Design
 from upliftrec.effects.dose.slates import Slates
 
 
@@ -48,8 +49,8 @@ def next_share(log: Impressions, slates: Slates) -> list[Floats]:
     follows = np.minimum(slates.stop, len(log) - 1)
     stop = np.where(slates.start[follows] == slates.stop, slates.stop[follows], stop)
     stop = np.maximum.accumulate(np.minimum(stop, end)).astype(np.int32)
-    counts = slates.per_row(slates.sums(slates.stop, stop, np.ones(len(log), np.float32)))
-    return [counts / np.maximum(stop - slates.stop, 1), (stop == slates.stop).astype(float)]
+    share = slates.per_row(slates.means(slates.stop, stop, np.ones(len(log), np.float32)))
+    return [share, (stop == slates.stop).astype(float)]
 
 
 def past_clicks(log: Impressions, slates: Slates) -> list[Floats]:
@@ -58,7 +59,8 @@ def past_clicks(log: Impressions, slates: Slates) -> list[Floats]:
     clicked = (log.outcome > 0).astype(np.float32)
 
     def since(start: Ints, weight: Floats) -> Floats:
-        return slates.per_row(slates.sums(np.maximum(start, first), slates.start, weight))
+        start = np.maximum(start, first)
+        return slates.per_row(slates.means(start, slates.start, weight)) * (slates.start - start)
 
     one_back = slates.start[np.maximum(slates.start - 1, 0)]
     two_back = slates.start[np.maximum(one_back - 1, 0)]
@@ -73,8 +75,8 @@ def pair_of_slates(log: Impressions, slates: Slates) -> Ints:
     return ((elapsed - elapsed[log.indptr[log.user]] + 1e-6) // 2).astype(np.int64)
 
 
-def quality_slope(log: Impressions, slates: Slates, cell: Ints, quality: Floats) -> float:
+def quality_slope(design: Design, quality: Floats) -> float:
     """How log-quality moves with the share within cells. Filling best first makes it fall."""
-    share = slates.per_row(slates.share)
-    share = share - (np.bincount(cell, share) / np.maximum(np.bincount(cell), 1))[cell]
-    return float(share @ np.log(quality)[log.item] / max(share @ share, 1e-9))
+    share, cell = design.slates.per_row(design.slates.share)[design.rows], owners(design.cell_ptr)
+    share = share - (np.bincount(cell, share) / np.diff(design.cell_ptr))[cell]
+    return float(share @ np.log(quality)[design.log.item[design.rows]] / max(share @ share, 1e-9))

@@ -10,11 +10,12 @@ from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.blocks import add
 from upliftrec.core.catalog import Membership
 from upliftrec.core.impressions import Impressions
+from upliftrec.core.jit import kernel
 from upliftrec.core.state import require, saved
 from upliftrec.effects.dose.checks import Check
 from upliftrec.effects.dose.evidence import Evidence
 from upliftrec.effects.dose.instrument import coin_evidence
-from upliftrec.effects.dose.knots import KNOTS, curve_at
+from upliftrec.effects.dose.knots import KNOTS, read
 from upliftrec.effects.dose.place import Place
 from upliftrec.effects.dose.poisson import Sums
 from upliftrec.effects.dose.slates import Slating, find_slates
@@ -74,11 +75,12 @@ class Curves:
         if not self.acted_on.any() or (log.slate is None and log.time is None):
             return effect
         slates = find_slates(log, groups, self.slating)
-        which, curves = np.minimum(slates.categories.values, len(self.average) - 1), self.average
-        if kind is not None and len(self.acted_on) > 1:
-            which += slates.per_entry(np.repeat(kind, np.diff(log.indptr))) * np.int32(len(curves))
-            curves = self.acted_on.reshape(-1, KNOTS)
-        return effect * np.exp(slates.per_row(curve_at(curves, which, slates.share)))
+        curves = self.acted_on if kind is not None else self.average[None]
+        kind = np.zeros(log.n_users, np.int32) if kind is None else kind
+        rows = slates.categories
+        return effect * np.exp(
+            _effects(log.indptr, kind, curves, rows.indptr, rows.values, slates.share)
+        )
 
     def check(self) -> None:
         shape = (len(self.lowest), KNOTS)
@@ -87,6 +89,21 @@ class Curves:
         require(np.abs(self.acted_on).max(initial=0) < 50, "curves")
         require(len(self.acted_on) and self.root.shape[:-1] == shape, "curve errors")
         require(self.lowest.shape == self.highest.shape == shape[:1], "supported shares")
+
+
+@kernel
+def _effects(
+    indptr: Ints, kind: Ints, curves: Floats, entry_ptr: Ints, category: Ints, share: Floats
+) -> Floats:
+    effects = np.empty(len(entry_ptr) - 1, np.float32)
+    for user in range(len(kind)):
+        own = curves[min(kind[user], len(curves) - 1)]
+        for row in range(indptr[user], indptr[user + 1]):
+            effect = 0.0
+            for entry in range(entry_ptr[row], entry_ptr[row + 1]):
+                effect += read(own, np.int64(category[entry]), np.float64(share[entry]))
+            effects[row] = effect / (entry_ptr[row + 1] - entry_ptr[row])
+    return effects
 
 
 class Measured(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.jit import kernel, step
+from upliftrec.core.jit import step
 
 STEPS = 10
 KNOTS = STEPS + 1
@@ -18,16 +18,14 @@ def locate(share: float) -> tuple[int, float]:
     return knot, place - knot
 
 
-@kernel
-def curve_at(curves: Floats, which: Ints, share: Floats) -> Floats:
-    """Row `which[k]` of `curves`, read at `share[k]`."""
-    values = np.empty(len(share), np.float32)
-    for k in range(len(share)):
-        knot, part = locate(share[k])
-        values[k] = (1 - part) * curves[which[k], knot] + part * curves[which[k], knot + 1]
-    return values
+@step
+def read(curves: Floats, row: int, share: float) -> float:
+    """A row of `curves` at `share`. Rows past the last are read from the last."""
+    knot, part = locate(share)
+    at = np.uint64(min(row, len(curves) - 1))
+    return (1 - part) * curves[at, np.uint64(knot)] + part * curves[at, np.uint64(knot + 1)]
 
 
 def nearest_knot(share: Floats) -> Ints:
     """Rounded, but never to 0: a category that is present holds some share."""
-    return np.clip(share * STEPS + 0.499, 1, STEPS).astype(np.int32)
+    return np.clip(share * np.float32(STEPS) + np.float32(0.499), 1, STEPS).astype(np.int32)

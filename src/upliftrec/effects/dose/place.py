@@ -59,7 +59,10 @@ class Place:
     def terms(self, log: Impressions, score: bool = True) -> Terms:
         columns: list[Ints] = []
         if log.position is not None:
-            columns.append(np.searchsorted(self.position_edges, log.position, "right"))
+            levels = np.searchsorted(
+                self.position_edges, np.arange(_POSITION_EDGES[-1] + 1), "right"
+            )
+            columns.append(levels.astype(np.int32).take(log.position, mode="clip"))
         if log.context is not None and self.n_contexts:
             columns += list(len(self.position_edges) + 1 + self.context_column[log.context.T])
         values: list[Floats] = [np.ones(len(log), np.float32)] * len(columns)

@@ -12,7 +12,6 @@ import numpy as np
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.jit import kernel, step
-from upliftrec.core.ragged import offsets
 from upliftrec.effects.dose.knots import KNOTS, locate
 from upliftrec.effects.dose.place import Terms
 from upliftrec.effects.dose.slates import Slates
@@ -52,24 +51,53 @@ class Design:
             categories.indptr, categories.values, self.slates.share, self.columns, self.values,
             weights, quality, *sums,
         )  # fmt: skip
+        for half in (sums.curvature, sums.scatter):
+            half += half.T
         return sums
 
 
 def make_design(
     log: Impressions, slates: Slates, cell: Ints, usable: Bools, terms: Terms
 ) -> Design:
-    """Rows of one user with the same `cell` (below 2**31) share a level."""
-    rows = np.flatnonzero(usable)
-    key = log.user[rows].astype(np.int64) << 31 | cell[rows]
-    order = np.argsort(key, kind="stable")
-    rows, key = rows[order], key[order]
-    first = np.flatnonzero(np.diff(key, prepend=-1))
-    user_ptr = offsets(np.bincount(key[first] >> 31, minlength=log.n_users))
+    """Rows of one user with the same `cell` (a small code) share a level."""
+    rows, cell_ptr, user_ptr = _cells(log.indptr, cell.astype(np.int32), usable, log.outcome)
     columns = np.empty((len(log), len(terms.columns)), np.int32)
     values = np.empty(columns.shape, np.float32)
     for k, (column, value) in enumerate(zip(*terms, strict=True)):
         columns[:, k], values[:, k] = column + slates.n_categories * KNOTS, value
-    return Design(log, slates, rows, np.append(first, len(rows)), user_ptr, columns, values)
+    return Design(log, slates, rows, cell_ptr, user_ptr, columns, values)
+
+
+@kernel
+def _cells(indptr: Ints, cell: Ints, usable: Bools, outcome: Floats) -> tuple[Ints, Ints, Ints]:
+    """Group rows by user and cell. A cell with one row or no clicks says nothing, so it goes."""
+    n_cells = 1
+    for code in cell:
+        n_cells = max(n_cells, code + 1)
+    size, clicks = np.zeros(n_cells, np.int64), np.zeros(n_cells, np.int64)
+    place, met = np.empty(n_cells, np.int64), np.empty(n_cells + 1, np.int64)
+    rows, cell_ptr = np.empty(len(cell), np.int64), np.zeros(len(cell) // 2 + 1, np.int64)
+    user_ptr, kept = np.zeros(len(indptr), np.int64), 0
+    for user in range(len(indptr) - 1):
+        n_met = 0
+        for row in range(indptr[user], indptr[user + 1]):
+            if usable[row]:
+                met[n_met] = cell[row]
+                n_met += size[cell[row]] == 0
+                size[cell[row]] += 1
+                clicks[cell[row]] += outcome[row] > 0
+        for code in met[:n_met]:
+            place[code] = -1
+            if size[code] > 1 and clicks[code]:
+                place[code], cell_ptr[kept + 1] = cell_ptr[kept], cell_ptr[kept] + size[code]
+                kept += 1
+            size[code] = clicks[code] = 0
+        for row in range(indptr[user], indptr[user + 1]):
+            if usable[row] and place[cell[row]] >= 0:
+                rows[place[cell[row]]] = row
+                place[cell[row]] += 1
+        user_ptr[user + 1] = kept
+    return rows[: cell_ptr[kept]], cell_ptr[: kept + 1], user_ptr
 
 
 @kernel
@@ -85,7 +113,7 @@ def _accumulate(
         first = rows[cell_ptr[cell]]
         longest = max(longest, cell_ptr[cell + 1] - cell_ptr[cell])
         widest = max(widest, 2 * (entry_ptr[first + 1] - entry_ptr[first]) + columns.shape[1])
-    at, x = np.empty((longest, widest), np.int32), np.empty((longest, widest), np.float32)
+    at, x = np.empty((longest, widest), np.uint32), np.empty((longest, widest), np.float32)
     used, rate = np.empty(longest, np.int64), np.empty(longest)
     # Sums over one cell and over one user are sparse, so each lists the columns that it touched.
     cell_sum, cell_at, in_cell = np.zeros(size), np.empty(size, np.int64), np.zeros(size, np.int64)
@@ -98,8 +126,6 @@ def _accumulate(
             observed = 0.0
             for k in range(count):
                 observed += outcome[rows[start + k]]
-            if count < 2 or observed == 0:
-                continue
 
             expected = 0.0
             for k in range(count):
@@ -136,7 +162,8 @@ def _accumulate(
                             n_user += 1
                     cell_sum[a] += mean * x[k, j]
                     user_sum[a] += residual * x[k, j]
-                    for m in range(used[k]):
+                    curvature[a, a] += mean * x[k, j] * x[k, j] / 2
+                    for m in range(j):
                         curvature[a, at[k, m]] += mean * x[k, j] * x[k, m]
             _add_outer(curvature, cell_sum, cell_at, n_cell, -1 / observed)
 
@@ -147,9 +174,11 @@ def _accumulate(
 
 @step
 def _add_outer(matrix: Floats, vector: Floats, at: Ints, n: int, scale: float) -> None:
+    """Add one triangle's worth: the caller adds the transpose."""
     for j in range(n):
         a = np.uint64(at[j])
         scaled = scale * vector[a]
-        for m in range(n):
+        matrix[a, a] += scaled * vector[a] / 2
+        for m in range(j):
             b = np.uint64(at[m])
             matrix[a, b] += scaled * vector[b]

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from upliftrec.core.arrays import Array, Bools, Floats, Ints
+from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.catalog import Membership
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.jit import kernel
@@ -65,14 +65,10 @@ class Slates:
     def length(self) -> Ints:
         return self.stop - self.start
 
-    def sums(self, start: Ints, stop: Ints, weight: Floats) -> Floats:
-        """Per entry, its category's part of `weight` over the rows `start:stop` of its row."""
+    def means(self, start: Ints, stop: Ints, weight: Floats) -> Floats:
+        """Per entry, its category's part of `weight` per row, over `start:stop` of its row."""
         rows = self.categories
-        return _window_sums(start, stop, rows.indptr, rows.values, self.n_categories, weight)
-
-    def per_entry(self, values: Array) -> Array:
-        single = len(self.share) == len(values)
-        return values if single else np.repeat(values, self.categories.lengths)
+        return _window_means(start, stop, rows.indptr, rows.values, self.n_categories, weight)
 
     def per_row(self, values: Floats) -> Floats:
         """The mean over each row's entries."""
@@ -91,10 +87,9 @@ def find_slates(log: Impressions, groups: Membership, slating: Slating) -> Slate
     window = slating.window if source == "windows" else 0
     start, stop = _bounds(_starts(log, source, slating.gap), window)
     rows = Ragged(*_row_categories(log.item, groups.set_of, groups.sets.indptr, groups.sets.values))
-    slates = Slates(start, stop, rows, groups.n_categories, np.empty(len(rows.values), np.float32))
-    counts = slates.sums(start, stop, np.ones(len(log), np.float32))
-    np.divide(counts, slates.per_entry(slates.length), out=slates.share, casting="unsafe")
-    return slates
+    ones = np.ones(len(log), np.float32)
+    share = _window_means(start, stop, rows.indptr, rows.values, groups.n_categories, ones)
+    return Slates(start, stop, rows, groups.n_categories, share)
 
 
 def _starts(log: Impressions, source: Source, gap: float) -> Bools:
@@ -139,22 +134,28 @@ def _row_categories(item: Ints, set_of: Ints, set_ptr: Ints, members: Ints) -> t
 
 
 @kernel
-def _window_sums(
+def _window_means(
     start: Ints, stop: Ints, indptr: Ints, category: Ints, n_categories: int, weight: Floats
 ) -> Floats:
     """Slide one window down the rows. Neither of its edges may move back."""
-    sums = np.empty(len(category), np.float32)
-    held = np.zeros(n_categories)
-    low = high = 0
+    # Flat runs of entries, rather than a loop for each row, keep the branches predictable.
+    part, means = np.empty(len(category), np.float32), np.empty(len(category), np.float32)
     for row in range(len(start)):
-        while high < stop[row]:
-            for entry in range(indptr[high], indptr[high + 1]):
-                held[category[entry]] += weight[high] / (indptr[high + 1] - indptr[high])
-            high += 1
-        while low < start[row]:
-            for entry in range(indptr[low], indptr[low + 1]):
-                held[category[entry]] -= weight[low] / (indptr[low + 1] - indptr[low])
-            low += 1
         for entry in range(indptr[row], indptr[row + 1]):
-            sums[entry] = max(held[category[entry]], 0.0)
-    return sums
+            part[entry] = weight[row] / np.float32(indptr[row + 1] - indptr[row])
+    held = np.zeros(n_categories)
+    low = high = row = 0
+    while row < len(start):
+        last = row + 1
+        while last < len(start) and start[last] == start[row] and stop[last] == stop[row]:
+            last += 1
+        for entry in range(high, indptr[stop[row]]):
+            held[np.uint64(category[entry])] += part[entry]
+        for entry in range(low, indptr[start[row]]):
+            held[np.uint64(category[entry])] -= part[entry]
+        low, high = indptr[start[row]], indptr[stop[row]]
+        scale = 1 / max(stop[row] - start[row], 1)
+        for entry in range(indptr[row], indptr[last]):
+            means[entry] = max(held[np.uint64(category[entry])], 0.0) * scale
+        row = last
+    return means

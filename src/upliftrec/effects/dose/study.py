@@ -135,16 +135,23 @@ class _Fit:
         """
 
         def in_pairs(log: Impressions, slates: Slates, cell: Ints) -> Ints:
-            return (checks.pair_of_slates(log, slates) * len(self.recipe.groups.sets) + cell) % 2**31
+            pair = checks.pair_of_slates(log, slates)
+            return np.unique(pair * len(self.recipe.groups.sets) + cell, return_inverse=True)[1]
 
         wanted = np.arange(self.recipe.n_curve_weights)
         return [self._with(checks.past_clicks, wanted, steps=2), self._in_cells(in_pairs)]
 
     def on_deep_views(self) -> list[Evidence]:
         """Where a click changes how far users look, the slates viewed furthest are least biased."""
-        depths = self.designs.sum(lambda d: [checks.depth(d.log, d.slates)[d.rows]])
+        depths = self.designs.sum(
+            lambda d: [checks.depth(d.log, d.slates)[self.recipe.usable(d.log, d.slates)]]
+        )
         deep = np.quantile(np.concatenate(depths), 0.75, method="lower")
-        return [self._in_cells(lambda log, slates, cell: np.where(checks.depth(log, slates) >= deep, cell, -1))]
+        return [
+            self._in_cells(
+                lambda log, slates, cell: np.where(checks.depth(log, slates) >= deep, cell, -1)
+            )
+        ]
 
     def part_due_to_order(self, curves: Floats) -> float:
         """The fall in item quality with the share, as a part of the fatigue that is left."""
@@ -154,11 +161,7 @@ class _Fit:
         fatigue = -self.evidence.multiple_of(line)[0]
 
         def fall(design: Design) -> Floats:
-            cell = np.zeros(len(design.log), np.int64)
-            cell[design.rows] = np.repeat(
-                np.arange(1, len(design.cell_ptr)), np.diff(design.cell_ptr)
-            )
-            slope = checks.quality_slope(design.log, design.slates, cell, self.estimate.quality)
+            slope = checks.quality_slope(design, self.estimate.quality)
             return np.array([-slope, 1.0])
 
         total, count = self.designs.sum(fall)

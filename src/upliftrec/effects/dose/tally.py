@@ -6,6 +6,7 @@ import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.impressions import Impressions
+from upliftrec.core.jit import kernel
 from upliftrec.effects.dose.knots import GRID, KNOTS, STEPS, nearest_knot
 from upliftrec.effects.dose.slates import Slates
 
@@ -24,19 +25,28 @@ class Tally(NamedTuple):
 
 
 def tally(log: Impressions, slates: Slates, usable: Bools) -> Tally:
-    cell = slates.categories.values * KNOTS + nearest_knot(slates.share)
-    portion = usable / slates.categories.lengths
+    counts, rows = np.zeros((3, slates.n_categories, KNOTS)), slates.categories
+    knot = nearest_knot(slates.share)
+    columns = usable, log.outcome, slates.length, rows.indptr, rows.values, slates.share, knot
+    all_slates = _tally(*columns, counts)
+    return Tally(counts[0], counts[1], counts[2], all_slates)
 
-    def count(weights: Floats) -> Floats:
-        return np.bincount(cell, weights, slates.n_categories * KNOTS).reshape(-1, KNOTS)
 
-    per_slate = portion / slates.length
-    return Tally(
-        count(slates.per_entry(portion)),
-        count(slates.per_entry(portion * log.outcome)),
-        count(slates.per_entry(per_slate) / slates.share),
-        float((usable / slates.length).sum()),
-    )
+@kernel
+def _tally(
+    usable: Bools, outcome: Floats, length: Ints, entry_ptr: Ints, category: Ints, share: Floats,
+    knot: Ints, counts: Floats,
+) -> float:  # fmt: skip
+    all_slates = 0.0
+    for row in range(len(usable)):
+        portion = usable[row] / (entry_ptr[row + 1] - entry_ptr[row])
+        all_slates += usable[row] / length[row]
+        for entry in range(entry_ptr[row], entry_ptr[row + 1]):
+            c, k = np.uint64(category[entry]), np.uint64(knot[entry])
+            counts[0, c, k] += portion
+            counts[1, c, k] += portion * outcome[row]
+            counts[2, c, k] += portion / (length[row] * share[entry])
+    return all_slates
 
 
 def supported_range(counts: Tally) -> tuple[Ints, Ints]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from upliftrec.backends.protocol import Scorer
+from upliftrec.backends.response.interest import NO_BAND
 from upliftrec.backends.response.scoring import predict, row_means
 from upliftrec.backends.response.shortlist import Shelves, shortlist, stock
 from upliftrec.backends.response.users import VARIANCE
@@ -65,8 +66,7 @@ class Dose:
         shelves = self._shelves(catalog) if own else None
         pool = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
 
-        optimism = self.shared.settings.optimism if own else 0
-        hopeful = replace(plan, explore=plan.explore + optimism)
+        optimism = self.shared.settings.optimism if own else 0.0
 
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
@@ -74,7 +74,7 @@ class Dose:
             if self.backend is not None:
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
-                rows, dose = self._fill(users[span], pool, pool.score, hopeful)
+                rows, dose = self._fill(users[span], pool, pool.score, plan, optimism)
                 score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
                 order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
                 rows, score = (np.take_along_axis(x, order, 1) for x in (rows, score))
@@ -189,11 +189,13 @@ class Dose:
         return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
 
     def _fill(
-        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan
+        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, optimism: float = 0
     ) -> tuple[Ints, Floats]:
         people = self.people.response
         group = self.shared.whole_group(candidates.categories.n_categories)
-        if plan.explore and plan.strength:
-            boost = np.exp(np.minimum(plan.explore * np.sqrt(people.interest[users, VARIANCE]), 20))
+        if (plan.explore or optimism) and plan.strength:
+            # Hints from exposure inherit the old ranker's blind spots, and optimism offsets that.
+            errors = plan.explore + optimism * (people.band[users] != NO_BAND)
+            boost = np.exp(np.minimum(errors * np.sqrt(people.interest[users, VARIANCE]), 20))
             value = value * row_means(boost, candidates.indptr, candidates.categories, group)
         return allocate(candidates, value, group, people.group[users], self._rules(plan), plan.n)

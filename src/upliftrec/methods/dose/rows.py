@@ -26,6 +26,7 @@ class Reading:
     half_life: float | None
     """In days."""
     latest: float
+    """The log's last time, in seconds."""
     rating_centre: float
     rating_width: float
     """A rating counts as a fraction of a click: a logistic step with this centre and width."""
@@ -52,7 +53,7 @@ class Reading:
         if log.viewed is not None:
             weight *= log.viewed
         if self.half_life is not None and log.time is not None:
-            weight *= np.exp2(np.clip((log.time - self.latest) / (_DAY * self.half_life), -60, 0))
+            _fade(log.indptr, log.time, _DAY * self.half_life, weight)
         held_out = _held_out(log.indptr, log.item, self.seed)
         return Rows(
             log.indptr, log.item, outcome, curves.multiplier(log, groups, kind), weight, held_out
@@ -78,6 +79,20 @@ def _exposure(
             for j in range(low, high):
                 share[user, members[j]] += 1 / ((high - low) * (indptr[user + 1] - indptr[user]))
     return share
+
+
+@kernel
+def _fade(indptr: Ints, time: Floats, half_life: float, weight: Floats) -> None:
+    """Weigh each user's rows by age, and scale them to add up to their effective number."""
+    for user in range(len(indptr) - 1):
+        last, total, squares = -np.inf, 1e-30, 1e-30
+        for row in range(indptr[user], indptr[user + 1]):
+            last = max(last, time[row])
+        for row in range(indptr[user], indptr[user + 1]):
+            weight[row] *= 2 ** max((time[row] - last) / half_life, -40)
+            total, squares = total + weight[row], squares + weight[row] ** 2
+        for row in range(indptr[user], indptr[user + 1]):
+            weight[row] *= total / squares
 
 
 @kernel

@@ -11,7 +11,7 @@ class DoseSettings(Settings):
     half_life: float | None = Field(None, gt=0)
     """Days after which a row counts half toward a user's interests. Needs timestamps."""
     optimism: float = Field(0.75, ge=0, le=5)
-    """Standard deviations added to each interest in `recommend`, so that hidden ones get a try."""
+    """Standard deviations that `recommend` adds to interests where exposure was taken as a hint."""
     significance: float = Field(0.01, gt=0, le=1)
     """The level at which an effect is used, and at which a check fires."""
     max_categories: int = Field(64, ge=1, le=256)
