@@ -82,9 +82,9 @@ class Edition:
             with suppress(InputError):
                 self.rerank(user, item_ids=ids, scores=scores, **keywords)
 
-    def _recent_logs(self, items: list[int | str]) -> list[dict[str, list[Any]]]:
+    def _recent_logs(self, items: list[int | str]) -> list[dict[str, Any]]:
         columns, rows = self.model.state.shared.columns, range(len(items))
         ones = [1] * len(items)
-        least = {"item_id": items, columns.kind: [row % 2 for row in rows]}
+        least: dict[str, Any] = {"item_id": items, columns.kind: [row % 2 for row in rows]}
         most = {"slate_id": ones, "timestamp": ones, "viewed": ones, "score": ones}
         return [least, least | most | {"position": list(rows)}]

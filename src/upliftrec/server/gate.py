@@ -2,15 +2,12 @@
 
 from time import perf_counter
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from upliftrec.server.access import TOKEN_VARIABLE, bears, names_loopback
 from upliftrec.server.metrics import Metrics
-
-
-def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"detail": detail}, status, headers)
+from upliftrec.server.refusals import refusal
 
 
 class Gate:

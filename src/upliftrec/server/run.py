@@ -47,9 +47,8 @@ def run_app(app: Any, host: str, port: int, name: str) -> None:
     )
     with _listen(host, port, config.backlog) as listener:
         address, port = listener.getsockname()[:2]
-        logger.info(
-            f"Serving {name} at http://{f'[{address}]' if ':' in address else address}:{port}"
-        )
+        address = f"[{address}]" if ":" in address else address
+        logger.info(f"Serving {name} at http://{address}:{port}")
         uvicorn.Server(config).run([listener])
 
 

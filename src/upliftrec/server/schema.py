@@ -19,15 +19,10 @@ MAX_NEW_LABEL_LENGTH = 256
 
 Id = int | Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 _Label = Annotated[str, Field(max_length=MAX_NEW_LABEL_LENGTH)]
-
-
-def _list(element: Any, most: int) -> Any:
-    return Annotated[list[element], Field(max_length=most, fail_fast=True)]
-
-
-# Most ids are integers, and a list of one type is checked several times as fast.
+_CANDIDATES = Field(max_length=MAX_CANDIDATES, fail_fast=True)
+# Most ids are integers, and a list of one type is checked faster.
 _Ids = Annotated[
-    _list(int, MAX_CANDIDATES) | _list(Id, MAX_CANDIDATES),  # type: ignore[valid-type]
+    Annotated[list[int], _CANDIDATES] | Annotated[list[Id], _CANDIDATES],
     Field(union_mode="left_to_right"),
 ]
 _Labels = Annotated[list[_Label | int], Field(max_length=MAX_NEW_LABELS, fail_fast=True)]
