@@ -97,7 +97,7 @@ def on_spark(spark, larger, tmp_path_factory):
     """Fitted from blocks, with a third of the log as the sample, and then saved and loaded."""
     folder = tmp_path_factory.mktemp("spark")
     larger.log.rename({"user_id": "who.is `it`"}).write_parquet(folder / "log.parquet")
-    model = SparkUpliftRec(partitions=2, sample_rows=len(larger.log) // 3, taste_passes=7)
+    model = SparkUpliftRec(partitions=2, sample_rows=len(larger.log) // 3, taste_passes=5)
     model.fit(folder / "log.parquet", larger.items, user="who.is `it`", context="surface")
     model.save(folder / "model")
     return folder / "model"
@@ -113,6 +113,8 @@ def test_a_spark_fit_earns_the_clicks_of_a_local_one(on_spark, larger):
 
     collected = model.to_local()
     same_lists(lists, collected.recommend())
+    # Both fits have the same sample, so only the order of their sums sets them apart.
+    assert len(lists.join(local.recommend(), ["user_id", "item_id"])) > 0.98 * len(lists)
     assert collected.users.to_list() == local.users.to_list()
     for history in ("clicked", "seen"):
         here, there = (getattr(x.state.users, history) for x in (collected, local))

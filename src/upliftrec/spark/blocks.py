@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel, cloudpickle
 from pyspark.sql import DataFrame
 
-from upliftrec.core.blocks import add
+from upliftrec.core.blocks import Blocks, add
 from upliftrec.spark.frames import task_threads
 
 B = TypeVar("B")
@@ -69,7 +69,7 @@ class SparkBlocks(Generic[B]):
         """Each block, and whatever was made with it: its users' ids, or a step's statistics."""
         self._workspace = workspace
 
-    def map(self, make: Callable[[B], R]) -> "SparkBlocks[R]":
+    def map(self, make: Callable[[B], R]) -> Blocks[R]:
         sent = self._workspace.send(make)
         made = SparkBlocks(self.pairs.map(lambda pair: (sent(pair[0]), None)), self._workspace)
         made.pairs.count()  # Now, before an update drops the blocks that these are made of.
@@ -77,6 +77,9 @@ class SparkBlocks(Generic[B]):
 
     def sum(self, measure: Callable[[B], S]) -> S:
         return _total(self.pairs.keys().map(self._workspace.send(measure)))
+
+    def sum_pairs(self, measure: Callable[[tuple[B, Any]], S]) -> S:
+        return _total(self.pairs.map(self._workspace.send(measure)))
 
     def update(self, step: Callable[[B], S]) -> S:
         # A task changes its own copy of a block, so a retry starts from the same state.

@@ -10,7 +10,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType
 
-from upliftrec.core.blocks import sample_users
 from upliftrec.io.columns import Columns
 from upliftrec.io.tables import Source
 from upliftrec.methods.dose.fitting import choose_groups, fit_blocks
@@ -40,9 +39,11 @@ def fit_on_cluster(
         log = SparkLog(table, n_rows, items, columns, partitions, workspace)
         as_given = log.catalog.categorised and len(log.categories) <= settings.max_categories
         log.draw_sample(settings.sample_rows * (1 if as_given else _SAMPLES_FOR_GROUPS), seed)
-        catalog, group = choose_groups(log.training(seed), settings)
-        sample = sample_users(log.impressions, settings.sample_rows, seed)
-        dose, people = fit_blocks(log.blocks, sample, catalog, group, settings, seed)
+        as_drawn = settings.model_copy(update={"sample_rows": len(log)})
+        catalog, group = choose_groups(log.training(seed), as_drawn)
+        if not as_given:
+            log.draw_sample(settings.sample_rows, seed)
+        dose, people = fit_blocks(log.blocks, log.impressions, catalog, group, settings, seed)
         assert isinstance(people, SparkBlocks)
 
         method = Dose(dose, dose.population())

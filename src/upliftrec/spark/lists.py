@@ -85,7 +85,7 @@ def _lists(
         schema.add(field.name, kinds.get(field.name, field.dataType))
     shelf = replace(base.shelf, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
     model = rows.sparkSession.sparkContext.broadcast((base.state, shelf))
-    nested = recent and _Nested.of(recent, columns)
+    nested = None if recent is None else _Nested.of(recent, columns)
     return rows.mapInArrow(_Job(model, candidates, nested, keywords, schema).run, schema)
 
 

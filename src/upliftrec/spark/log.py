@@ -1,8 +1,8 @@
 """Read a log into blocks on the executors. The driver gets the catalogue and a sample of users."""
 
 import pickle
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,11 +11,9 @@ import pyarrow as pa
 from pyspark.sql import Row
 from pyspark.sql import functions as sql
 
-from upliftrec.core.arrays import Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.limits import at_most
-from upliftrec.core.ragged import offsets
 from upliftrec.io.columns import Columns
 from upliftrec.io.features import Feature
 from upliftrec.io.ids import Ids
@@ -25,7 +23,8 @@ from upliftrec.io.rows import LogReader
 from upliftrec.io.tables import Source, shown
 from upliftrec.io.values import FILL_IN
 from upliftrec.spark.blocks import SparkBlocks, Workspace
-from upliftrec.spark.frames import Remote, local_table, task_threads
+from upliftrec.spark.frames import Remote, local_table
+from upliftrec.spark.sample import draw_sample
 
 MAX_ITEM_ROWS = 50_000_000
 """Distinct items, with their categories and features, that the driver takes from a log."""
@@ -87,10 +86,7 @@ class SparkLog(Log):
             raise problems[0]
 
     def draw_sample(self, rows: int, seed: int) -> None:
-        """Random users with about `rows` rows in all. The very active give only their latest."""
-        most = max(rows // 200, rows // self._n_users)
-        chance = rows / self.blocks.sum(lambda log: int(_sizes(log, most).sum()))
-        self.impressions = _join(self.blocks.sum(partial(_draw, chance, most, seed)))
+        self.impressions = draw_sample(self.blocks, self._n_users, rows, seed)
 
     def _read_items(self, table: Remote, items: Source | None) -> None:
         names = item_columns(table, self.columns)
@@ -133,15 +129,13 @@ def _pack(read: Any, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBat
     """A block leaves the DataFrame in pieces, because the JVM copies each row several times."""
     rows = list(batches)
     if any(map(len, rows)):
-        with task_threads():
-            packed = pickle.dumps(read(pa.Table.from_batches(rows)), protocol=5)
+        packed = pickle.dumps(read(pa.Table.from_batches(rows)), protocol=5)
         for start in range(0, len(packed), _CHUNK_BYTES):
             yield pa.record_batch({"chunk": [packed[start : start + _CHUNK_BYTES]]})
 
 
-def _unpack(chunks: Any) -> Iterator[Any]:
-    rows: list[Row] = list(chunks)
-    if rows:
+def _unpack(chunks: Iterable[Row]) -> Iterator[Any]:
+    if rows := list(chunks):
         yield pickle.loads(b"".join(row[0] for row in rows))
 
 
@@ -154,20 +148,3 @@ def _inspect(block: Impressions | InputError) -> _Inspection:
     return (
         _Inspection(0, [block]) if isinstance(block, InputError) else _Inspection(block.n_users, [])
     )
-
-
-def _sizes(log: Impressions, most: int) -> Ints:
-    return np.minimum(np.diff(log.indptr), most)
-
-
-def _draw(chance: float, most: int, seed: int, log: Impressions) -> list[Impressions]:
-    coins = np.random.default_rng([seed, len(log), int(log.item.sum())]).random(log.n_users)
-    sample = log.take_users(np.flatnonzero(coins < chance))
-    return [sample.filter(sample.indptr[sample.user + 1] - np.arange(len(sample)) <= most)]
-
-
-def _join(logs: list[Impressions]) -> Impressions:
-    names = [x.name for x in fields(Impressions)[1:] if np.ndim(getattr(logs[0], x.name))]
-    columns: dict[str, Any] = {x: np.concatenate([getattr(log, x) for log in logs]) for x in names}
-    lengths = np.concatenate([np.diff(log.indptr) for log in logs])
-    return replace(logs[0], indptr=offsets(lengths), **columns)

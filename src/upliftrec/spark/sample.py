@@ -1,0 +1,65 @@
+"""Bring the driver the very users that a fit on one machine would sample.
+
+Checks and priors are chosen on the sample, so with another one a fit could differ as much as with
+another seed.
+"""
+
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upliftrec.core.arrays import Ints
+from upliftrec.core.impressions import Impressions
+from upliftrec.core.ragged import offsets
+from upliftrec.io.ids import Ids
+from upliftrec.spark.blocks import SparkBlocks
+
+_MOST_IDS = 1_000_000
+"""Beyond this many users, the driver chooses among a random part of them."""
+
+
+def draw_sample(
+    blocks: SparkBlocks[Impressions], n_users: int, rows: int, seed: int
+) -> Impressions:
+    """What `core.blocks.sample_users` gives. Each block is paired with the ids of its users."""
+    names, sizes = zip(*blocks.sum_pairs(partial(_roster, _MOST_IDS / n_users, seed)), strict=True)
+    ids, codes = Ids.of(pl.concat(names))
+    users, most = _choose(np.concatenate(sizes)[np.argsort(codes)], rows, seed)
+    chosen = Ids.of(ids.decode(users))[0]
+    places, logs = zip(*blocks.sum_pairs(partial(_take, chosen, most)), strict=True)
+    return _join(logs).take_users(np.argsort(np.concatenate(places)))
+
+
+def _choose(sizes: Ints, rows: int, seed: int) -> tuple[Ints, int]:
+    """The users, and the most rows that each gives."""
+    if sizes.sum() <= rows:
+        return np.arange(len(sizes)), rows
+    most = max(rows // 200, rows // len(sizes))
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    return order[: np.searchsorted(np.minimum(sizes, most)[order].cumsum(), rows) + 1], most
+
+
+def _roster(
+    chance: float, seed: int, pair: tuple[Impressions, Ids]
+) -> list[tuple[pl.Series, Ints]]:
+    log, ids = pair
+    listed = np.random.default_rng([seed, len(log)]).random(log.n_users) < chance
+    return [(ids.series.filter(listed).cast(pl.String), np.diff(log.indptr)[listed])]
+
+
+def _take(chosen: Ids, most: int, pair: tuple[Impressions, Ids]) -> list[tuple[Ints, Impressions]]:
+    log, ids = pair
+    place = chosen.find(ids)
+    part = log.take_users(np.flatnonzero(place >= 0))
+    latest = part.indptr[part.user + 1] - np.arange(len(part)) <= most
+    return [(place[place >= 0], part.filter(latest))]
+
+
+def _join(logs: tuple[Impressions, ...]) -> Impressions:
+    names = [x.name for x in fields(Impressions)[1:] if np.ndim(getattr(logs[0], x.name))]
+    columns: dict[str, Any] = {x: np.concatenate([getattr(log, x) for log in logs]) for x in names}
+    lengths = np.concatenate([np.diff(log.indptr) for log in logs])
+    return replace(logs[0], indptr=offsets(lengths), **columns)
