@@ -28,13 +28,14 @@ def demo(
     say("Simulating a log. The first run also compiles, which can take most of a minute.")
 
     from upliftrec import simulation
+    from upliftrec.core.seeds import DEFAULT_SEED
     from upliftrec.io.log import Log
     from upliftrec.model import UpliftRec
     from upliftrec.reporting import report
     from upliftrec.simulation.contest import contest
 
     # With no items retired, the commands suggested at the end need no second catalogue.
-    world = simulation.simulate(churn=0, **({} if seed is None else {"seed": seed}))
+    world = simulation.simulate(churn=0, seed=DEFAULT_SEED if seed is None else seed)
     simulation.write_world(world, out)
     log = Log(world.log, world.items, features="brand,style")
     say(f"Fitting on {log.summary}.")

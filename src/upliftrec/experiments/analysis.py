@@ -15,8 +15,6 @@ from upliftrec.io.output import to_library
 from upliftrec.io.tables import Source, shown
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import UpliftRec
-from upliftrec.model.outlook import outlook
-from upliftrec.model.serving import Serving
 from upliftrec.stats.lift import Lift, observed_lift
 
 _SIZE_LEVEL = 0.001  # A false alarm costs a whole test, and a real fault is seldom subtle.
@@ -68,12 +66,11 @@ def experiment(
     """
     if candidates is not None and model is None:
         raise InputError("--candidates are for the model's prediction. Give --model as well.")
-    options = Serving(n=n, score_kind=score_kind)
     names = Columns(**columns) if columns or model is None else model.state.shared.columns
     arms = read_arms(log, arm, names, strict=bool(columns) or model is None)
     base, planned = arms.control(control), arms.planned(split)
     _require_enough(arms)
-    verdict = model and outlook(model.state, model.shelf, options, candidates).verdict
+    verdict = None if model is None else model.verdict(candidates, n, score_kind)
     if model is not None and model.state.shared.columns.kind != names.kind:
         raise InputError(
             f"The model predicts {_OUTCOMES[model.state.shared.columns.kind]}, and this measures "
@@ -129,7 +126,7 @@ def _require_enough(arms: Arms) -> None:
         if arms.sizes[code] < 2 or not arms.outcome[arms.arm == code].any():
             raise InputError(
                 f"{arms.source}: the arm {shown(name)} has under two users of its own, or no "
-                "clicks. Let the test run longer, or remove that arm's rows."
+                "clicks. If it is a misspelling, correct it. Otherwise let the test run longer."
             )
 
 

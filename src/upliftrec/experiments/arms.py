@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -106,8 +107,8 @@ def _read_names(column: Column) -> tuple[list[str], Ints]:
 
 
 def _plain(name: Any) -> str:
-    """Spellings that differ only in case or spacing are one arm."""
-    return " ".join(str(name).split()).casefold()
+    """Spellings that differ only in case, spacing or Unicode form are one arm."""
+    return " ".join(normalize("NFKC", str(name)).split()).casefold()
 
 
 def _exposure(log: Impressions) -> tuple[Floats, str]:

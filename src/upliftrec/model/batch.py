@@ -23,6 +23,7 @@ from upliftrec.model.audience import Audience
 from upliftrec.model.choose import choose
 from upliftrec.model.serving import Serving
 from upliftrec.model.shelf import CODE, LIVE, SET, Categories, Shelf
+from upliftrec.model.state import State
 from upliftrec.stats.metrics import contains
 
 logger = logging.getLogger("upliftrec")
@@ -81,20 +82,11 @@ def rerank(
     audience: Audience, shelf: Shelf, rows: CandidateRows, options: Serving, pinned: Ids | None
 ) -> pl.DataFrame:
     """`audience` is `rows.users`."""
-    entries, categories = shelf.entries[shelf.ids.find(rows.items)], shelf.open_categories
-    is_new = entries[:, CODE] < 0
-    if rows.category is not None and is_new.any():
-        owner = np.where(is_new, np.cumsum(is_new) - 1, -1)[rows.item]
-        separator = audience.state.shared.columns.category_sep
-        labels = read_labels(rows.category(), owner, int(is_new.sum()), separator)
-        categories, entries[is_new, SET] = categories.adopt(labels)
+    entries, categories = candidate_entries(audience.state, shelf, rows, options)
     pins = rows.pinned
     if pinned is not None:
         named = (pinned.find(rows.items) >= 0)[rows.item]
         pins = named if pins is None else pins | named
-    if options.score_kind == "value":
-        remedy = "Expected values are 0 or more. For other scores use --score-kind rank."
-        rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
     pool = _Pool(rows.user, rows.item, rows.score, pins, entries, categories)
     chosen = _choose_all(audience, pool, options, options.exclude or "none")
     item = rows.item[chosen.row]
@@ -106,6 +98,23 @@ def rerank(
         categories.labels.gather(entries[item, SET]),
     ).with_columns(original_rank=chosen.original_rank + 1)
     return frame.with_columns(jitter=chosen.jitter) if options.jitter else frame
+
+
+def candidate_entries(
+    state: State, shelf: Shelf, rows: CandidateRows, options: Serving
+) -> tuple[Ints, Categories]:
+    """An entry for each of `rows.items`, and the categories with any that the rows add."""
+    entries, categories = shelf.entries[shelf.ids.find(rows.items)], shelf.open_categories
+    is_new = entries[:, CODE] < 0
+    if rows.category is not None and is_new.any():
+        owner = np.where(is_new, np.cumsum(is_new) - 1, -1)[rows.item]
+        separator = state.shared.columns.category_sep
+        labels = read_labels(rows.category(), owner, int(is_new.sum()), separator)
+        categories, entries[is_new, SET] = categories.adopt(labels)
+    if options.score_kind == "value":
+        remedy = "Expected values are 0 or more. For other scores use --score-kind rank."
+        rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
+    return entries, categories
 
 
 def report_unknown(

@@ -20,6 +20,7 @@ from upliftrec.io.modelfile import read_state, write_state
 from upliftrec.io.output import to_library
 from upliftrec.io.tables import Library, Source
 from upliftrec.methods.registry import DEFAULT_METHOD, find_method
+from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.audience import Audience
 from upliftrec.model.curves import effects_table
@@ -242,6 +243,34 @@ class UpliftRec:
                 frame = effects_table(state, curves, ids.decode(order))
                 batch.report_unknown(audience)
         return to_library(frame, library or self._library)
+
+    def explain(
+        self, user: Any, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
+    ) -> Any:
+        """Why `user` gets their list: a row for each category in their history or either list.
+
+        `seen`, `clicked` and `logged_share` are the history. `share_`, `ctr_` and `items_` each
+        come `before` (the top n of the backend, or of `candidates`) and `after`. `curve` is the
+        user's click rate at shares from 0.1 to 1.
+        """
+        from upliftrec.model.explain import explain
+
+        with self._working():
+            found = explain(
+                *self._parts(), user, serving(n, {"score_kind": score_kind}), candidates
+            )
+        return to_library(found.table, self._library)
+
+    def verdict(
+        self, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
+    ) -> Verdict:
+        """Whether the lists are predicted to beat the top n of the backend, or of `candidates`."""
+        from upliftrec.model.outlook import outlook
+
+        with self._working():
+            return outlook(
+                *self._parts(), serving(n, {"score_kind": score_kind}), candidates
+            ).verdict
 
     def save(self, path: FilePath) -> None:
         """Write the model as one file, atomically and without pickle."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from upliftrec.backends.protocol import Training
 from upliftrec.core.impressions import Impressions
+from upliftrec.core.lists import Plan
 from upliftrec.io.tables import Source
 from upliftrec.methods import dose
 from upliftrec.methods.change import Change
@@ -43,7 +44,7 @@ def outlook(
     against = against.format(n=options.n)
     referee = method if isinstance(method, Dose) else _fit_referee(state, log)
     stored = None if referee is None else referee.shared.diagnostics
-    as_fitted = candidates is None and options == Serving() and shelf.catalog is method.catalog
+    as_fitted = candidates is None and options.n == Plan().n and shelf.catalog is method.catalog
     if referee is method and stored is not None and as_fitted:
         predicted, change = stored.forecast, stored.forecast.change
     else:
@@ -64,4 +65,4 @@ def _fit_referee(state: State, log: Impressions | None) -> Dose | None:
     if log is None or not np.ptp(log.outcome):
         return None
     catalog = replace(state.method.catalog, categorised=True)
-    return dose.fit(Training(log, catalog, state.shared.seed), dose.DoseSettings())
+    return dose.fit(Training(log, catalog, state.shared.seed), dose.DoseSettings.model_validate({}))

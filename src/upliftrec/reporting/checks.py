@@ -45,7 +45,9 @@ def traps(facts: Facts) -> list[Finding]:
 
 
 def _calibration(name: str, found: Calibration, outcome: str) -> Finding:
-    noise = np.linalg.norm(found.error * found.rows) / max(found.predicted @ found.rows, 1e-300)
+    noise = np.linalg.norm(found.error * found.rows) / max(
+        float(found.predicted @ found.rows), 1e-300
+    )
     is_off = abs(found.ratio - 1) > 0.1 + 2 * noise
     is_off |= abs(found.slope - 1) > 0.2 + 2 * found.slope_error
     text = (
@@ -135,8 +137,8 @@ def _best_first(shared: Shared, trials: Trials) -> Finding:
         text = f"Item quality falls as a share grows, which can pass for fatigue. {remedy}"
         return Finding(name, "remedied" if shared.curves.randomised else "caution", text + position)
     text = (
-        "There is no direct check. A fall in overall item quality does not explain the curves, "
-        f"but one in personal appeal would not show. Log the ranker's score to rule it out.{position}"
+        "There is no direct check. A fall in overall item quality does not explain the curves, but "
+        f"one in personal appeal would not show. Log the ranker's score to rule it out.{position}"
     )
     return Finding(name, "cannot be seen", text)
 

@@ -13,7 +13,7 @@ from upliftrec.io.tables import Source, shown
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import UpliftRec
 from upliftrec.model.explain import Explanation
-from upliftrec.model.serving import Serving
+from upliftrec.model.serving import serving
 from upliftrec.reporting import plots
 from upliftrec.reporting.facts import Facts, gather
 from upliftrec.reporting.page import render
@@ -45,7 +45,7 @@ def report(
     """
     if not isinstance(model, UpliftRec):
         raise InputError("report needs a fitted model. Open a model file with upliftrec.load.")
-    options = Serving(n=n, score_kind=score_kind)
+    options = serving(n, {"score_kind": score_kind})
     with limit_threads(model.threads), progress_bars():
         return Report(gather(model, options, log, candidates, for_user), title)
 

@@ -117,5 +117,6 @@ def spread_in_a_test(log: Impressions) -> tuple[float, int | None]:
 
 
 def _spread(log: Impressions) -> float:
-    rows = np.diff(log.indptr)
-    return user_spread(np.bincount(log.user, log.outcome, log.n_users)[rows > 0], rows[rows > 0])
+    rows = np.diff(log.indptr).astype(float)
+    outcome = np.bincount(log.user, log.outcome, log.n_users).astype(float)
+    return user_spread(outcome[rows > 0], rows[rows > 0])

@@ -21,6 +21,7 @@ from upliftrec.methods.groups import group_categories
 from upliftrec.methods.paper.method import PaperMethod
 from upliftrec.methods.paper.settings import AdrfSettings, MtefSettings, PaperSettings
 from upliftrec.methods.paper.space import Space, embed_samples
+from upliftrec.methods.verdict import BETWEEN_USERS
 
 T = TypeVar("T")
 
@@ -206,7 +207,7 @@ class PaperStages:
                 f"With {count:,} samples and neighbors = {settings.neighbors:,}, "
                 "every user has the same curves."
             )
-        return tuple(notes)
+        return (*notes, str(BETWEEN_USERS))
 
     def _once(self, stage: str, key: Hashable, compute: Callable[[], T]) -> T:
         done = self._done.setdefault(stage, {})
