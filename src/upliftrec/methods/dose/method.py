@@ -30,6 +30,7 @@ from upliftrec.policies.allocate import Rules, allocate
 
 _BLOCK_ROWS = 400_000
 _USERS_IN_AVERAGE = 5000
+_RARE = 0.005
 
 
 @saved("dose.method")
@@ -66,7 +67,7 @@ class Dose:
         shelves = self._shelves(catalog) if own else None
         pool = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
 
-        optimism = self.shared.settings.optimism if own else 0.0
+        discovery = self.shared.settings.discovery if own else 0.0
 
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
@@ -74,7 +75,7 @@ class Dose:
             if self.backend is not None:
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
-                rows, dose = self._fill(users[span], pool, pool.score, plan, optimism)
+                rows, dose = self._fill(users[span], pool, pool.score, plan, discovery)
                 score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
                 order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
                 rows, score = (np.take_along_axis(x, order, 1) for x in (rows, score))
@@ -189,13 +190,14 @@ class Dose:
         return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
 
     def _fill(
-        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, optimism: float = 0
+        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, discovery: float = 0
     ) -> tuple[Ints, Floats]:
         people = self.people.response
         group = self.shared.whole_group(candidates.categories.n_categories)
-        if (plan.explore or optimism) and plan.strength:
-            # Hints from exposure inherit the old ranker's blind spots, and optimism offsets that.
-            errors = plan.explore + optimism * (people.band[users] != NO_BAND)
-            boost = np.exp(np.minimum(errors * np.sqrt(people.interest[users, VARIANCE]), 20))
+        if (plan.explore or discovery) and plan.strength:
+            boost = np.minimum(plan.explore * np.sqrt(people.interest[users, VARIANCE]), 20)
+            # Hints from exposure inherit the old ranker's blind spots, and this offsets them.
+            shown = np.log((self.people.share[users] + _RARE) / (self.people.share[-1] + _RARE))
+            boost = np.exp(boost - discovery * shown * (people.band[users] != NO_BAND))
             value = value * row_means(boost, candidates.indptr, candidates.categories, group)
         return allocate(candidates, value, group, people.group[users], self._rules(plan), plan.n)
