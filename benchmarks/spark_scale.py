@@ -12,8 +12,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 import upliftrec as ur
 
 ITEMS = 2_000
@@ -28,8 +26,21 @@ SPARK = {
 }
 
 
-def drive(folder: Path, sample_rows: int) -> tuple[float, float, float]:
-    """Be the driver, in a new process: seconds to fit and to recommend, and peak megabytes."""
+def peak_megabytes() -> float:
+    """getrusage would count the memory of the process that started this one."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def locally(folder: Path, sample_rows: int) -> tuple[float, float]:
+    """Fit and write everyone's lists. Returns the seconds taken and the peak memory."""
+    start, log = time.perf_counter(), ur.Log(folder / "log", folder / "items.parquet")
+    model = ur.UpliftRec(sample_rows=sample_rows).fit(log)
+    model.recommend().write_parquet(folder / "local.parquet")
+    return time.perf_counter() - start, peak_megabytes()
+
+
+def on_spark(folder: Path, sample_rows: int) -> tuple[float, float]:
+    """The same, as the Python driver. The JVM is left out, because here it is the executor too."""
     from pyspark.sql import SparkSession
 
     from upliftrec.spark import SparkUpliftRec
@@ -38,46 +49,35 @@ def drive(folder: Path, sample_rows: int) -> tuple[float, float, float]:
     with SparkSession.builder.master("local[2]").config(map=SPARK).getOrCreate():
         start = time.perf_counter()
         model = SparkUpliftRec(partitions=2, sample_rows=sample_rows)
-        model.fit(folder / "log", folder / "items.parquet").save(folder / "model")
-        fitted = time.perf_counter()
-        model.recommend().write.parquet(str(folder / "lists"))
-        done = time.perf_counter()
-    # getrusage would count the memory of the process that started this one.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    return fitted - start, done - fitted, int(peak) / 1024
+        model.fit(folder / "log", folder / "items.parquet")
+        model.recommend().write.parquet(str(folder / "spark"))
+        return time.perf_counter() - start, peak_megabytes()
 
 
 def compare(users: int, sample_rows: int) -> str:
-    world = ur.simulate(users=users, items=ITEMS, dose="fatigue", churn=0)
+    world, rows, costs = ur.simulate(users=users, items=ITEMS, dose="fatigue", churn=0), 0, []
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "log").mkdir()
-        for k, part in enumerate(world.log_parts()):
-            part.write_parquet(folder / "log" / f"{k}.parquet")
+        for part in world.log_parts():
+            part.write_parquet(folder / "log" / f"{rows}.parquet")
+            rows += len(part)
+        if rows <= 2 * sample_rows:
+            sys.exit("So small a log is fitted on the driver. Raise --users.")
         world.items.write_parquet(folder / "items.parquet")
-
-        start = time.perf_counter()
-        log = ur.Log(folder / "log", folder / "items.parquet")
-        local = ur.UpliftRec(sample_rows=sample_rows).fit(log)
-        local_seconds = time.perf_counter() - start
-        with ProcessPoolExecutor(1, get_context("spawn")) as driver:
-            fit, recommend, peak = driver.submit(drive, folder, sample_rows).result()
-        ours, theirs = world.clicks(folder / "lists"), world.clicks(local.recommend())
-    if len(log) <= 2 * sample_rows:
-        sys.exit("A log this small is fitted on the driver. Raise --users, or lower --sample-rows.")
-    gap = (ours - theirs) / theirs.mean()
-    margin = 1.96 * gap.std() / np.sqrt(len(gap))
-    return (
-        f"| {len(log):,} | {theirs.mean():.4f} | {ours.mean():.4f} "
-        f"| {gap.mean():+.2%} ± {margin:.2%} | {peak:.0f} "
-        f"| {local_seconds:.0f} | {fit:.0f} | {recommend:.0f} |"
-    )
+        for job in (locally, on_spark):
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                costs.append(process.submit(job, folder, sample_rows).result())
+        local, spark = (world.clicks(folder / x).mean() for x in ("local.parquet", "spark"))
+    seconds, peaks = zip(*costs, strict=True)
+    cells = " | ".join(f"{x:.0f}" for x in (*peaks, *seconds))
+    return f"| {rows:,} | {local:.4f} | {spark:.4f} | {spark / local - 1:+.3%} | {cells} |"
 
 
-def main(users: int = 3_000, sample_rows: int = 100_000) -> None:
+def main(users: int = 2_000, sample_rows: int = 100_000) -> None:
     print(
-        "| Impressions | True clicks, local | On Spark | Difference | Python driver's peak, MB "
-        "| Local fit, s | Spark fit, s | Spark `recommend`, s |\n|" + "---:|" * 8
+        "| Impressions | True clicks, local | On Spark | Difference | Peak MB, local "
+        "| Python driver | Seconds, local | On Spark |\n|" + "---:|" * 8
     )
     for count in (users, 10 * users):
         print(compare(count, sample_rows), flush=True)

@@ -182,6 +182,20 @@ def test_blocks_add_in_order_and_leave_nothing_behind(spark):
     assert len(context._jsc.getPersistentRDDs()) <= before
 
 
+def test_with_a_checkpoint_folder_lost_blocks_are_made_again(spark, tmp_path):
+    context = spark.sparkContext
+    context.setCheckpointDir(str(tmp_path))
+    try:
+        with Workspace(context) as workspace:
+            blocks = SparkBlocks(context.parallelize([([], None)], 1), workspace)
+            for k in range(2):
+                blocks.update(lambda block, k=k: block.append(k))
+            blocks.pairs.unpersist(blocking=True)
+            assert blocks.sum(lambda block: block) == [0, 1]
+    finally:
+        context.setCheckpointDir(None)
+
+
 def test_refusals_come_from_the_call(spark):
     log, model = world().log, SparkUpliftRec.from_local(fitted())
     fit = SparkUpliftRec(sample_rows=1000).fit

@@ -145,7 +145,8 @@ class SparkUpliftRec:
         if items is not None:
             base = base.with_items(collected(items, "the items table", spark))
         pins = read_pinned(pinned)
-        table = None if recent is None else Remote(recent, "the recent log", spark)
+        is_none = recent is None or (isinstance(recent, list | dict) and not recent)
+        table = None if is_none else Remote(recent, "the recent log", spark)
         return base, table, options | {"pinned": pins and pins.series.to_list()}
 
     def _audience(self, users: Any) -> Remote:
