@@ -19,7 +19,7 @@ USERS, ITEMS, CANDIDATES = 5_000, 2_000, 200
 CONNECTIONS, SECONDS, ROUNDS = 8, 2, 3
 SWAPS, SWAP_SECONDS = 10, 60
 
-# The same server with the same settings, and none of our work. The first reads the body and drops it.
+# The same server with the same settings, and none of our work.
 EMPTY = """
 import logging
 from fastapi import FastAPI, Request, Response

@@ -88,6 +88,8 @@ def test_new_users_and_items(client):
     assert (answer["unknown_user"], answer["unknown_items"]) == (True, 2)
     assert not client.post("/rerank", json=body | {"recent": RECENT}).json()["unknown_user"]
     assert metric(client, "upliftrec_unknown_users_total") == users + 1
+    bare = client.post("/rerank", json=body | {"categories": None}).json()
+    assert bare["categories"][:2] == ["(none)", "(none)"]
 
 
 @pytest.mark.parametrize("user", [7, "nobody", "users.csv"])

@@ -1,7 +1,7 @@
 """One loaded model with its catalogue, and the answers that it gives."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from upliftrec.core.errors import InputError
 from upliftrec.core.progress import report_progress
 from upliftrec.model import UpliftRec
+from upliftrec.model.online import Reranked
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,16 @@ class Edition:
     version: str
     defaults: dict[str, Any]
     """Keywords that a request's own override."""
+    _labels: dict[int | str, str] = field(default_factory=dict)
 
     def rerank(self, user: int | str, **keywords: Any) -> dict[str, Any]:
         keywords = self.defaults | keywords
         result = self.model.rerank_one(user, **keywords)
+        items = result.item_ids.tolist()
         answer = {
-            "item_ids": result.item_ids.tolist(),
+            "item_ids": items,
             "scores": result.scores.tolist(),
-            "categories": result.categories,
+            "categories": self._categories(items, result),
             "original_ranks": result.original_ranks.tolist(),
             "unknown_user": result.unknown_user,
             "unknown_items": result.unknown_items,
@@ -81,6 +84,15 @@ class Edition:
         for keywords in steering + describing:
             with suppress(InputError):
                 self.rerank(user, item_ids=ids, scores=scores, **keywords)
+
+    def _categories(self, items: list[int | str], result: Reranked) -> list[str]:
+        """Spelling them out takes a tenth of a request, so the catalogue's are remembered."""
+        try:
+            return [self._labels[item] for item in items]
+        except KeyError:
+            labels, find = result.categories, self.model.shelf.ids.find_one
+            self._labels.update(x for x in zip(items, labels, strict=True) if find(x[0]) >= 0)
+            return labels
 
     def _recent_logs(self, items: list[int | str]) -> list[dict[str, Any]]:
         columns, rows = self.model.state.shared.columns, range(len(items))
