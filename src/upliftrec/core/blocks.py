@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from upliftrec.core.arrays import Ints
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.threads import map_threads
 
@@ -63,15 +64,22 @@ def split_users(log: Impressions) -> LocalBlocks[Impressions]:
     return LocalBlocks([log.users_between(start, stop) for start, stop in pairwise(edges)])
 
 
-def sample_users(log: Impressions, rows: int, seed: int) -> Impressions:
-    """Random users with about `rows` rows in all, or the log itself if it is no larger.
+def choose_users(sizes: Ints, rows: int, seed: int) -> tuple[Ints, int]:
+    """Random users with about `rows` rows in all, and the most rows that each may give.
 
     A very active user gives only their latest rows, so that nobody crowds the others out.
     """
+    if sizes.sum() <= rows:
+        return np.arange(len(sizes)), rows
+    most = max(rows // 200, rows // len(sizes))
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    count = np.searchsorted(np.minimum(sizes, most)[order].cumsum(), rows) + 1
+    return np.sort(order[:count]), most
+
+
+def sample_users(log: Impressions, rows: int, seed: int) -> Impressions:
+    """The rows that `choose_users` picks, or the log itself if it is no larger."""
     if len(log) <= rows:
         return log
-    most = max(rows // 200, rows // log.n_users)
-    order = np.random.default_rng(seed).permutation(log.n_users)
-    sizes = np.minimum(np.diff(log.indptr), most)[order]
-    sample = log.take_users(np.sort(order[: np.searchsorted(sizes.cumsum(), rows) + 1]))
-    return sample.filter(sample.indptr[sample.user + 1] - np.arange(len(sample)) <= most)
+    users, most = choose_users(np.diff(log.indptr), rows, seed)
+    return log.take_users(users).latest(most)

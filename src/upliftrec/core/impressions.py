@@ -70,6 +70,10 @@ class Impressions:
         """The chosen rows. Every user keeps their code."""
         return self._rows(offsets(keep)[self.indptr], keep)  # type: ignore[arg-type]
 
+    def latest(self, count: int) -> Self:
+        """Each user's last `count` rows."""
+        return self.filter(self.indptr[self.user + 1] - np.arange(len(self)) <= count)
+
     def clicked(self) -> Ragged:
         """Each user's distinct items with a positive outcome."""
         positive = self.outcome > 0

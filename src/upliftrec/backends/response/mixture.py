@@ -15,8 +15,10 @@ from upliftrec.core.lanes import WIDTH, load, store
 from upliftrec.core.threads import map_threads, spans
 
 _STEP = 1.7  # EM creeps, so each of its steps is lengthened.
+# Prior precisions: of a group's mean, and of a lift.
 _MEAN_PULL = 1.0
 _LIFT_PULL = 100.0
+_MANY_USERS = 3000
 
 
 class _Moments(NamedTuple):
@@ -65,31 +67,46 @@ def _improved(prior: Prior, moments: _Moments) -> Prior:
     sizes = counts[:, 0].sum(1)
     n_users = sizes.sum()
     spread = moments.second[:n, WIDTH : WIDTH + n] / n_users
-    spread += (_exchangeable(spread) - spread) * n / (n + n_users)
+    spread = prior.covariance + _STEP * (spread - prior.covariance)
+    # EM hardly moves a category that few users were shown, so it follows the others instead.
+    known = curvature.sum((0, 2)) + 1e-6
+    witnesses = (known * np.diag(prior.covariance)) ** 2 / n_users
+    own = witnesses / (witnesses + 0.3)
+    spread += (_exchangeable(spread, known) - spread) * (
+        1 - np.outer(own, own) * n_users / (n + n_users)
+    )
 
     # Means and lifts share one gradient, so each takes half of its Newton step.
-    pull = _MEAN_PULL * (prior.weights @ prior.means - prior.means)
-    means = prior.means + 0.5 * (gradient.sum(2) + pull) / (curvature.sum(2) + _MEAN_PULL)
+    overall = prior.weights @ prior.means
+    grand = np.average(overall, weights=known / (1 + known))
+    between = np.average((overall - grand) ** 2, weights=known / (10 + known)) + 0.02
+    to_grand = prior.weights[:, None] / between
+    pull = _MEAN_PULL * (overall - prior.means) + to_grand * (grand - overall)
+    means = prior.means + 0.5 * (gradient.sum(2) + pull) / (
+        curvature.sum(2) + _MEAN_PULL + to_grand
+    )
+    means += 0.5 * (grand - overall) / (1 + between * known) ** 2
     gradient, curvature = (
         np.einsum("gcu,gcb->ub", prior.usual_band, x[..., :BANDS]) for x in (gradient, curvature)
     )
-    step = 0.5 * (gradient - _LIFT_PULL * prior.band_lift) / (curvature + _LIFT_PULL)
+    firmness = _LIFT_PULL * min(1, n_users / _MANY_USERS) ** 0.5
+    step = 0.5 * (gradient - firmness * prior.band_lift) / (curvature + firmness)
     counts = counts[..., :BANDS] + 1e-3
     counts = counts + 20 * counts.sum(0) / counts.sum((0, 2))[:, None]
     return Prior(
         (sizes + 1) / (sizes + 1).sum(),
         means,
-        _positive(prior.covariance + _STEP * (spread - prior.covariance)),
+        _positive(spread),
         counts / counts.sum(2, keepdims=True),
         prior.band_lift + step,
     )
 
 
-def _exchangeable(covariance: Floats) -> Floats:
+def _exchangeable(covariance: Floats, weight: Floats) -> Floats:
     """The same mean variance and mean covariance, with no category special."""
-    n, variance = len(covariance), np.diag(covariance).mean()
-    shared = (covariance.sum() - n * variance) / max(n * (n - 1), 1)
-    return shared + (variance - shared) * np.eye(n)
+    pairs = np.outer(weight, weight) - np.diag(weight**2)
+    shared = (pairs * covariance).sum() / (pairs.sum() + 1e-30)
+    return shared + (np.average(np.diag(covariance), weights=weight) - shared) * np.eye(len(weight))
 
 
 def _positive(covariance: Floats) -> Floats:

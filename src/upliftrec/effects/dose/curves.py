@@ -13,7 +13,7 @@ from upliftrec.core.impressions import Impressions
 from upliftrec.core.jit import kernel
 from upliftrec.core.state import require, saved
 from upliftrec.effects.dose.checks import Check
-from upliftrec.effects.dose.evidence import Evidence
+from upliftrec.effects.dose.evidence import Evidence, row_noise
 from upliftrec.effects.dose.instrument import coin_evidence
 from upliftrec.effects.dose.knots import KNOTS, read
 from upliftrec.effects.dose.place import Place
@@ -148,17 +148,21 @@ def conclude(study: Study, measured: Measured, significance: float) -> Curves:
     curves, departures = study.trust * fit.curves, np.zeros((1, *fit.curves.shape))
     randomised = measured.coins is not None and measured.n_coins >= _FEWEST_COINS
     if measured.coins is not None and randomised:
-        curves, fit, checks["jitter"] = _ask_the_coin(measured.coins, curves, fit, significance)
+        coins = measured.coins.in_units(row_noise(measured.sums))
+        curves, fit, checks["jitter"] = _ask_the_coin(coins, curves, fit, significance)
         doubt = False
+
+    lowest, highest = supported_range(measured.counts)
+    if recipe.slating.source == "none":
+        highest = np.zeros_like(highest)
+    if (highest <= lowest).all():  # No two shares can be compared.
+        curves = np.zeros_like(curves)
 
     mix = usual_mix(measured.counts.rows)
     if curves.any() and np.array_equal(curves, fit.curves) and not randomised:
         departures = _departures(study, measured, fit, evidence, significance)
         departures -= (departures * mix).sum(2, keepdims=True)
 
-    lowest, highest = supported_range(measured.counts)
-    if recipe.slating.source == "none":
-        highest = np.zeros_like(highest)
     reachable = np.arange(KNOTS) <= np.maximum(highest, 1)[:, None]
     reachable[:, 0] = False
     curves = curves - np.where(reachable, curves, -np.inf).max(1, keepdims=True)
@@ -176,9 +180,7 @@ def _departures(
     raw = study.estimate.weights[: fit.curves.size].reshape(fit.curves.shape)
     curvature = measured.group_curvature
     gradient = measured.group_gradient + np.einsum("gcij,cj->gci", curvature, raw - fit.curves)
-    size = fit.curves.size
-    noise = evidence.dispersion() * np.trace(measured.sums.curvature[:size, :size])
-    noise /= np.trace(evidence.information)
+    noise = evidence.dispersion() * row_noise(measured.sums)
     found = group_departures(gradient / noise, curvature / noise, fit.variation, significance)
     return found if found.any() else found[:1]
 

@@ -24,9 +24,13 @@ class Evidence(NamedTuple):
         return Evidence(basis.T @ self.pull, *(basis.T @ m @ basis for m in self[1:]))
 
     def dispersion(self) -> float:
-        """How many times noisier the users are than a Poisson model expects."""
+        """How many times noisier the users are than independent rows would be. Never below 1."""
         information = np.trace(self.information)
-        return max(float(np.trace(self.scatter) / information), 1e-6) if information > 1e-9 else 1.0
+        return max(float(np.trace(self.scatter) / information), 1.0) if information > 1e-9 else 1.0
+
+    def in_units(self, unit: float) -> "Evidence":
+        """From Poisson sums, given the variance over the mean of a row."""
+        return Evidence(self.pull / unit, self.information / unit, self.scatter / unit**2)
 
     def multiple_of(self, direction: Floats) -> tuple[float, float]:
         """The multiple of `direction` that fits best, and its standard error."""
@@ -46,7 +50,7 @@ class Estimate(NamedTuple):
 
     def improved(self, sums: Sums, items: bool = True) -> "Estimate":
         """One Newton step for the coefficients, and one shrunken step for the items."""
-        ridge = _RIDGE * _unit(sums)
+        ridge = _RIDGE * row_noise(sums)
         system = sums.curvature + ridge * np.eye(len(self.weights))
         step = np.linalg.solve(system, sums.gradient - ridge * self.weights)
         step /= max(1.0, np.abs(step).max() / 1.5)
@@ -56,7 +60,7 @@ class Estimate(NamedTuple):
 
     def evidence(self, sums: Sums, wanted: Ints) -> Evidence:
         """What `sums`, taken at this estimate, say of some coefficients once the rest adapt."""
-        unit = _unit(sums)
+        unit = row_noise(sums)
         rest = np.setdiff1d(np.arange(len(self.weights)), wanted)
         system = sums.curvature[np.ix_(rest, rest)] + 1e-3 * unit * np.eye(len(rest))
         partial = np.zeros((len(wanted), len(self.weights)))
@@ -64,9 +68,7 @@ class Estimate(NamedTuple):
         partial[:, rest] = -np.linalg.solve(system, sums.curvature[np.ix_(rest, wanted)]).T
         information = partial @ sums.curvature @ partial.T
         pull = partial @ sums.gradient + information @ self.weights[wanted]
-        return Evidence(
-            pull / unit, information / unit, partial @ sums.scatter @ partial.T / unit**2
-        )
+        return Evidence(pull, information, partial @ sums.scatter @ partial.T).in_units(unit)
 
 
 def converge(
@@ -79,7 +81,7 @@ def converge(
     return estimate, designs.sum(lambda d: d.sums(*estimate))
 
 
-def _unit(sums: Sums) -> float:
+def row_noise(sums: Sums) -> float:
     """Variance over mean of a row. Dividing by it makes rewards in any unit count like clicks."""
     _, expected, squares = sums.items.sum(0)
     return float(squares / expected) if squares > 1e-9 * expected else 1.0
@@ -87,7 +89,10 @@ def _unit(sums: Sums) -> float:
 
 def _quality(sums: Sums, quality: Floats) -> Floats:
     """Observed over expected, shrunk toward 1 by as much as the items' spread calls for."""
-    observed, expected = sums.items[:, 0] / _unit(sums), sums.items[:, 1] / _unit(sums) / quality
+    observed, expected = (
+        sums.items[:, 0] / row_noise(sums),
+        sums.items[:, 1] / row_noise(sums) / quality,
+    )
     excess = ((observed - expected) ** 2 - observed).sum()
     strength = 1 / np.clip(excess / max((expected**2).sum(), 1e-9), 1e-3, 1.0)
     return (observed + strength) / (expected + strength)

@@ -89,6 +89,8 @@ def find_slates(log: Impressions, groups: Membership, slating: Slating) -> Slate
     rows = Ragged(*_row_categories(log.item, groups.set_of, groups.sets.indptr, groups.sets.values))
     ones = np.ones(len(log), np.float32)
     share = _window_means(start, stop, rows.indptr, rows.values, groups.n_categories, ones)
+    if window:  # Early in a visit, the rest of the window holds nothing yet.
+        share *= np.repeat((stop - start) / window, rows.lengths)
     return Slates(start, stop, rows, groups.n_categories, share)
 
 

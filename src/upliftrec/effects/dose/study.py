@@ -62,13 +62,14 @@ def study(sample: Impressions, groups: Membership, slating: Slating, significanc
 
     critical = -ndtri(significance / 2)
     blocks = split_users(sample)
-    fit = _Fit.of(blocks, Recipe(groups, slating, Place.lay_out(sample)))
+    shortest = slating.window if slating.source == "windows" else 1
+    fit = _Fit.of(blocks, Recipe(groups, slating, Place.lay_out(sample), shortest))
     found: dict[str, Check] = {}
     if slating.source == "none":
         return fit.result(sample, found)
 
     lengths = np.concatenate(fit.designs.sum(lambda design: [design.slates.length]))
-    z = fit.test(checks.slate_length) if np.ptp(lengths) else 0.0
+    z = fit.test(checks.slate_length) if lengths.max() > max(lengths.min(), shortest) else 0.0
     found["slate_length"] = Check(z, False)
     if abs(z) > critical:
         # Rows of a slate that ran to its full length are still independent, and its shares whole.

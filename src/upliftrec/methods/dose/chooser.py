@@ -8,17 +8,18 @@ from upliftrec.backends.als import ALS, AlsFactors
 from upliftrec.backends.protocol import Training
 from upliftrec.core.arrays import Floats
 
-_LATEST = 15
+# How many of a user's latest choices count again, and by how much. Short histories embed short.
+_LATEST = {15: 0.5, 5: 1.0}
 
 
 def fit_chooser(data: Training) -> AlsFactors:
-    """Factorise who rated what, liked or not. With times, a user's latest choices count extra."""
+    """Factorise who rated what. A user's likes, and with times their latest, count extra."""
     log = replace(data.log, outcome=np.ones(len(data.log), np.float32))
-    chooser = ALS(factors=64, regularization=30, confidence=5).fit(replace(data, log=log))
-    if log.time is None:
-        return chooser
-    latest = log.filter(log.indptr[log.user + 1] - np.arange(len(log)) <= _LATEST)
-    return replace(chooser, user=(chooser.user + chooser.embed(latest.clicked())) / 2)
+    chooser = ALS(factors=64, regularization=15, confidence=3).fit(replace(data, log=log))
+    user = (chooser.user + chooser.embed(data.log.clicked())) / 4
+    if log.time is not None:
+        user += sum(part * chooser.embed(log.latest(k).clicked()) for k, part in _LATEST.items())
+    return replace(chooser, user=user)
 
 
 def combine(chosen: Floats, liked: Floats) -> Floats:
@@ -26,4 +27,4 @@ def combine(chosen: Floats, liked: Floats) -> Floats:
 
     Recommending an item does part of the choosing for the user, so that chance counts by its root.
     """
-    return np.sqrt(np.clip(chosen, 1e-3, 1)) * liked
+    return np.sqrt(np.clip(chosen, 5e-4, 1)) * liked

@@ -33,6 +33,8 @@ from upliftrec.methods.dose.settings import DoseSettings
 from upliftrec.methods.dose.state import People, Shared
 from upliftrec.methods.groups import group_categories
 
+_CLEAR_REACTION = 3.5  # Standard errors. Losing the hint to a false alarm costs a few percent.
+
 
 def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) -> Dose:
     """Fit on one machine. A `backend` is treated as someone else's ranker."""
@@ -187,7 +189,7 @@ def _begin(
 ) -> _Block:
     # A ranker that reacts to this log's clicks only echoes them, and they must not count twice.
     reaction, bands = curves.checks.get("next_slate"), None
-    if log.kind == "rating" or (reaction is not None and not reaction.fired):
+    if log.kind == "rating" or (reaction is not None and abs(reaction.statistic) < _CLEAR_REACTION):
         impressions = exposure(log, groups) * np.diff(log.indptr)[:, None]
         bands = exposure_bands(impressions, curves.rows.sum(1) / max(curves.rows.sum(), 1e-9))
     users = Users.unseen(prior, log.n_users, bands)

@@ -43,7 +43,8 @@ def effects_of(shared: Shared, people: People, lists: Ints, average: bool) -> Ef
         up = np.log(base_rate(level + margin, 0 * variance) / base).clip(0)
 
     # Levels are pinned down at the shares in the log, so a curve's error counts from there.
-    value, low, high = curves.contrast(np.eye(KNOTS)[1:] - usual_mix(curves.rows)[:, None])
+    mix = usual_mix(curves.rows * (curves.slating.source != "none"))
+    value, low, high = curves.contrast(np.eye(KNOTS)[1:] - mix[:, None])
     low = ctr * np.exp(-np.hypot(down[..., None], value - low))
     high = ctr * np.exp(np.hypot(up[..., None], high - value))
     if response.bounded:

@@ -1,0 +1,97 @@
+"""`dose` on its defaults on four public data sets.
+
+Usage: python benchmarks/real_data.py DATA_FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import upliftrec as ur
+from upliftrec.stats.intervals import mean_interval
+
+RATINGS = {"rating": "rating", "threshold": 4}
+KUAI = {
+    "KuaiRec sample": (
+        "kuairec/small_matrix_sample.csv",
+        "kuairec/item_categories.csv",
+        {"item": "video_id", "click": "watch_ratio", "threshold": 2, "category": "feat"},
+    ),
+    "KuaiRand sample": (
+        "kuairand/random_interactions.csv",
+        "kuairand/video_features_basic_pure.csv",
+        {"item": "video_id", "click": "is_click", "time": "time_ms", "category": "tag"}
+        | {"category_sep": ","},
+    ),
+}
+
+
+def recall_row(name: str, log: ur.Log, truth: pl.DataFrame, exclude: str) -> str:
+    ours = ur.UpliftRec().fit(log).recommend(exclude=exclude)
+    als = ur.UpliftRec(backend="als").fit(log).recommend(exclude=exclude, strength=0)
+    row = ur.evaluate(ours, truth, against=als).row(0, named=True)
+    return (
+        "| {name} | {users} | {value:.3f} ({low:.3f} to {high:.3f}) | {against:.3f} "
+        "| {difference:+.3f} ({difference_low:+.3f} to {difference_high:+.3f}) |"
+    ).format(name=name, **row)
+
+
+def coat(data: Path) -> str:
+    log, random = (pl.read_csv(data / f"coat/{name}.csv") for name in ("log", "random"))
+    clicks = [x.filter(pl.col("rating") >= 4).select("user_id", "item_id") for x in (random, log)]
+    truth = clicks[0].join(clicks[1], ["user_id", "item_id"], "anti")
+    features = "gender,color,onfrontpage"
+    fitted = ur.Log(log, data / "coat/items.csv", features=features, **RATINGS)
+    return recall_row("Coat", fitted, truth, "clicked")
+
+
+def movielens(data: Path) -> str:
+    names = {"userId": "user_id", "movieId": "item_id"}
+    ratings = pl.read_csv(data / "movielens-small/ratings.csv").rename(names)
+    train, test = ur.split(ratings, 0.2)
+    items = pl.read_csv(data / "movielens-small/movies.csv").rename(names, strict=False)
+    truth = test.filter(pl.col("rating") >= 4).select("user_id", "item_id")
+    return recall_row(
+        "MovieLens", ur.Log(train, items, category="genres", **RATINGS), truth, "seen"
+    )
+
+
+def log_loss_row(name: str, data: Path) -> str:
+    rows, items, columns = KUAI[name]
+    names = {key: columns[key] for key in ("item", "time") if key in columns}
+    train, test = ur.split(pl.read_csv(data / rows), 0.2, **names)
+    log = ur.Log(train, data / items, **columns)
+    model, held, seen = ur.UpliftRec().fit(log), log.align(test), log.impressions
+    shown, clicks = (np.bincount(seen.item, x, seen.n_items) for x in (None, seen.outcome))
+
+    def loss(chance: np.ndarray) -> np.ndarray:
+        each = -np.log(np.where(held.outcome > 0, chance, 1 - chance))
+        counts = np.diff(held.indptr)
+        return np.bincount(held.user, each, held.n_users)[counts > 0] / counts[counts > 0]
+
+    # The baseline gets its best smoothing on the held-out rows themselves, which favours it.
+    smoothed = [(clicks + k * seen.outcome.mean()) / (shown + k) for k in 2.0 ** np.arange(9)]
+    item_ctr = min((loss(rate[held.item]) for rate in smoothed), key=np.mean)
+    ours = loss(model.state.method.expected(np.arange(held.n_users), held))
+    gain = mean_interval(ours - item_ctr)
+    effects = model.effects().filter(pl.col("share") == 0.5)
+    width = (effects["ctr_high"] / effects["ctr_low"]).median()
+    effect = "yes" if model.state.method.shared.curves.acted_on.any() else "none"
+    return (
+        f"| {name} | {ours.mean():.4f} | {item_ctr.mean():.4f} "
+        f"| {gain.mean:+.4f} ({gain.low:+.4f} to {gain.high:+.4f}) | {effect} | {width:.1f} |"
+    )
+
+
+def main() -> None:
+    data = Path(sys.argv[1])
+    print("| Data | Users | Recall@10 | ALS | Difference |\n|---|---|---|---|---|")
+    print(coat(data), movielens(data), sep="\n")
+    print("\n| Data | Log loss | Item CTR | Difference | Dose found | High / low at share 0.5 |")
+    print("|---|---|---|---|---|---|", *(log_loss_row(name, data) for name in KUAI), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
