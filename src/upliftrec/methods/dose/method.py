@@ -21,7 +21,6 @@ from upliftrec.core.progress import track
 from upliftrec.core.ragged import Ragged, owners
 from upliftrec.core.state import require, saved
 from upliftrec.core.threads import map_threads, spans
-from upliftrec.methods.dose.chooser import combine
 from upliftrec.methods.dose.rules import rules_for
 from upliftrec.methods.dose.state import People, Shared
 from upliftrec.methods.dose.summary import category_vectors, effects_of
@@ -185,7 +184,7 @@ class Dose:
         if self.backend is not None:
             return pool
         group = shared.whole_group(catalog.categories.n_categories)
-        score = combine(pool.score, predict(shared.response, people, users, pool, group))
+        score = np.maximum(pool.score, 1e-6) * predict(shared.response, people, users, pool, group)
         order = np.lexsort((-score, owners(pool.indptr)))
         return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
 
