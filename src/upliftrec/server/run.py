@@ -11,6 +11,7 @@ from upliftrec.core.errors import InputError
 from upliftrec.server.access import read_token
 from upliftrec.server.app import create_app
 from upliftrec.server.live import LiveModel, logger
+from upliftrec.server.wire import OneWriteProtocol
 
 _GRACE_SECONDS = 10
 
@@ -38,6 +39,7 @@ def serve(
 def run_app(app: Any, host: str, port: int, name: str) -> None:
     config = uvicorn.Config(
         app,
+        http=OneWriteProtocol,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
