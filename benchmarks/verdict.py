@@ -17,6 +17,7 @@ KINDS = {
     "Meets the assumptions, with an effect": ("exact", EFFECTS),
     "Meets the assumptions, no effect": ("exact", ("flat",)),
     "Harder (default), with an effect": ("default", EFFECTS),
+    "Confounded by mood, no effect": ("mood", ("flat",)),
 }
 
 
@@ -64,7 +65,7 @@ def main():
     )
     for number, (name, (preset, doses)) in enumerate(KINDS.items()):
         results = {}
-        for k in range(worlds):
+        for k in range(worlds if preset == "exact" else worlds // 2):
             settings = doses[k % len(doses)], USERS[k % len(USERS)], FIRST_SEED * (number + 1) + k
             for against, *result in trial(preset, *settings):
                 results.setdefault(against, []).append(result)

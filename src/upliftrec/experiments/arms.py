@@ -90,7 +90,7 @@ def read_arms(source: Source, arm: str, columns: Columns, strict: bool) -> Arms:
     own = np.empty(len(users), np.int64)
     own[user] = row_arm
     own[user[own[user] != row_arm]] = MIXED
-    outcome = np.bincount(log.user, log.outcome, log.n_users)
+    outcome = np.bincount(log.user, log.outcome, log.n_users).astype(float)
     return Arms(table.name, table.library, names, own, outcome, *_exposure(log))
 
 
@@ -118,4 +118,4 @@ def _exposure(log: Impressions) -> tuple[Floats, str]:
         return np.diff(log.indptr).astype(float), "impression"
     is_first = np.r_[True, slate[1:] != slate[:-1]]
     is_first[log.indptr[:-1]] = True
-    return np.bincount(log.user, is_first, log.n_users), "list"
+    return np.bincount(log.user, is_first, log.n_users).astype(float), "list"

@@ -99,11 +99,13 @@ class Change:
         liked = interest > np.quantile(interest, 2 / 3, axis=1, keepdims=True)
         found = (shares > 0) & liked & (logged < logged.mean(0) / 2)
         replaced = (lists.after != NO_ITEM).sum(1) - lists.kept()
-        return cls(
-            int(served.sum()),
-            *(x.sum(1) / count for x in (shares, found, found.any(2))),
-            np.bincount(replaced[served], minlength=n + 1) / count,
-        )
+        share, hidden, any_hidden = (x.sum(1) / count for x in (shares, found, found.any(2)))
+        histogram = np.bincount(replaced[served], minlength=n + 1) / count
+        return cls(int(served.sum()), share, hidden, any_hidden, histogram)
+
+    @property
+    def mean_replaced(self) -> float:
+        return float(self.replaced @ np.arange(self.n + 1))
 
     @property
     def n(self) -> int:

@@ -24,7 +24,7 @@ from upliftrec.model.shelf import Categories, Shelf
 from upliftrec.model.state import State
 
 _USERS, _ROWS = 2000, 2_000_000
-_NAMES_IN_A_LABEL = 2
+_NAMES_IN_A_LABEL = 3
 
 
 class Compared(NamedTuple):
@@ -55,8 +55,8 @@ def group_names(state: State) -> list[str]:
     order = np.lexsort((-sizes, group))
     labels = []
     for members in np.split(order, np.cumsum(np.bincount(group))[:-1]):
-        label = ", ".join(names[code] for code in members[:_NAMES_IN_A_LABEL])
-        more = len(members) - _NAMES_IN_A_LABEL
+        named = members if len(members) <= _NAMES_IN_A_LABEL else members[: _NAMES_IN_A_LABEL - 1]
+        label, more = ", ".join(names[code] for code in named), len(members) - len(named)
         labels.append(f"{label} and {more:,} more" if more > 0 else label)
     return labels
 

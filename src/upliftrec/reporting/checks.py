@@ -103,7 +103,7 @@ def _weights(method: PaperMethod) -> list[Finding]:
 
 def _reaction(shared: Shared) -> Finding:
     name, check = (
-        "The ranker reacts to clicks, or interests drift",
+        "Does the ranker react to clicks, or do interests drift?",
         shared.curves.checks["next_slate"],
     )
     sign = f"({abs(check.statistic):.1f} standard errors)"
@@ -115,7 +115,7 @@ def _reaction(shared: Shared) -> Finding:
 
 
 def _viewed(shared: Shared, trials: Trials) -> Finding:
-    name, check = "Only viewed rows are logged", shared.curves.checks["slate_length"]
+    name, check = "Are only viewed rows logged?", shared.curves.checks["slate_length"]
     sign = f" ({abs(check.statistic):.1f} standard errors)" if check.statistic else ""
     if check.fired:
         return Finding(
@@ -127,7 +127,7 @@ def _viewed(shared: Shared, trials: Trials) -> Finding:
 
 
 def _best_first(shared: Shared, trials: Trials) -> Finding:
-    name, check = "Each category is filled best first", shared.curves.checks.get("best_first")
+    name, check = "Is each category filled best first?", shared.curves.checks.get("best_first")
     position = "" if trials.has_position else " The log has no position, which would help."
     if check is None:
         text = f"The estimate is adjusted for the ranker's logged score.{position}"
@@ -144,7 +144,10 @@ def _best_first(shared: Shared, trials: Trials) -> Finding:
 
 
 def _mood(shared: Shared) -> Finding:
-    name, check = "A visit's mood drives both shares and clicks", shared.curves.checks.get("jitter")
+    name, check = (
+        "Does a visit's mood drive both shares and clicks?",
+        shared.curves.checks.get("jitter"),
+    )
     if check is None:
         text = (
             "No check can see this, and held-out users would confirm the false effect. "

@@ -73,8 +73,9 @@ class Facts:
 
     @cached_property
     def largest(self) -> Ints:
-        """The groups, by their share of the log."""
-        return np.argsort(-self.effects.current_share[0], kind="stable")
+        """The groups, by their share of the log and of the new lists together."""
+        share = self.effects.current_share[0] + self.outlook.change.share[1]
+        return np.argsort(-share, kind="stable")
 
     @property
     def words(self) -> Words:

@@ -8,7 +8,6 @@ from itertools import count
 from typing import Any
 
 import matplotlib.style
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
@@ -56,7 +55,7 @@ def _values(facts: Facts) -> dict[str, Any]:
         "other_tests": [(lift, users) for lift, users in sizes if users],
         "shown": facts.largest[:_CURVES_SHOWN],
         "folded": facts.largest[_CURVES_SHOWN:_CURVES_DRAWN],
-        "replaced": float(change.replaced @ np.arange(change.n + 1)),
+        "replaced": change.mean_replaced,
         "user": user,
         "user_groups": []
         if user is None

@@ -24,7 +24,7 @@ def contest(world: World, log: Log, model: UpliftRec, candidates: pl.DataFrame) 
             "The same, after rerank": model.rerank(candidates),
         },
     }
-    rows = []
+    rows: list[tuple[str, str, str | None]] = []
     for first, lists in heats.items():
         clicks = [world.clicks(table).mean() for table in lists.values()]
         changes = [None, *(f"{x / clicks[0] - 1:+.1%} on {first}" for x in clicks[1:])]

@@ -47,7 +47,7 @@ class Calibration:
     @property
     def ratio(self) -> float:
         """All that was observed over all that was predicted."""
-        return float(self.observed @ self.rows / max(self.predicted @ self.rows, 1e-300))
+        return float(self.observed @ self.rows) / max(float(self.predicted @ self.rows), 1e-300)
 
     def check(self) -> None:
         tables = self.predicted, self.observed, self.error, self.rows

@@ -27,7 +27,9 @@ from upliftrec.stats.lift import Lift
 # A log can hardly tell whether effects multiply a click's chance or its odds, yet the best items
 # gain less under the second. Forecasts stand halfway between, give or take this much of the way.
 _FORM_ERROR = 0.35
-_MODEL_ERROR = 0.1  # Of the gain, for all that the model leaves out. More data does not shrink it.
+# For all that the model leaves out, which more data does not shrink: a part of the gain, and of
+# the worth of the slots that are replaced.
+_OF_GAIN, _OF_REPLACED = 0.1, 0.04
 
 
 def own_lists(dose: Dose, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
@@ -47,7 +49,8 @@ def forecast(dose: Dose, trials: Trials, lists: Comparison) -> Forecast:
     slots = _Slots.of(dose, trials, lists)
     value, rivals = worth_of(dose, trials.slant, lists)
     unchanged = Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed, slots.unsupported(curves))
-    if not change.replaced[1:].any() and np.array_equal(*slots.split(lists.pool.item[slots.row])):
+    before, after = slots.split(lists.pool.item[slots.row])
+    if not change.mean_replaced and np.array_equal(before, after):
         return unchanged
 
     # A check that fired has cut the curves acted on, and the plain estimate is not to be believed.
@@ -57,7 +60,8 @@ def forecast(dose: Dose, trials: Trials, lists: Comparison) -> Forecast:
     if not all(side.any() for side in slots.split(worth)):
         return unchanged
     gain, part = slots.log_ratio(worth), slots.parts(worth)
-    variance = _noise(dose, lists, slots, part) + (_MODEL_ERROR * gain) ** 2
+    variance = _noise(dose, lists, slots, part) + (_OF_GAIN * gain) ** 2
+    variance += (_OF_REPLACED * change.mean_replaced / change.n) ** 2
     others = [slots.worth(rival, curves, centre) for rival in rivals]
     others.append(slots.worth(value, curves, centre, 0.5 + _FORM_ERROR))
     variance += sum((slots.log_ratio(other) - gain) ** 2 for other in others)
@@ -109,7 +113,7 @@ class _Slots(NamedTuple):
         return cls(n_before, user, row, kind[user], place, groups, cell, at - knot, usual)
 
     def split(self, values: Floats | Ints) -> list[Floats]:
-        return np.split(values, [self.n_before])  # type: ignore[return-value]
+        return np.split(values, [self.n_before])
 
     def unsupported(self, curves: Curves) -> float:
         """The fraction of slots, in either list, at a larger share than the log supports."""

@@ -11,7 +11,7 @@ from upliftrec.core.catalog import Membership
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.lists import Candidates
 from upliftrec.effects.dose.curves import measure
-from upliftrec.effects.dose.evidence import Evidence
+from upliftrec.effects.dose.evidence import Evidence, row_noise
 from upliftrec.effects.dose.knots import nearest_knot
 from upliftrec.effects.dose.slates import Slates
 from upliftrec.effects.dose.smoothing import smooth
@@ -85,8 +85,9 @@ def replicate(
 
     def evidence(part: Impressions) -> Evidence:
         measured = measure(part, np.zeros(part.n_users, int), 1, study, usual_rate)
-        wanted = np.arange(study.recipe.n_curve_weights)
-        return measured.coins or study.estimate.evidence(measured.sums, wanted)
+        if measured.coins is not None:
+            return measured.coins.in_units(row_noise(measured.sums))
+        return study.estimate.evidence(measured.sums, np.arange(study.recipe.n_curve_weights))
 
     curves = smooth(evidence(log.filter(~later)), significance).ungated
     multiple, error = evidence(log.filter(later)).multiple_of(curves.ravel())

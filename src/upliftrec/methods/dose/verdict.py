@@ -11,7 +11,7 @@ from upliftrec.methods.verdict import Verdict
 def judge(shared: Shared, trials: Trials, forecast: Forecast, against: str) -> Verdict:
     """`against` names the lists that would be replaced, such as "the backend's top 10"."""
     curves, gain = shared.curves, forecast.gain
-    moves = bool(forecast.change.replaced[1:].any()) or gain.high > gain.low
+    moves = forecast.change.mean_replaced > 0 or gain.high > gain.low
     verdict = Verdict(
         "no evidence",
         "",
@@ -35,7 +35,7 @@ def judge(shared: Shared, trials: Trials, forecast: Forecast, against: str) -> V
     outcome = "Clicks are" if shared.response.bounded else "The reward is"
     predicted = f"{flat}{outcome} predicted to change by {gain} against {against}"
     if gain.high < 0:
-        return replace(verdict, reason=f"{predicted}, which is a loss.")
+        return replace(verdict, reason=f"{predicted}, which is a loss. --strength 0 avoids it.")
     if gain.low <= 0:
         return replace(verdict, reason=f"{predicted}, which cannot be told from no gain.")
     for name, check in forecast.checks.items():

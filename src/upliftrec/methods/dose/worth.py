@@ -40,7 +40,7 @@ def slant_terms(
 def worth_of(dose: Dose, slant: Slant, lists: Comparison) -> Worth:
     shared, users, pool, plan = dose.shared, lists.users, lists.pool, lists.plan
     if lists.valued:
-        return Worth(pool.score, [])
+        return Worth(pool.score / max(pool.score.max(initial=0), 1e-300), [])
     group, owner = shared.whole_group(pool.categories.n_categories), owners(pool.indptr)
     own = predict(shared.response, dose.people.response, users, pool, group)
     first = lists.before[lists.before != NO_ITEM]
