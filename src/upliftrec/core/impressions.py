@@ -76,7 +76,7 @@ class Impressions:
 
     def clicked(self) -> Ragged:
         """Each user's distinct items with a positive outcome."""
-        positive = self.outcome > 0
+        positive = np.flatnonzero(self.outcome > 0)
         return Ragged.from_pairs(self.user[positive], self.item[positive], self.n_users)
 
     def seen(self) -> Ragged:

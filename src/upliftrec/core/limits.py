@@ -13,6 +13,8 @@ MAX_ID_LENGTH = 4_096
 """Bytes in one id."""
 MAX_FEATURE_VALUES = 1_000_000
 """Distinct values of one feature or context column."""
+MAX_REWARD = 1e15
+"""Its square must fit a 32-bit float."""
 MAX_N = 1_000
 """Items in one list."""
 MAX_CANDIDATES = 10_000_000

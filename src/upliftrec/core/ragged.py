@@ -52,9 +52,17 @@ class Ragged:
         >>> Ragged.from_pairs(np.array([1, 1, 1]), np.array([7, 3, 7]), 2)[1].tolist()
         [3, 7]
         """
-        keys = np.sort(rows.astype(np.int64) << 32 | values)
-        keys = keys[np.diff(keys, prepend=-1) != 0]
-        return cls(offsets(np.bincount(keys >> 32, minlength=n_rows)), keys.astype(np.int32))
+        # One sort of both, packed together. NumPy sorts 32 bits twice as fast as 64.
+        bits = int(values.max(initial=0)).bit_length()
+        dtype = np.int32 if int(n_rows) << bits < 2**31 else np.int64
+        keys = rows.astype(dtype) << bits
+        keys |= values
+        keys.sort()
+        is_new = keys >= 0
+        is_new[1:] &= keys[1:] != keys[:-1]
+        keys = keys.compress(is_new)
+        indptr = keys.searchsorted(np.arange(n_rows + 1, dtype=dtype) << bits)
+        return cls(indptr, (keys & (1 << bits) - 1).astype(np.int32, copy=False))
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

@@ -6,7 +6,8 @@ import io
 import re
 import zlib
 from collections.abc import Collection
-from itertools import islice
+from functools import lru_cache
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,8 +24,11 @@ class Dialect(NamedTuple):
     line_end: str
     title_lines: int
     """Lines above the header."""
+    integers: frozenset[int] = frozenset()
+    """The columns whose first rows hold only digits."""
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A column's name without case, spaces or punctuation.
 
@@ -60,7 +64,13 @@ def find_dialect(path: Path, expected: Collection[str]) -> Dialect:
                 best, best_merit = Dialect(cells, separator, line_end, number), merit
     if best is None:
         raise InputError(f"{path} is empty. It needs a header and at least one row.")
-    return best
+    return best._replace(integers=_integers(lines[best.title_lines + 1 :], best.separator))
+
+
+def _integers(lines: list[str], separator: str) -> frozenset[int]:
+    rows = (line.rstrip("\r\n").split(separator) for line in lines)
+    columns = zip_longest(*rows, fillvalue="")
+    return frozenset(k for k, cells in enumerate(columns) if all(map(str.isdecimal, cells)))
 
 
 def _first_lines(path: Path) -> list[str]:

@@ -1,19 +1,23 @@
 """Ids as users give them, and the codes that stand for them."""
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Ints
+from upliftrec.core.arrays import Array, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.limits import MAX_ID_LENGTH
 from upliftrec.core.state import require, saved
 from upliftrec.io.lookup import Lookup, is_dense
+from upliftrec.io.plain import packed
 from upliftrec.io.tables import Column, as_categorical, open_table, shown
 from upliftrec.io.values import FILL_IN, is_text, pieces, to_array, unescaped
 
@@ -26,6 +30,8 @@ _TYPES = {
     )
 }
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_FEW = 10_000
+"""Up to this many ids are found faster in a dict than by Polars."""
 
 
 @saved("ids")
@@ -51,6 +57,15 @@ class Ids:
     def of(cls, values: Any, what: str = "the ids") -> tuple[Self, Ints]:
         """The distinct ids of a sequence, and the code of each value."""
         return cls.read(open_table({"id": values}, what).column("id"))
+
+    @classmethod
+    def only(cls, value: object) -> Self:
+        """One id, without Polars."""
+        key = plain_id(value)
+        if isinstance(key, int):
+            return cls(np.array([key]), np.zeros(0, np.uint8))
+        spelling = np.frombuffer(f"{key}\0".encode(errors="replace"), np.uint8)
+        return cls(np.zeros(0, np.int64), spelling, "String")
 
     @classmethod
     def read(cls, column: Column, remedy: str = FILL_IN) -> tuple[Self, Ints]:
@@ -127,7 +142,8 @@ class Ids:
     @cached_property
     def by_text(self) -> dict[str, int]:
         """The code of each id, spelled as text."""
-        return {text: code for code, text in enumerate(self.series.cast(pl.String).to_list())}
+        spelled = [*map(str, self.numbers.tolist()), *self._listed_words]
+        return {text: code for code, text in enumerate(spelled)}
 
     def decode(self, codes: Ints) -> pl.Series:
         return self.series.gather(codes)
@@ -144,8 +160,55 @@ class Ids:
 
     def encode(self, values: Any) -> Ints:
         """The code of each id in a sequence or a `Column`, or -1."""
-        distinct, codes = Ids.read(values) if isinstance(values, Column) else Ids.of(values)
+        if not isinstance(values, Column):
+            values = open_table({"id": values}, "the ids").column("id")
+        if isinstance(values.given, list | tuple | np.ndarray) and len(values.given) <= _FEW:
+            with suppress(InputError):  # Below, the same refusal names the row.
+                return self.find_each(values.given)[0]
+        distinct, codes = Ids.read(values)
         return self.find(distinct)[codes]
+
+    def find_each(self, values: Sequence[Any] | Array) -> tuple[Ints, Ints]:
+        """Without Polars: each id's code or -1 (int32), and a key that sorts as it does (int64)."""
+        if isinstance(values, np.ndarray):
+            kind = values.dtype.kind
+            if values.ndim == 1 and (
+                kind == "i" or (kind == "u" and values.max(initial=0) < 2**63)
+            ):
+                key = values.astype(np.int64)
+                return self.find_numbers(key), key
+            values = values.tolist()
+        first = values[0] if len(values) else None
+        is_integer = type(first) is int or isinstance(first, np.integer)
+        if is_integer and (numbers := packed(values, "q")) is not None:
+            return self.find_numbers(numbers), numbers
+        try:
+            found = list(map(self.by_text.get, values, repeat(-1)))
+        except TypeError:
+            raise InputError("Each id must be an integer or text.") from None
+        key = packed(found, "q")  # type: ignore[assignment]
+        if -1 not in found:
+            return key.astype(np.int32), key
+        others = {row: plain_id(values[row]) for row in np.flatnonzero(key < 0).tolist()}
+        for row, other in others.items():
+            key[row] = self.find_one(other)
+        codes = key.astype(np.int32)
+        # Known ids are spaced out, and the others take the gaps where they would belong.
+        key = (key + 1 << 32) - 1
+        place = {other: k for k, other in enumerate(id_order(others.values()))}
+        for row, other in others.items():
+            if codes[row] < 0:
+                key[row] = (self._count_below(other) << 32) + place[other]
+        return codes, key
+
+    def _count_below(self, key: int | str) -> int:
+        if isinstance(key, int):
+            return int(self.numbers.searchsorted(key))
+        return len(self.numbers) + bisect_left(self._listed_words, key)
+
+    @cached_property
+    def _listed_words(self) -> list[str]:
+        return self.spelling.tobytes().decode().split("\0")[:-1]
 
     def find_one(self, value: object) -> int:
         """The code of one id, or -1, without Polars."""

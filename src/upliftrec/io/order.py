@@ -24,6 +24,8 @@ def take_rows(values: Array, rows: Ints | None) -> Array:
     """A writable copy of `values[rows]`."""
     if rows is None:
         return values.copy()
+    if len(rows) <= BLOCK_ROWS:
+        return values[rows]
     taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
 
     def take(span: slice) -> None:
@@ -35,6 +37,8 @@ def take_rows(values: Array, rows: Ints | None) -> Array:
 
 def user_blocks(indptr: Ints, rows: int = BLOCK_ROWS) -> list[slice]:
     """Cut the users into runs with about `rows` rows each."""
+    if indptr[-1] <= rows:
+        return [slice(0, len(indptr) - 1)] if len(indptr) > 1 else []
     cuts = np.searchsorted(indptr, np.arange(rows, indptr[-1], rows))
     cuts = np.unique(np.r_[0, cuts, len(indptr) - 1]).tolist()
     return [slice(start, stop) for start, stop in pairwise(cuts)]

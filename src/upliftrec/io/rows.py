@@ -1,13 +1,14 @@
 """Turn a table of impressions into arrays, given the codes of its users and items."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from upliftrec.core.arrays import Array, Ints
 from upliftrec.core.impressions import Impressions
+from upliftrec.core.limits import MAX_REWARD
 from upliftrec.core.progress import track
 from upliftrec.io import values
 from upliftrec.io.columns import Columns
@@ -61,6 +62,11 @@ class LogReader:
         """The distinct items, and the code of each row."""
         return Ids.read(self.table.column(self._item, repetitive=True))
 
+    def codes(self, word: Literal["user", "item"], known: Ids) -> Ints:
+        """The code among `known` of each row's user or item, or -1."""
+        name = self._item if word == "item" else self.columns.need(self.table, word)
+        return known.encode(self.table.column(name, repetitive=True))
+
     def learn_contexts(self) -> tuple[Feature, ...]:
         """The coding of the context columns, which later tables must share."""
         return tuple(
@@ -111,6 +117,7 @@ class LogReader:
         if self.columns.reward:
             reward = values.small_numbers(column)
             column.refuse(reward < 0, "a negative reward", "Rewards are 0 or more: correct them.")
+            column.refuse(reward > MAX_REWARD, f"a reward beyond {MAX_REWARD:g}", "Rescale them.")
             yield "outcome", reward
         elif self._threshold is None:
             remedy = "Say which values are clicks with --threshold, or name it with --reward."
@@ -124,12 +131,13 @@ class LogReader:
 def _optional(word: str, column: Column) -> Array:
     remedy = f"Correct or remove those rows, or ignore the column with --{word} ''."
     if word == "slate":
+        if column.plain is not None and column.plain.dtype.kind == "i":
+            return _narrowed(column.plain)
         if column.values.dtype.is_temporal():  # The request's time serves as its id.
             column = Column(column.values.to_physical(), column.table)
         if column.values.dtype.is_signed_integer() and column.values.dtype != pl.Int128:
             values.require_values(column, remedy)
-            is_small = (column.values.min() or 0) >= 0 and (column.values.max() or 0) < 2**31  # type: ignore[operator]
-            return values.to_array(column.values, np.int32 if is_small else np.int64)
+            return _narrowed(column.values)
         return Ids.read(column, remedy)[1]
     if word == "time":
         return seconds(column, remedy)
@@ -141,3 +149,8 @@ def _optional(word: str, column: Column) -> Array:
         return values.small_numbers(column, remedy)
     remedy = "Log the column as `rerank --jitter` returns it, or rename it."
     return values.whole_numbers(values.filled(column), -1, 1, remedy).astype(np.int8)
+
+
+def _narrowed(slates: pl.Series | Array) -> Ints:
+    is_small = not len(slates) or (slates.min() >= 0 and slates.max() < 2**31)  # type: ignore[operator]
+    return values.to_array(slates, np.int32 if is_small else np.int64)

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Bools
+from upliftrec.core.arrays import Array, Bools
 from upliftrec.core.errors import InputError
 from upliftrec.core.limits import MAX_ROWS, at_most
 from upliftrec.io.dialect import find_dialect, not_utf8, plain_name
+from upliftrec.io.plain import plain_numbers
 
 Source = Any
 """A path; a Polars, pandas or Arrow table; a dict of columns; or a list of rows as dicts."""
@@ -29,12 +30,24 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-@dataclass(frozen=True)
 class Column:
     """A column's values, and where they came from, for messages."""
 
-    values: pl.Series
-    table: "Table"
+    def __init__(self, given: Any, table: "Table", name: str | None = None) -> None:
+        self.given = given
+        """The values in the form that they came in."""
+        self.table = table
+        self.name = given.name if name is None else name
+
+    @cached_property
+    def values(self) -> pl.Series:
+        with self.table._reading():
+            return to_series(self.given).alias(self.name)
+
+    @cached_property
+    def plain(self) -> Array | None:
+        """The values as an array, if they came as bare numbers. Those need no Polars."""
+        return plain_numbers(self.given)
 
     def refuse(self, bad: pl.Series | Bools, cause: str, remedy: str) -> None:
         """Raise if any row is `bad`, with their count and the first of them."""
@@ -50,14 +63,14 @@ class Column:
         raise InputError(f"{self}: {count} {cause}, first in row {row}{found}. {remedy}")
 
     def __str__(self) -> str:
-        return f"{self.table.name}, column {shown(self.values.name)}"
+        return f"{self.table.name}, column {shown(self.name)}"
 
 
 class Table:
     """Named columns. Names match whatever their case, spaces and punctuation."""
 
     typed = True
-    """False where every value arrives as text, whatever it stands for."""
+    """False where values arrive as text, or as the integers that it spells, whatever they mean."""
 
     def __init__(self, name: str, header: Sequence[str], library: Library | None = None) -> None:
         self.name = name
@@ -97,21 +110,22 @@ class Table:
     def column(self, name: str, repetitive: bool = False) -> Column:
         """One column. Text that is `repetitive`, such as ids, may come as a Categorical."""
         with self._reading():
-            values = self._read(name, repetitive).alias(name)
+            values = self._read(name, repetitive)
         at_most(len(values), MAX_ROWS, f"Rows of {self.name}", "Use a sample of users, or Spark.")
-        return Column(values, self)
+        return Column(values, self, name)
 
     def frame(self) -> pl.DataFrame:
         """Every named column. Those of a CSV file are text."""
         names = [self.need(name) for name in self.header if name]
         self.prefetch(names)
-        return pl.DataFrame([self.column(name).values for name in names])
+        frame = pl.DataFrame([self.column(name).values for name in names])
+        return frame if self.typed else frame.cast(pl.String)
 
     def row_number(self, index: int) -> int:
         """Rows count from 1, and in a CSV file as a spreadsheet would show them."""
         return index + 1
 
-    def _read(self, name: str, repetitive: bool) -> pl.Series:
+    def _read(self, name: str, repetitive: bool) -> Any:
         raise NotImplementedError
 
     @contextmanager
@@ -157,40 +171,55 @@ class _Csv(Table):
     def prefetch(
         self, names: Collection[str | None], repetitive: Collection[str | None] = ()
     ) -> None:
-        width = len(self.header)
-        cells = [pl.nth(k).str.strip_chars() for k in range(width + 1)]
-        cells = [pl.when(cell != "").then(cell) for cell in cells]
-        wanted = {name: cells[self.header.index(name)] for name in names if name is not None}
-        columns = [as_categorical(x) if name in repetitive else x for name, x in wanted.items()]
-        blank = pl.all_horizontal(cell.is_null() for cell in cells)
+        wanted = {self.header.index(name): name for name in names if name is not None}
+        coded = {k for k, name in wanted.items() if name in repetitive}
+        integers = self._dialect.integers.intersection(wanted)
+        frame = self._parse(wanted, coded, integers)
+        if broken := {k for k in integers if frame[str(k)].null_count() > frame["blank"].sum()}:
+            frame = self._parse(wanted, coded, integers - broken)
+        self._blank_rows = []
+        if frame["long"].any():
+            raise InputError(
+                f"{self.name}: row {self.row_number(frame['long'].arg_true()[0])} has more cells "
+                f"than the header's {len(self.header)}. Put quotes around values that contain "
+                f"{self._dialect.separator!r}."
+            )
+        if frame["blank"].any():
+            self._blank_rows = frame["blank"].arg_true().to_list()
+            frame = frame.filter(~frame["blank"])
+        self._fetched = {name: frame[str(k)] for k, name in wanted.items()}
+
+    def _parse(
+        self, wanted: Collection[int], coded: Collection[int], integers: Collection[int]
+    ) -> pl.DataFrame:
+        """The `wanted` columns, and which rows are blank or too long.
+
+        Text is slow to handle, so `integers` are cast at once: to null, unless plainly written.
+        """
+        # One column more than the header catches rows that a stray separator has shifted.
+        raw = [pl.nth(k) for k in range(len(self.header) + 1)]
+        cells = [pl.when(cell != "").then(cell) for cell in (x.str.strip_chars() for x in raw)]
+        # A row of spaces leaves a null among the integers, and so is read again as text.
+        blank = pl.all_horizontal(x.is_null() for x in (raw if integers else cells))
+        query = {"blank": blank, "long": cells[-1].is_not_null()}
+        for k in wanted:
+            query[str(k)] = as_categorical(cells[k]) if k in coded else cells[k]
+        for k in integers:
+            is_plain = (raw[k] >= "1") | (raw[k] == "0")
+            query[str(k)] = pl.when(is_plain).then(raw[k].cast(pl.Int64, strict=False))
         with self._reading():
-            # One column more than the header catches rows that a stray separator has shifted.
             scan = pl.scan_csv(
                 self._path,
                 has_header=False,
                 separator=self._dialect.separator,
                 eol_char=self._dialect.line_end,
                 skip_lines=self._dialect.title_lines + 1,
-                schema={f"column_{k + 1}": pl.String for k in range(width + 1)},
+                schema={f"column_{k + 1}": pl.String for k in range(len(raw))},
                 missing_columns="insert",
                 raise_if_empty=False,
                 glob=False,
             )
-            query = [
-                x.alias(str(k)) for k, x in enumerate([blank, cells[-1].is_not_null(), *columns])
-            ]
-            frame = scan.select(query).collect(engine="streaming")
-        self._blank_rows = []
-        if frame["1"].any():
-            raise InputError(
-                f"{self.name}: row {self.row_number(frame['1'].arg_true()[0])} has more cells than "
-                f"the header's {width}. Put quotes around values that contain "
-                f"{self._dialect.separator!r}."
-            )
-        if frame["0"].any():
-            self._blank_rows = frame["0"].arg_true().to_list()
-            frame = frame.filter(~frame["0"])
-        self._fetched = dict(zip(wanted, frame.get_columns()[2:], strict=True))
+            return scan.select(**query).collect(engine="streaming")
 
     def row_number(self, index: int) -> int:
         for blank in self._blank_rows:
@@ -216,8 +245,8 @@ class _Columns(Table):
         if len(set(map(len, self._columns))) > 1:
             raise InputError(f"{name}: the columns differ in length. Give each one value per row.")
 
-    def _read(self, name: str, repetitive: bool) -> pl.Series:
-        return to_series(self._columns[self.header.index(name)])
+    def _read(self, name: str, repetitive: bool) -> Any:
+        return self._columns[self.header.index(name)]
 
 
 def to_series(values: Any) -> pl.Series:

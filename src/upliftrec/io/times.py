@@ -20,13 +20,14 @@ _USE_ISO = "Write times as 2024-03-04 15:30:00, or as seconds since 1970."
 def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
     """Dates, text, or numbers in any unit from seconds to nanoseconds (float64)."""
     require_values(column, remedy)
-    values = column.values
-    if values.dtype in (pl.Datetime, pl.Date):
-        return values.dt.epoch("us").to_numpy() / 1e6
-    if is_text(values) and len(values):
-        text = values.cast(pl.String)
-        if parse_numbers(text.head(100)).null_count():
-            return _from_text(column, text)
+    if column.plain is None:
+        values = column.values
+        if values.dtype in (pl.Datetime, pl.Date):
+            return values.dt.epoch("us").to_numpy() / 1e6
+        if is_text(values) and len(values):
+            text = values.cast(pl.String)
+            if parse_numbers(text.head(100)).null_count():
+                return _from_text(column, text)
     return _from_numbers(numbers(column, remedy), column.table.typed)
 
 

@@ -29,7 +29,9 @@ def pieces(values: pl.Series) -> Iterator[tuple[slice, Array]]:
         start += len(array)
 
 
-def to_array(values: pl.Series, dtype: type) -> Array:
+def to_array(values: pl.Series | Array, dtype: type) -> Array:
+    if isinstance(values, np.ndarray):
+        return values.astype(dtype, copy=False)
     if values.n_chunks() == 1:
         return values.to_numpy().astype(dtype, copy=False)
     array: Array = np.empty(len(values), dtype)
@@ -44,7 +46,7 @@ def unescaped(text: pl.Series) -> pl.Series:
 
 
 def require_values(column: Column, remedy: str = FILL_IN) -> None:
-    if column.values.null_count():
+    if column.plain is None and column.values.null_count():
         column.fail(column.values.is_null(), "no value", remedy)
 
 
@@ -80,7 +82,20 @@ def _read_numbers(text: pl.Series, mark: str, thousands: str) -> pl.Series:
     return text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
 
 
-def _numeric(column: Column, remedy: str, words: bool = False) -> pl.Series:
+def _numeric(column: Column, remedy: str, words: bool = False) -> pl.Series | Array:
+    """Finite numbers. The rules below use only what a Series and an array have in common."""
+    values = _parsed(column, remedy, words) if column.plain is None else column.plain
+    if _is_float(values):
+        is_finite = values.is_finite() if isinstance(values, pl.Series) else np.isfinite(values)
+        column.refuse(~is_finite, "a value that is NaN or infinite", remedy)
+    return values
+
+
+def _is_float(values: pl.Series | Array) -> bool:
+    return values.dtype.is_float() if isinstance(values, pl.Series) else values.dtype.kind == "f"
+
+
+def _parsed(column: Column, remedy: str, words: bool) -> pl.Series:
     require_values(column, remedy)
     values = column.values
     if is_text(values):
@@ -90,7 +105,7 @@ def _numeric(column: Column, remedy: str, words: bool = False) -> pl.Series:
             values = parse_numbers(text.str.strip_chars().str.to_lowercase().replace(_WORDS))
         column.refuse(
             values.is_null(),
-            "a value that is not " + ("0 or 1, true or false" if words else "a plain number"),
+            "a value that is not " + ("a number, true or false" if words else "a plain number"),
             "Correct them." if words else "Write numbers as 1234.5, with no unit or separator.",
         )
     elif values.dtype == pl.Duration:
@@ -101,8 +116,6 @@ def _numeric(column: Column, remedy: str, words: bool = False) -> pl.Series:
         values = values.cast(pl.Float64)
     elif not values.dtype.is_numeric():
         raise InputError(f"{column}: it holds {values.dtype}, not numbers. Name another column.")
-    if values.dtype.is_float():
-        column.refuse(~values.is_finite(), "a value that is NaN or infinite", remedy)
     return values
 
 
@@ -113,20 +126,21 @@ def numbers(column: Column, remedy: str = FILL_IN) -> Floats:
 
 def small_numbers(column: Column, remedy: str = FILL_IN) -> Floats:
     """Finite numbers (float32)."""
-    values = _numeric(column, remedy).cast(pl.Float32)
-    column.refuse(values.is_infinite(), "a number beyond 3e38", "Scale the column down.")
-    return values.to_numpy()
+    with np.errstate(over="ignore"):
+        values = to_array(_numeric(column, remedy), np.float32)
+    column.refuse(np.isinf(values), "a number beyond 3e38", "Scale the column down.")
+    return values
 
 
 def at_least(column: Column, threshold: float) -> Bools:
     """Whether each number reaches `threshold`, at the precision of the column."""
-    return _numeric(column, FILL_IN, words=True).to_numpy() >= threshold
+    return np.asarray(_numeric(column, FILL_IN, words=True)) >= threshold
 
 
 def whole_numbers(column: Column, low: int, high: int, remedy: str = FILL_IN) -> Ints:
     """Integers from `low` to `high` (int32)."""
     values = _numeric(column, remedy)
-    if len(values) and (values.dtype.is_float() or values.min() < low or values.max() > high):  # type: ignore[operator]
+    if len(values) and (_is_float(values) or values.min() < low or values.max() > high):  # type: ignore[operator]
         exact = to_array(values, np.float64)
         bad = (exact < low) | (exact > high) | (exact != np.floor(exact))
         column.refuse(bad, f"a value that is not a whole number from {low} to {high:,}", remedy)
@@ -138,11 +152,13 @@ def flags(column: Column, remedy: str = "Correct them.") -> Bools:
     values = _numeric(column, FILL_IN, words=True)
     ones = values == 1
     column.refuse(~ones & (values != 0), "a value other than 0 or 1", remedy)
-    return ones.to_numpy()
+    return to_array(ones, bool)
 
 
 def filled(column: Column) -> Column:
     """The column with 0 in its empty cells."""
+    if column.plain is not None and not _is_float(column.plain):
+        return column
     values = column.values
     if values.dtype.is_float():
         values = values.fill_nan(None)

@@ -13,7 +13,7 @@ from upliftrec.io.ids import Ids, plain_id
 from upliftrec.io.rows import LogReader
 from upliftrec.io.tables import Source
 from upliftrec.methods.protocol import Method
-from upliftrec.model.shelf import Shelf
+from upliftrec.model.shelf import CODE, Shelf
 from upliftrec.model.state import State
 
 
@@ -43,15 +43,16 @@ class Audience(NamedTuple):
             return self
         shared = self.state.shared
         reader = LogReader(source, shared.columns, "the recent log")
-        items, item = reader.items()
-        if ids is not None:
-            shelf.ids.require_overlap(items, reader.table.name)
-        if ids is None and not reader.has_users:
+        if ids is None:
+            item = shelf.entries[reader.codes("item", shelf.ids), CODE]
             user: Ints = np.zeros(len(item), np.int32)
+            if reader.has_users:
+                user = reader.codes("user", Ids.only(self.ids[0]))
         else:
-            listed, user = reader.users()
-            user = (Ids.of([plain_id(self.ids[0])])[0] if ids is None else ids).find(listed)[user]
-        item, n_users = shelf.encode(items)[item], len(self.fitted)
+            items, item = reader.items()
+            shelf.ids.require_overlap(items, reader.table.name)
+            user, item = reader.codes("user", ids), shelf.encode(items)[item]
+        n_users = len(self.fitted)
         recent = reader.impressions(user, n_users, item, shelf.catalog.n_items, shared.contexts)
         if not len(recent):
             return self

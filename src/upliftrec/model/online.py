@@ -1,7 +1,6 @@
 """One list for one request. Every step here is paid for in microseconds."""
 
-from collections.abc import Mapping
-from itertools import repeat
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,9 @@ from upliftrec.core.arrays import Array, Floats, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.limits import MAX_CANDIDATES, at_most
 from upliftrec.core.lists import Candidates
-from upliftrec.io.ids import id_order, plain_id
+from upliftrec.io.ids import plain_id
 from upliftrec.io.labels import NO_CATEGORY, split_cell
+from upliftrec.io.plain import packed
 from upliftrec.io.tables import Source, shown
 from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
 from upliftrec.model.audience import Audience
@@ -75,11 +75,13 @@ def rerank_one(
     categories: Any,
     pinned: Any,
 ) -> Reranked:
-    ids, key, entry = _identify(shelf, item_ids)
-    try:
-        score = np.array(scores, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError("The scores must be a sequence of numbers, one for each item.") from None
+    ids = item_ids if isinstance(item_ids, list | tuple) else np.asarray(item_ids)
+    if isinstance(ids, np.ndarray) and ids.ndim != 1:
+        raise InputError("The item ids must be a list or an array with one dimension.")
+    if len(ids) > MAX_CANDIDATES:
+        at_most(len(ids), MAX_CANDIDATES, "Candidates", "Keep the best.")
+    entry, key = shelf.ids.find_each(ids)
+    score = _as_scores(scores)
     if score.shape != key.shape:
         raise InputError(
             f"There are {len(key)} items and {score.size} scores. Give one score for each."
@@ -90,7 +92,7 @@ def rerank_one(
         audience = audience.with_recent(recent, shelf)
     marks = NO_MARKS
     if pinned is not None or options.exclude is not None:
-        marks = _marks(audience, ids, shelf.entries[entry, CODE], pinned, options.exclude)
+        marks = _marks(audience, shelf, ids, entry, pinned, options.exclude)
     indptr, source, item, kept_score, set_of, pins, broken = arrange(
         np.array((0, len(key))), key, entry, score, marks, shelf.entries
     )
@@ -113,50 +115,32 @@ def rerank_one(
     picked = lists.index[0]
     if picked[-1] < 0:
         picked = picked[picked >= 0]
-    result = Reranked(ids[source[picked]], kept_score[picked])
+    result = Reranked(_take(ids, source[picked]), kept_score[picked])
     result._details = audience, candidates, names, source, picked, jitter
     return result
 
 
-def _identify(shelf: Shelf, item_ids: Any) -> tuple[Array, Ints, Ints]:
-    """The ids as an array, keys that sort as they do, and their positions on the shelf or -1."""
-    ids = _as_array(item_ids)
-    if len(ids) > MAX_CANDIDATES:
-        at_most(len(ids), MAX_CANDIDATES, "Candidates", "Keep the best.")
-    kind = ids.dtype.kind
-    if kind == "i" or (kind == "u" and ids.max(initial=0) < 2**63):
-        key = ids.astype(np.int64)
-        return ids, key, shelf.ids.find_numbers(key)
-    given = item_ids if type(item_ids) is list else ids.tolist()
+def _as_scores(scores: Any) -> Floats:
+    if type(scores) is list and (score := packed(scores, "d")) is not None:
+        return score
     try:
-        entry = np.fromiter(map(shelf.ids.by_text.get, given, repeat(-1)), np.int32, len(ids))
-    except TypeError:
-        raise InputError("Each item id must be an integer or text.") from None
-    if entry.min(initial=0) >= 0:
-        return ids, entry.astype(np.int64), entry
-    plain = list(map(plain_id, given))
-    for row in np.flatnonzero(entry < 0).tolist():
-        entry[row] = shelf.ids.find_one(plain[row])
-    place = {item: k for k, item in enumerate(id_order(plain))}
-    return ids, np.array([place[item] for item in plain], np.int64), entry
+        return np.array(scores, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("The scores must be a sequence of numbers, one for each item.") from None
 
 
-def _as_array(item_ids: Any) -> Array:
+def _take(ids: Sequence[Any] | Array, rows: Ints) -> Array:
     """Integers as integers, and anything else as objects, which NumPy cannot round or pad."""
-    if isinstance(item_ids, list | tuple):
-        if item_ids and isinstance(item_ids[0], int | np.integer):
-            try:
-                if (ids := np.array(item_ids)).dtype.kind == "i":
-                    return ids
-            except ValueError:
-                pass
-        return np.fromiter(item_ids, object, len(item_ids))
-    if (ids := np.asarray(item_ids)).ndim != 1:
-        raise InputError("The item ids must be a list or an array with one dimension.")
-    return ids
+    if isinstance(ids, np.ndarray):
+        return ids[rows]
+    taken = [ids[row] for row in rows.tolist()]
+    numbers = None if taken and type(taken[0]) is str else packed(taken, "q")
+    return np.array(taken, object) if numbers is None else numbers
 
 
-def _marks(audience: Audience, ids: Array, item: Ints, pinned: Any, exclude: str | None) -> Ints:
+def _marks(
+    audience: Audience, shelf: Shelf, ids: Any, entry: Ints, pinned: Any, exclude: str | None
+) -> Ints:
     marks = np.zeros(len(ids), np.int8)
     if pinned is not None:
         pins = [pinned] if isinstance(pinned, str) or not np.iterable(pinned) else list(pinned)
@@ -168,20 +152,22 @@ def _marks(audience: Audience, ids: Array, item: Ints, pinned: Any, exclude: str
             marks[np.array(pins)] = PINNED
         elif pins:
             wanted = set(map(plain_id, pins))
-            plain = ids.tolist() if ids.dtype.kind == "i" else map(plain_id, ids)
-            marks[np.fromiter(map(wanted.__contains__, plain), bool, len(ids))] = PINNED
+            for code in set(map(shelf.ids.find_one, wanted)):
+                for row in np.flatnonzero(entry == code).tolist():
+                    if code >= 0 or plain_id(ids[row]) in wanted:
+                        marks[row] = PINNED
     if exclude is not None:
-        marks[np.isin(item, audience.history(exclude).values)] = DROPPED
+        marks[np.isin(shelf.entries[entry, CODE], audience.history(exclude).values)] = DROPPED
     return marks
 
 
 def _new_cells(
-    categories: Any, ids: Array, rows: Ints, separator: str | None
+    categories: Any, ids: Any, rows: Ints, separator: str | None
 ) -> list[tuple[str, ...]]:
     """The category names of the items in `rows`."""
     if isinstance(categories, Mapping):
         by_id = {plain_id(item): cell for item, cell in categories.items()} if len(rows) else {}
-        cells = [by_id.get(plain_id(item)) for item in ids[rows]]
+        cells = [by_id.get(plain_id(ids[row])) for row in rows.tolist()]
     elif (
         isinstance(categories, str)
         or not hasattr(categories, "__len__")
