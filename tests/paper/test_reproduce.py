@@ -226,3 +226,10 @@ def test_bad_input_writes_nothing(coat, tmp_path, options, message):
     with pytest.raises(ur.InputError, match=message):
         run(**{"data": coat, "out": tmp_path / "out", "methods": ["random"]} | options)
     assert not (tmp_path / "out").exists()
+
+
+def test_prepared_tables_give_the_same_results_as_the_release(coat, tmp_path):
+    with pytest.raises(SystemExit, match="0"):
+        main(["data", "coat", f"--data={coat}", f"--out={tmp_path / 'tables'}"])
+    prepared = run(tmp_path / "tables", tmp_path / "a", ["ease"])
+    assert prepared.equals(run(coat, tmp_path / "b", ["ease"]))

@@ -111,7 +111,7 @@ def _coat(
 def _kuai_users(path: Path | None) -> pl.DataFrame | None:
     bands = ["follow_user_num", "fans_user_num", "friend_user_num", "register_days"]
     features = dict.fromkeys(["user_active_degree", *(f"{x}_range" for x in bands)], pl.String)
-    return path and read_columns(path, {"user_id": pl.Int64, **features})
+    return None if path is None else read_columns(path, {"user_id": pl.Int64, **features})
 
 
 def _kuairec(big: Path, small: Path, categories: Path, users: Path | None = None) -> Tables:

@@ -188,5 +188,5 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
     else:
         with tarfile.open(archive) as tar:
             for member in tar:
-                if member.isfile() and (stream := tar.extractfile(member)):
-                    yield member.name, stream
+                if member.isfile() and (contents := tar.extractfile(member)):
+                    yield member.name, contents

@@ -20,7 +20,7 @@ def case_study(bench: Bench) -> dict[str, Any]:
     dataset = bench.experiment.dataset
     row = int(np.argmax(dataset.user_ids[bench.users] == PAPERS_USER))
     user = bench.users[row : row + 1]
-    mtef = MtefSettings(**bench.done["mtef"][1].settings | {"bins": SLOTS})
+    mtef = MtefSettings(**bench.done["mtef"][1].settings).model_copy(update={"bins": SLOTS})
     adrf = AdrfSettings(**mtef.model_dump(exclude={"weight", "step", "null_effect"}), max_shift=2)
     methods = {"MTEF": bench.stages.fit(mtef), "ADRF": bench.stages.fit(adrf)}
     method = methods["MTEF"]

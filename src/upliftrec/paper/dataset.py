@@ -14,6 +14,7 @@ from upliftrec.core.errors import InputError
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.ragged import Ragged
 from upliftrec.datasets import readers
+from upliftrec.datasets.prepare import read_tables
 from upliftrec.datasets.sources import SOURCES, find
 from upliftrec.effects.samples import Samples
 from upliftrec.io.log import Log
@@ -69,7 +70,8 @@ def load_dataset(name: str, data: Path | None = None, small: bool = False) -> Da
         return _simulated(simulate(users=100, items=200) if small else simulate())
     if name == "kuairec" and data is not None and (data / "train_clicks.parquet").exists():
         return _published_kuairec(data)
-    return _from_tables(name, readers.load(name, data))
+    prepared = None if data is None else read_tables(data)
+    return _from_tables(name, prepared or readers.load(name, data))
 
 
 def _from_tables(name: str, tables: readers.Tables) -> Dataset:

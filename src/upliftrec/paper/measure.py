@@ -19,6 +19,16 @@ Done = dict[int, dict[str, tuple[Row, Result]]]
 """For each seed, each row with its result."""
 
 KEYS = ["method", "seed", "n", "user_id"]
+_SUMMARY: dict[str, type[pl.DataType]] = {
+    "method": pl.String,
+    "n": pl.Int64,
+    "metric": pl.String,
+    **dict.fromkeys(["mean", "low", "high"], pl.Float64),
+    "users": pl.Int64,
+    "published": pl.Float64,
+    "against": pl.String,
+    **dict.fromkeys(["difference", "difference_low", "difference_high", "p_value"], pl.Float64),
+}
 
 
 def lists_table(dataset: Dataset, users: Ints, lists: Ints) -> pl.DataFrame:
@@ -100,12 +110,7 @@ class Scores:
             if (against, n) in self._parts:
                 row |= self._difference(values, str(against), n, metric)
             rows.append(row)
-        numbers = dict.fromkeys(
-            ["published", "difference", "difference_low", "difference_high", "p_value"], pl.Float64
-        )
-        frame = pl.DataFrame(rows, infer_schema_length=None)
-        absent = [pl.lit(None).alias(x) for x in ("against", *numbers) if x not in frame.columns]
-        return frame.with_columns(absent).cast({**numbers, "against": pl.String}).fill_nan(None)
+        return pl.DataFrame(rows, _SUMMARY).fill_nan(None)
 
     def significance(self) -> pl.DataFrame:
         """The paper's test: a one-sample t-test of each user's gain over the best baseline."""

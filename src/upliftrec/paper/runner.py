@@ -8,9 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from upliftrec.backends.protocol import Scorer
-from upliftrec.backends.trained.base import Trained
+from upliftrec.backends.trained.base import DivergedError, Trained
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.errors import InputError
 from upliftrec.core.lists import Plan
 from upliftrec.core.progress import report_progress
 from upliftrec.core.vectors import unit_rows
@@ -44,15 +43,9 @@ def _result(bench: Bench, row: Row) -> Result:
     needs = [] if row.kind in ("backend", "dose") else [bench.base, row.scores or bench.base]
     if row.kind in ("variant", "case"):
         needs.append("mtef")
-    inputs = (
-        row.name,
-        row.version,
-        recipe.fixed,
-        recipe.space,
-        [bench.done[x][1].key for x in needs],
-    )
-    if needs:
-        inputs += (bench.experiment.depth,)
+    earlier = [bench.done[name][1].key for name in needs]
+    inputs: list[object] = [row.name, row.version, recipe.fixed, recipe.space, earlier]
+    inputs += [bench.experiment.depth] if needs else []
     path = bench.path(row.name, ".npz", inputs, recipe.trials if recipe.space else 1)
     if path.exists():
         return Result.load(path)
@@ -110,10 +103,7 @@ class _Trials:
     def measure(self, settings: Values) -> dict[str, float]:
         try:
             rank = self.fit(settings)
-        except InputError as error:
-            # A searched step size can be too large. Any other refusal is the caller's to hear.
-            if "diverged" not in str(error):
-                raise
+        except DivergedError:  # A searched step size can be too large.
             return {"recall": math.nan}
         metrics = self.metrics(rank(False, N))
         if self.best is None or metrics["recall"] > self.best[0]:

@@ -52,7 +52,7 @@ def digest(*parts: object) -> str:
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return [value.shape, hashlib.sha256(np.ascontiguousarray(value)).hexdigest()]
+            return [value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
         if is_dataclass(value):
             return {name: x for name, x in vars(value).items() if x is not None}
         return repr(value)

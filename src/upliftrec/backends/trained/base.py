@@ -7,11 +7,15 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Training
-from upliftrec.core.errors import import_extra
+from upliftrec.core.errors import InputError, import_extra
 from upliftrec.core.settings import Settings
 
 Dimensions = Annotated[int, Field(ge=1, le=4096)]
 Negatives = Annotated[int, Field(ge=1, le=4096)]
+
+
+class DivergedError(InputError):
+    """Training overflowed before any epoch could be kept."""
 
 
 class Trained(Settings):

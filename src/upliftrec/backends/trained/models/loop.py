@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from upliftrec.backends.protocol import Training
-from upliftrec.backends.trained.base import Trained
+from upliftrec.backends.trained.base import DivergedError, Trained
 from upliftrec.backends.trained.models.model import Model
 from upliftrec.backends.trained.validation import Judge, hold_out
 from upliftrec.core.errors import InputError
@@ -87,7 +87,7 @@ def keep_best(
         if math.isnan(value) or waited == patience:
             break
     if state is None:
-        raise InputError(f"{stage} diverged by epoch {epoch}. Lower the learning rate.")
+        raise DivergedError(f"{stage} diverged by epoch {epoch}. Lower the learning rate.")
     model.load_state_dict(state)
     return best_epoch
 
