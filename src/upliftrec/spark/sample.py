@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from upliftrec.core.arrays import Ints
+from upliftrec.core.blocks import choose_users
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.ragged import offsets
 from upliftrec.io.ids import Ids
@@ -27,19 +28,10 @@ def draw_sample(
     """What `core.blocks.sample_users` gives. Each block is paired with the ids of its users."""
     names, sizes = zip(*blocks.sum_pairs(partial(_roster, _MOST_IDS / n_users, seed)), strict=True)
     ids, codes = Ids.of(pl.concat(names))
-    users, most = _choose(np.concatenate(sizes)[np.argsort(codes)], rows, seed)
+    users, most = choose_users(np.concatenate(sizes)[np.argsort(codes)], rows, seed)
     chosen = Ids.of(ids.decode(users))[0]
     places, logs = zip(*blocks.sum_pairs(partial(_take, chosen, most)), strict=True)
     return _join(logs).take_users(np.argsort(np.concatenate(places)))
-
-
-def _choose(sizes: Ints, rows: int, seed: int) -> tuple[Ints, int]:
-    """The users, and the most rows that each gives."""
-    if sizes.sum() <= rows:
-        return np.arange(len(sizes)), rows
-    most = max(rows // 200, rows // len(sizes))
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    return order[: np.searchsorted(np.minimum(sizes, most)[order].cumsum(), rows) + 1], most
 
 
 def _roster(
@@ -53,9 +45,7 @@ def _roster(
 def _take(chosen: Ids, most: int, pair: tuple[Impressions, Ids]) -> list[tuple[Ints, Impressions]]:
     log, ids = pair
     place = chosen.find(ids)
-    part = log.take_users(np.flatnonzero(place >= 0))
-    latest = part.indptr[part.user + 1] - np.arange(len(part)) <= most
-    return [(place[place >= 0], part.filter(latest))]
+    return [(place[place >= 0], log.take_users(np.flatnonzero(place >= 0)).latest(most))]
 
 
 def _join(logs: tuple[Impressions, ...]) -> Impressions:
