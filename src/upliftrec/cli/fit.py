@@ -49,10 +49,14 @@ def fit(
     validation: Annotated[
         Path | None, _file("Held-out clicks, for a backend's early stopping.")
     ] = None,
+    groups: Annotated[Path | None, _file("For mtef and adrf: each category's group.")] = None,
+    samples: Annotated[Path | None, _file("For mtef and adrf: ready-made samples.")] = None,
+    histories: Annotated[Path | None, _file("The clicks before each of those samples.")] = None,
 ) -> None:
     """Learn from an impression log, and write a model."""
-    tables = (user_vectors, item_vectors, scores, user_features, random_log, validation)
-    check_output(out, (log, items, config, *tables))
+    tables = {"user_features": user_features, "random_log": random_log, "validation": validation}
+    tables |= {"groups": groups, "samples": samples, "histories": histories}
+    check_output(out, (log, items, config, user_vectors, item_vectors, scores, *tables.values()))
     settings = read_settings(config, set)
     spec, backend_settings = component(settings, "backend", backend)
     given = {"method": method, "seed": seed, "threads": threads}
@@ -73,7 +77,7 @@ def fit(
     settings["backend_settings"] = backend_settings
     model = UpliftRec(backend=spec, **settings)
     data = Log(log, items, **columns)
-    model.fit(data, user_features=user_features, random_log=random_log, validation=validation)
+    model.fit(data, **tables)
     model.save(out)
     say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
     for note in model.notes:

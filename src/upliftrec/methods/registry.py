@@ -4,7 +4,6 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
 
-from upliftrec.backends.protocol import Backend, Training
 from upliftrec.core.errors import InputError
 from upliftrec.core.settings import Settings
 from upliftrec.methods.protocol import Method
@@ -17,11 +16,14 @@ METHODS = {
     "mtef": ("upliftrec.methods.paper", "MtefSettings", "fit_mtef"),
     "adrf": ("upliftrec.methods.paper", "AdrfSettings", "fit_adrf"),
 }
+TAKE_SAMPLES = ("mtef", "adrf")
+"""The methods whose fit takes ready-made `samples` and `groups`."""
 
 
 class Recipe(NamedTuple):
     settings: type[Settings]
-    fit: Callable[[Training, Settings, Backend | None], Method]
+    fit: Callable[..., Method]
+    """Takes the training data, the settings and a backend or None."""
 
 
 def find_method(name: str) -> Recipe:

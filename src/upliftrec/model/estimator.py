@@ -19,7 +19,7 @@ from upliftrec.io.log import Log
 from upliftrec.io.modelfile import read_state, write_state
 from upliftrec.io.output import to_library
 from upliftrec.io.tables import Library, Source
-from upliftrec.methods.registry import DEFAULT_METHOD, find_method
+from upliftrec.methods.registry import DEFAULT_METHOD, TAKE_SAMPLES, find_method
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.audience import Audience
@@ -112,20 +112,29 @@ class UpliftRec:
         user_features: Source | None = None,
         random_log: Source | None = None,
         validation: Source | None = None,
+        groups: Source | None = None,
+        samples: Source | None = None,
+        histories: Source | None = None,
     ) -> Self:
         """Learn from a `Log`, or from a table with the standard column names.
 
-        The other tables are for the backends that use them.
+        The other tables are for the backends and methods that use them.
 
         Args:
             user_features: User ids, and one column for each feature.
             random_log: Randomly assigned impressions, with the columns of the log.
             validation: Held-out clicks, for early stopping.
+            groups: For `mtef` and `adrf`, in place of k-means: `category` and `group`, or a dict.
+            samples: For the same, in place of those cut from the log: `sample_id`, `category` (or
+                `group`, if you give `groups`), `share`, `ctr`, and optionally `user_id`.
+            histories: What was clicked before each of `samples`: `sample_id` and `item_id`.
         """
         with self._working():
             log = log if isinstance(log, Log) else Log(log)
             data = log.training(self.seed, user_features, random_log, validation)
-            method = find_method(self.method).fit(data, self.settings, _coded(self.backend, log))
+            ready = _ready_made(self.method, log, groups, samples, histories)
+            backend = _coded(self.backend, log)
+            method = find_method(self.method).fit(data, self.settings, backend, **ready)
             shared = Shared.of(log, self.method, self.settings, self.seed, method)
             state = State(shared, Users.of(log.users, log.impressions), method)
         self._fitted, self._library = (state, Shelf.fitted(shared, method.catalog)), log.library
@@ -324,6 +333,19 @@ def _coded(backend: Any, log: Log) -> Backend | None:
 
         return backend.with_rows(rows_by_id(log.users, "user"), rows_by_id(log.items, "item"))
     return backend
+
+
+def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, object]:
+    if all(table is None for table in tables):
+        return {}
+    if method not in TAKE_SAMPLES:
+        raise InputError(
+            f"Ready-made groups and samples are for {' and '.join(TAKE_SAMPLES)}. "
+            "Name one with --method."
+        )
+    from upliftrec.io.samples import read_ready_made
+
+    return read_ready_made(log, *tables)
 
 
 def _in_order(frame: pl.DataFrame, users: pl.Series) -> pl.DataFrame:
