@@ -100,10 +100,18 @@ def test_a_pinned_row_is_kept(name, strength):
 
 
 @both
-@pytest.mark.parametrize("plan", [Plan(explore=1), Plan(max_slots=np.ones(4, int))])
-def test_what_it_cannot_honour_is_refused(name, plan):
-    with pytest.raises(InputError, match=f"The {name} method cannot"):
-        fitted(name).rerank(USERS, ranked(), plan)
+def test_explore_is_refused(name):
+    with pytest.raises(InputError, match="mtef and adrf do not estimate"):
+        fitted(name).rerank(USERS, ranked(), Plan(explore=1))
+
+
+@both
+def test_limits_that_do_not_bind_change_nothing(name):
+    free, limited = (
+        fitted(name).rerank(USERS, ranked(), plan).index
+        for plan in (Plan(), Plan(max_slots=np.full(4, 10)))
+    )
+    assert (free == limited).all()
 
 
 @both

@@ -9,7 +9,7 @@ import polars as pl
 from upliftrec.core.arrays import Bools, Floats, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.limits import MAX_CANDIDATES, at_most
-from upliftrec.core.lists import NO_ITEM, Candidates, Plan
+from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
 from upliftrec.core.progress import report_progress, track
 from upliftrec.core.ragged import Ragged, offsets, owners
 from upliftrec.core.threads import map_threads
@@ -20,7 +20,7 @@ from upliftrec.io.order import group_rows, user_blocks
 from upliftrec.io.tables import shown
 from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
 from upliftrec.model.audience import Audience
-from upliftrec.model.choose import choose
+from upliftrec.model.choose import choose, with_jitter
 from upliftrec.model.serving import Serving
 from upliftrec.model.shelf import CODE, LIVE, SET, Categories, Shelf
 from upliftrec.model.state import State
@@ -29,7 +29,7 @@ from upliftrec.stats.metrics import contains
 logger = logging.getLogger("upliftrec")
 
 POOL = 200
-"""How many of its best items `recommend` offers to a policy, the jitter or pinned items."""
+"""How many of its best items `recommend` offers to a policy."""
 _BLOCK_ROWS = 1 << 16
 
 
@@ -64,12 +64,16 @@ def recommend(
     user: Ints
     place: Ints
     marks = None
-    if options.policy is None and not options.jitter and pinned is None:
+    if options.policy is None and pinned is None:
         lists = audience.method.recommend(audience.users, shelf.catalog, exclude, plan)
+        if options.jitter:
+            lists, marks = _jittered(lists, audience, shelf, exclude, options, plan)
+            marks = marks[lists.index != NO_ITEM]
         user, place = np.nonzero(lists.index != NO_ITEM)
         item, score = lists.index[user, place], lists.score[user, place]
     else:
-        pool = _own_pool(audience, shelf, exclude, plan, pinned)
+        depth = max(2 * plan.n, 0 if options.policy is None else POOL)
+        pool = _own_pool(audience, shelf, exclude, plan, pinned, depth)
         chosen = _choose_all(audience, pool, options, "none")
         user, place, score, marks = chosen.user, chosen.rank, chosen.score, chosen.jitter
         item = shelf.code[pool.entry[chosen.row]]
@@ -190,13 +194,32 @@ def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str)
     return _Chosen(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _jittered(
+    lists: Lists, audience: Audience, shelf: Shelf, exclude: Ragged, options: Serving, plan: Plan
+) -> tuple[Lists, Ints]:
+    """Jitter lists of items. The spare ones come from a list twice as long."""
+    longer = Plan(2 * options.n, strength=options.strength)
+    spare = audience.method.recommend(audience.users, shelf.catalog, exclude, longer)
+    listed = lists.index != NO_ITEM
+    own = Ragged.from_pairs(np.nonzero(listed)[0], lists.index[listed], len(listed))
+    is_spare = spare.index != NO_ITEM
+    is_spare[is_spare] = ~contains(own, np.nonzero(is_spare)[0], spare.index[is_spare])
+    lowest = np.where(listed, lists.score, np.inf).min(1, keepdims=True)
+    kept = np.hstack([listed, is_spare])
+    item = np.hstack([lists.index, spare.index])[kept].astype(np.int32)
+    score = np.hstack([lists.score, np.minimum(spare.score, lowest)])[kept].astype(np.float64)
+    pool = Candidates(offsets(kept.sum(1)), item, score, shelf.catalog.categories.take(item))
+    rows = np.where(listed, pool.indptr[:-1, None] + np.arange(options.n), NO_ITEM)
+    moved, marks = with_jitter(Lists(rows, lists.score), audience, pool, options, plan)
+    return Lists(np.append(item, NO_ITEM)[moved.index], moved.score), marks
+
+
 def _own_pool(
-    audience: Audience, shelf: Shelf, exclude: Ragged, plan: Plan, pinned: Ids | None
+    audience: Audience, shelf: Shelf, exclude: Ragged, plan: Plan, pinned: Ids | None, depth: int
 ) -> _Pool:
     """The method's best items as candidates, then any others that it lists or that are pinned."""
     method, users = audience.method, audience.users
-    plain = Plan(max(POOL, 2 * plan.n), strength=0.0)
-    best = method.recommend(users, shelf.catalog, exclude, plain)
+    best = method.recommend(users, shelf.catalog, exclude, Plan(depth, strength=0.0))
     own = method.recommend(users, shelf.catalog, exclude, plan)
     pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(shelf, pinned, plan.n)
     lowest = np.where(best.index == NO_ITEM, np.inf, best.score).min(1, keepdims=True)

@@ -18,18 +18,33 @@ def choose(
     """The lists, and their jitter marks if any were asked for."""
     if candidates.pinned is not None:
         _check_pins(audience, candidates, plan.n)
-    if options.policy is None and not options.jitter:
-        return audience.method.rerank(audience.users, candidates, plan), None
-    seed = audience.state.shared.seed if options.seed is None else options.seed
     if options.rule is None:
         lists = audience.method.rerank(audience.users, candidates, plan)
     else:
-        lists = _by_policy(options.rule, audience, candidates, plan.n, seed)
+        lists = _by_policy(options.rule, audience, candidates, plan.n, _seed(audience, options))
     if not options.jitter:
         return lists, None
+    return with_jitter(lists, audience, candidates, options, plan)
+
+
+def with_jitter(
+    lists: Lists, audience: Audience, candidates: Candidates, options: Serving, plan: Plan
+) -> tuple[Lists, Ints]:
     from upliftrec.policies.jitter import jitter
 
-    return jitter(lists, candidates, audience.method.group, options.jitter, audience.keys(seed))
+    group, keys = audience.method.group, audience.keys(_seed(audience, options))
+    if plan.min_slots is not None or plan.max_slots is not None:
+        from upliftrec.policies.limits import at_a_limit
+
+        # The coin stays fair only among categories that could take either side of it.
+        fixed = at_a_limit(lists.index, candidates, group, plan)
+        pinned = fixed if candidates.pinned is None else fixed | candidates.pinned
+        candidates = candidates._replace(pinned=pinned)
+    return jitter(lists, candidates, group, options.jitter, keys)
+
+
+def _seed(audience: Audience, options: Serving) -> int:
+    return audience.state.shared.seed if options.seed is None else options.seed
 
 
 def _check_pins(audience: Audience, candidates: Candidates, n: int) -> None:

@@ -30,7 +30,14 @@ def marginal_effects(
 def mtef_lists(
     candidates: Candidates, effects: Floats, *, weight: float, n: int, rescale: bool = False
 ) -> Lists:
-    """Each user's `n` best rows by score plus `weight` times their groups' mean effect.
+    """Each user's `n` best rows by `mtef_scores`."""
+    return best_rows(candidates, mtef_scores(candidates, effects, weight, rescale), n)
+
+
+def mtef_scores(
+    candidates: Candidates, effects: Floats, weight: float, rescale: bool = False
+) -> Floats:
+    """Each row's score plus `weight` times its groups' mean effect.
 
     `weight` assumes scores in [0, 1], so a user with any score outside has theirs mapped onto it.
     With `rescale`, every user has.
@@ -41,34 +48,49 @@ def mtef_lists(
             f"The effects have shape {effects.shape}. Give one row for each of the {n_users} users "
             f"and one column for each of the {groups.n_categories} groups."
         )
-    pinned = (
-        np.zeros(len(candidates.item), bool) if candidates.pinned is None else candidates.pinned
-    )
-    lists = Lists(np.full((n_users, n), NO_ITEM), np.full((n_users, n), -np.inf))
     sets = groups.set_of, groups.sets.indptr, groups.sets.values
-    _choose(candidates.indptr, candidates.score, rescale, pinned, *sets, weight * effects, *lists)
+    return _adjust(candidates.indptr, candidates.score, rescale, *sets, weight * effects)
+
+
+def best_rows(candidates: Candidates, value: Floats, n: int) -> Lists:
+    """Each user's pinned rows and then those of highest `value`, in order of value."""
+    n_users = len(candidates.indptr) - 1
+    pinned = np.zeros(len(value), bool) if candidates.pinned is None else candidates.pinned
+    lists = Lists(np.full((n_users, n), NO_ITEM), np.full((n_users, n), -np.inf))
+    _choose(candidates.indptr, value, pinned, *lists)
     return lists
 
 
 @kernel
-def _choose(
+def _adjust(
     indptr: Ints,
     score: Floats,
     rescale: bool,
-    pinned: Bools,
     set_of: Ints,
     set_indptr: Ints,
     set_groups: Ints,
     bonus: Floats,
-    rows: Ints,
-    best: Floats,
-) -> None:
-    n = rows.shape[1]
-    for user in range(len(rows)):
+) -> Floats:
+    value = np.empty(len(score))
+    for user in range(len(bonus)):
         start, stop = indptr[user], indptr[user + 1]
         if start == stop:
             continue
         base = relevance_of(score[start:stop], rescale or score[start] > 1 or score[stop - 1] < 0)
+        for row in range(start, stop):
+            first, last = set_indptr[set_of[row]], set_indptr[set_of[row] + 1]
+            total = 0.0
+            for k in range(first, last):
+                total += bonus[user, set_groups[k]]
+            value[row] = base[row - start] + total / (last - first)
+    return value
+
+
+@kernel
+def _choose(indptr: Ints, values: Floats, pinned: Bools, rows: Ints, best: Floats) -> None:
+    n = rows.shape[1]
+    for user in range(len(rows)):
+        start, stop = indptr[user], indptr[user + 1]
         # An insertion sort: of the other rows into the places left free, then of the pinned ones.
         row_at, value_at = rows[user], best[user]
         free = n - min(n, pinned[start:stop].sum())
@@ -77,11 +99,7 @@ def _choose(
             for row in range(start, stop):
                 if pinned[row] != want_pinned or size == 0:
                     continue
-                first, last = set_indptr[set_of[row]], set_indptr[set_of[row] + 1]
-                total = 0.0
-                for k in range(first, last):
-                    total += bonus[user, set_groups[k]]
-                value = base[row - start] + total / (last - first)
+                value = values[row]
                 if count == size and value <= value_at[size - 1]:
                     continue
                 count = min(count + 1, size)

@@ -3,47 +3,62 @@
 import numpy as np
 
 from upliftrec.core.arrays import Floats
+from upliftrec.core.catalog import Membership
 from upliftrec.core.errors import InputError
-from upliftrec.core.lists import Candidates, Lists, Plan
+from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.core.ragged import owners
 from upliftrec.effects.adrf import Curves
 from upliftrec.methods.paper.settings import AdrfSettings, MtefSettings
 from upliftrec.policies.knapsack import best_slots, fill_slots
-from upliftrec.policies.mtef import marginal_effects, mtef_lists
+from upliftrec.policies.limits import is_limited, within_limits
+from upliftrec.policies.mtef import best_rows, marginal_effects, mtef_scores
 from upliftrec.policies.shares import list_shares
 
 
-def check_plan(plan: Plan, settings: MtefSettings | AdrfSettings) -> None:
-    """Refuse what the paper's rules cannot honour."""
-    name = "mtef" if isinstance(settings, MtefSettings) else "adrf"
-    asked = {
-        "per-category limits": plan.min_slots is not None or plan.max_slots is not None,
-        "explore": plan.explore != 0,
-        "max_shift": plan.max_shift is not None and name == "mtef",
-    }
-    for option, given in asked.items():
-        if given:
-            raise InputError(
-                f"The {name} method cannot honour {option}. Go without, or fit the dose method."
-            )
+def check_plan(plan: Plan) -> None:
+    """Refuse what has no meaning under the paper's rules."""
+    if plan.explore:
+        raise InputError(
+            "explore acts on the uncertainty of each interest, which mtef and adrf do not "
+            "estimate. Go without, or fit the dose method."
+        )
 
 
 def choose(
     candidates: Candidates,
+    groups: Membership,
     curves: Curves,
     plan: Plan,
     settings: MtefSettings | AdrfSettings,
     rescale: bool,
 ) -> Lists:
-    """The candidates' groups are those of `curves`, and a last one for new categories."""
-    shares = list_shares(candidates, plan.n)
+    """The candidates' `groups` are those of `curves`, and a last one for new categories."""
+    grouped = candidates._replace(categories=groups)
+    shares = list_shares(grouped, plan.n)
     if isinstance(settings, AdrfSettings):
-        return fill_slots(candidates, _slots(shares, curves, plan, settings), n=plan.n)
+        lists = fill_slots(grouped, _slots(shares, curves, plan, settings), n=plan.n)
+        return _nearest_allowed(lists, candidates, plan) if is_limited(plan) else lists
     effects = np.full(shares.shape, settings.null_effect)
     effects[:, :-1] = marginal_effects(
         curves, shares[:, :-1], step=settings.step, null_effect=settings.null_effect
     )
-    weight = settings.weight * plan.strength
-    return mtef_lists(candidates, effects, weight=weight, n=plan.n, rescale=rescale)
+    value = mtef_scores(grouped, effects, settings.weight * plan.strength, rescale)
+    if not is_limited(plan):
+        return best_rows(candidates, value, plan.n)
+    rows = within_limits(candidates, value, plan)
+    score = np.append(value, -np.inf)[rows]
+    order = np.argsort(-score, 1, kind="stable")
+    return Lists(np.take_along_axis(rows, order, 1), np.take_along_axis(score, order, 1))
+
+
+def _nearest_allowed(lists: Lists, candidates: Candidates, plan: Plan) -> Lists:
+    """Keep as many of the listed rows as the limits allow, and then the ranker's best."""
+    user = owners(candidates.indptr)
+    place = np.arange(len(user)) - candidates.indptr[user]
+    value = 1 / (plan.n + place + 1)
+    value[lists.index[lists.index != NO_ITEM]] += 1
+    rows = within_limits(candidates, value, plan)
+    return Lists(rows, np.append(candidates.score, -np.inf)[rows])
 
 
 def _slots(shares: Floats, curves: Curves, plan: Plan, settings: AdrfSettings) -> Floats:

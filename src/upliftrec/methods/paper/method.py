@@ -60,7 +60,7 @@ class PaperMethod:
         return len(self.clicked)
 
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
-        check_plan(plan, self.settings)
+        check_plan(plan)
         depth = max(self.settings.candidates, plan.n)
         lists = Lists(np.full((len(users), plan.n), NO_ITEM), np.zeros((len(users), plan.n)))
         # Inner products have no scale, even for a user whose own happen to lie in [0, 1].
@@ -77,7 +77,7 @@ class PaperMethod:
         return lists
 
     def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
-        check_plan(plan, self.settings)
+        check_plan(plan)
         rows = self._choose(users, candidates, plan).index
         return Lists(rows, np.append(candidates.score, -np.inf)[rows])
 
@@ -171,8 +171,8 @@ class PaperMethod:
     ) -> Lists:
         curves = self.curves.take(users)
         curves = replace(curves, ctr=curves.ctr / self.unit)
-        grouped = candidates._replace(categories=self._grouped(candidates.categories))
-        return choose(grouped, curves, plan, self.settings, rescale)
+        groups = self._grouped(candidates.categories)
+        return choose(candidates, groups, curves, plan, self.settings, rescale)
 
     def check(self) -> None:
         n_users, n_groups, n_items = self.n_users, self.pool.bin.shape[1], self.catalog.n_items
