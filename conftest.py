@@ -11,6 +11,7 @@ NEEDS = {
     PACKAGE / "server": ("fastapi", "serve"),
     PACKAGE / "spark": ("pyspark", "spark"),
 }
+collect_ignore = ["tests/servers.py"]  # A helper with no examples, which needs httpx.
 
 
 class Skipped(pytest.Directory):
