@@ -87,7 +87,8 @@ class Trainer:
     def sweep(self, blocks: Blocks[Block], **how: Any) -> Totals:
         """Update every user, and return the sums. `how` goes to `Response.sweep`."""
         totals = blocks.update(partial(_sweep, self.response, self.groups, **how))
-        if not self.binary and totals.fit[0]:
+        # Residuals of rows that taste was fitted to would understate the noise.
+        if not self.binary and totals.fit[0] and not self.items.rank:
             self.noise = max(float(totals.fit[1] / totals.fit[0]), 1e-2 * self.noise)
         return totals
 

@@ -66,5 +66,5 @@ def supported_range(counts: Tally) -> tuple[Ints, Ints]:
 
 def usual_mix(rows: Floats) -> Floats:
     """How each category's rows spread over the knots. With no rows, all sit at the first."""
-    rows = rows + 1e-9 * (GRID == GRID[1])
+    rows = rows + 1e-9 * (GRID[1] == GRID)
     return rows / rows.sum(1, keepdims=True)

@@ -11,7 +11,7 @@ from upliftrec.backends.protocol import Training
 # How many of a user's latest choices count again, and by how much. Short histories embed short.
 _LATEST = {15: 0.5, 5: 1.0}
 # Recommending an item does part of the choosing, the more so the more of the catalogue users try.
-_LIFT_FROM_SHOWING = 10
+_LIFT_FROM_SHOWING = 3
 
 
 def fit_chooser(data: Training) -> Factors:
@@ -26,6 +26,7 @@ def fit_chooser(data: Training) -> Factors:
         user += sum(part * als.embed(log.latest(k).clicked()) for k, part in _LATEST.items())
     base = _LIFT_FROM_SHOWING * len(log) / (log.n_users * log.n_items)
     user, item = (
-        np.pad(x, ((0, 0), (0, 1)), constant_values=last) for x, last in ((user, base), (als.item, 1))
+        np.pad(x, ((0, 0), (0, 1)), constant_values=last)
+        for x, last in ((user, base), (als.item, 1))
     )
     return Factors(user, item, dimensions=als.item.shape[1])

@@ -29,24 +29,20 @@ class ScoreScale:
         knots, effect = place.score_knots, place.score_weights
         if len(knots) < 2:
             return None
-        if len(knots) > 4:
-            # Few rows lie in the tails, so there the line keeps half the slope of the body.
-            knots, effect = knots[1:-1], effect[1:-1]
-            slope = (effect[-1] - effect[0]) / (knots[-1] - knots[0]) / 2
-            low, high = place.score_knots[[0, -1]]
-            tails = slope * (low - knots[0]), slope * (high - knots[-1])
-            knots, effect = (
-                place.score_knots,
-                np.r_[effect[0] + tails[0], effect, effect[-1] + tails[1]],
-            )
-        if effect[-1] <= effect[0]:
+        # Few rows lie in the tails, so there the line goes on as it does beside them.
+        body = slice(1, -1) if len(knots) > 4 else slice(None)
+        slopes = np.diff(effect[body]) / np.diff(knots[body])
+        overall = np.average(slopes, weights=np.diff(knots[body]))
+        if overall <= 0:
             return None
-        rising = (np.maximum.accumulate(effect) + np.minimum.accumulate(effect[::-1])[::-1]) / 2
-        rising += np.linspace(0, 1e-3, len(rising))
+        slopes = np.pad(np.maximum(slopes, overall / 10), int(len(knots) > 4), "edge")
+        rising = np.r_[0, np.cumsum(slopes * np.diff(knots))]
         return cls(knots, rising - np.median(rising))
 
     def __call__(self, score: Floats) -> Floats:
-        return np.interp(score, self.knots, self.effect)
+        slope = (self.effect[-1] - self.effect[-2]) / (self.knots[-1] - self.knots[-2])
+        beyond = slope * np.maximum(score - self.knots[-1], 0)
+        return np.clip(np.interp(score, self.knots, self.effect) + beyond, -10, 10)
 
     def adjust(self, rows: Rows, log: Impressions) -> Rows:
         assert log.score is not None
@@ -65,6 +61,7 @@ class ScoreScale:
     def check(self) -> None:
         require(self.knots.ndim == 1 and self.knots.shape == self.effect.shape, "the score's scale")
         require(len(self.knots) > 1 and np.isfinite(self.effect).all(), "the score's scale")
+        require((np.diff(self.knots) > 0).all(), "the score's scale")
 
 
 @saved("dose.ranker")
@@ -78,6 +75,10 @@ class Ranker:
 
     def values(self, missed: Users, candidates: Candidates, group: Ints, strength: float) -> Floats:
         """Each row's expected outcome, up to a factor per user."""
-        level = missed.interest[:, LEVEL] + missed.interest[:, VARIANCE] / 2
+        # The ranker gets the benefit of the doubt: only what exceeds a standard error counts.
+        level = missed.interest[:, LEVEL] - self.response.prior.mean.mean()
+        level = np.sign(level) * np.maximum(
+            np.abs(level) - np.sqrt(missed.interest[:, VARIANCE]), 0
+        )
         level = row_means(level, candidates.indptr, candidates.categories, group)
         return np.exp(self.scale(candidates.score) + strength * self.trust * level)

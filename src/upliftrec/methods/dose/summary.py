@@ -10,6 +10,9 @@ from upliftrec.effects.dose.tally import usual_mix
 from upliftrec.methods.dose.state import People, Shared
 from upliftrec.methods.protocol import Effects
 
+# Users and items that were rarely shown are not a random few, so part of their error is shared.
+_EXTRAPOLATION = 0.13
+
 
 def effects_of(shared: Shared, people: People, lists: Ints, average: bool) -> Effects:
     """The click rate of a category's average item in the average place, by share."""
@@ -34,7 +37,8 @@ def effects_of(shared: Shared, people: People, lists: Ints, average: bool) -> Ef
         items = np.bincount(
             shared.group[shared.catalog.categories.per_item().values], minlength=len(prior)
         )
-        error = np.sqrt(1 / (known + 1) + spread / (4 * np.maximum(items, 1)))[None]
+        noise = 1 / (known + 1) + spread / (4 * np.maximum(items, 1))
+        error = np.sqrt(noise + _EXTRAPOLATION**2 * (variance.mean(0) + spread))[None]
         slope = (base_rate(level + 0.01, variance).mean(0) / base.mean(0) - 1) / 0.01
         down = up = 1.96 * error * slope
     else:
