@@ -262,3 +262,12 @@ assert warm and compiled() == warm, compiled() - warm
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("method", ["mtef", "adrf"])
+def test_the_papers_methods_are_served_too(method, tmp_path):
+    fitted(method).save(tmp_path / "model")
+    with server(tmp_path / "model") as client:
+        expected = fitted(method).rerank_one(3, request()["item_ids"], request()["scores"])
+        assert client.post("/rerank", json=request()).json()["item_ids"] == expected[0].tolist()
+        assert client.post("/rerank", json=request(explore=1)).status_code == 422

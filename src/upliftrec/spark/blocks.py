@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from operator import itemgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel, cloudpickle
 from pyspark.sql import DataFrame
@@ -63,7 +63,7 @@ class Workspace:
         return frame.checkpoint() if self._is_reliable else frame.localCheckpoint()
 
 
-class SparkBlocks(Generic[B]):
+class SparkBlocks(Blocks[B]):
     def __init__(self, pairs: RDD[tuple[B, Any]], workspace: Workspace) -> None:
         self.pairs = workspace.keep(pairs)
         """Each block, and whatever was made with it: its users' ids, or a step's statistics."""
