@@ -264,3 +264,21 @@ def test_other_tables_take_the_logs_codes_under_either_name(caplog):
     assert (data.random_log.indptr.tolist(), data.random_log.outcome.tolist()) == ([0, 0, 1], [1])
     assert (data.validation[0].tolist(), data.validation[1].tolist()) == ([1], [])
     assert "left out 1 of 2 rows" in caplog.text
+
+
+@pytest.mark.parametrize("spelling", ["${}.50", "{} kg", "{}%"])
+def test_a_features_numbers_with_units_do_not_pass_for_labels(spelling, tmp_path):
+    items = pl.DataFrame({"item_id": range(40), "price": map(spelling.format, range(40))})
+    items.write_csv(tmp_path / "items.csv")
+    log = {"user_id": [1], "item_id": [1], "click": [1]}
+    with pytest.raises(ur.InputError, match="40 rows have a number with a unit"):
+        ur.Log(log, tmp_path / "items.csv", features="price")
+
+
+def test_user_features_need_rows_but_no_order_of_columns():
+    log = ur.Log({"user_id": [1, 2], "item_id": [1, 1], "click": [1, 0]})
+    table = pl.DataFrame({"user_id": [1, 2], "age": [20, 30], "country": ["fr", "de"]})
+    first, second = (log.training(0, x).user_features for x in (table, table[:, ::-1]))
+    assert first.values.tolist() == second.values.tolist()
+    with pytest.raises(ur.InputError, match="has no rows"):
+        log.training(0, table.clear())

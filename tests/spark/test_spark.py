@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import awkward
 import numpy as np
 import polars as pl
 import pytest
@@ -216,3 +217,15 @@ def test_refusals_come_from_the_call(spark):
     ]:
         with pytest.raises(ur.InputError, match=message):
             call()
+
+
+def test_awkward_ids_and_short_lists(spark):
+    log = spark.createDataFrame(for_spark(awkward.LOG))
+    model = SparkUpliftRec().fit(log, awkward.CATALOGUE)
+    awkward.check(pl.from_arrow(model.recommend().toArrow()), awkward.UNCLICKED)
+    reranked = pl.from_arrow(model.rerank(awkward.CANDIDATES).toArrow())
+    awkward.check(reranked, dict.fromkeys(["7", "07"], awkward.ITEMS))
+    with pytest.raises(Exception, match="NaN or infinite"):
+        model.rerank(awkward.CANDIDATES.with_columns(score=float("nan"))).collect()
+    with pytest.raises(ur.InputError, match="needs both outcomes"):
+        SparkUpliftRec().fit(log.filter("click = 1"))

@@ -20,6 +20,7 @@ MOST_LEVELS = 32
 """A numeric column with more distinct values than this is binned. Hours and weekdays are not."""
 BINS = 10
 _MISSING = ["", "na", "n/a", "null", "none", "\\n"]
+_WITH_UNIT = r"^(?:\p{Sc}\s*-?\d[\d.,]*|-?\d[\d.,]*(?:\s*[%\p{Sc}]|\s+\pL{1,4}))$"
 
 
 @saved("feature")
@@ -44,6 +45,8 @@ class Feature:
                 )
                 edges = np.quantile(known.to_numpy(), np.arange(1, BINS) / BINS, method="lower")
                 return cls(name, edges=np.unique(edges))
+            if is_text(column.values):
+                _refuse_units(column)
         if several:
             levels = read_labels(column, np.zeros(len(column.values), np.int32), 1).names
         else:
@@ -90,6 +93,14 @@ def one_hot(
             codes.append(code + start)
         start += len(feature)
     return Ragged.from_pairs(np.concatenate(owners), np.concatenate(codes), n_owners)
+
+
+def _refuse_units(column: Column) -> None:
+    """Prices such as $12.50 would otherwise pass for labels that have nothing in common."""
+    cells = column.values.drop_nulls().unique().cast(pl.String)
+    if len(cells) > MOST_LEVELS and cells.str.contains(_WITH_UNIT).all():
+        remedy = "Write numbers as 1234.5, with no unit."
+        column.fail(column.values.is_not_null(), "a number with a unit", remedy)
 
 
 def _numbers(values: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -154,11 +154,13 @@ class Log:
     def _user_features(self, source: Source) -> Ragged:
         table = self.columns.open(source, "the table of user features")
         user = self.columns.need(table, "user")
-        names = [table.need(name) for name in table.header if name and name != user]
+        names = sorted(table.need(name) for name in table.header if name and name != user)
         if not names:
             raise InputError(f"{table.name} has only user ids. Add a column for each feature.")
         table.prefetch([user, *names])
         ids, codes = Ids.read(table.column(user))
+        if not len(ids):
+            raise InputError(f"{table.name} has no rows. It needs one for each user.")
         self.users.require_overlap(ids, table.name, "user")
         columns = [table.column(name) for name in names]
         features = [Feature.learn(x.values.name, x, several=True) for x in columns]

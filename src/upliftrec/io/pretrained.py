@@ -48,6 +48,8 @@ class Scores:
         user, item, score = (log.columns.need(table, word) for word in ("user", "item", "score"))
         table.prefetch([user, item, score], [user, item])
         users, items = (Ids.read(table.column(name, repetitive=True)) for name in (user, item))
+        if not len(users[1]):
+            raise InputError(f"{table.name} has no rows. It needs one for each pair scored.")
         codes = log.codes(table.name, users, items)
         return pretrained.Scores(*codes, values.small_numbers(table.column(score)))
 

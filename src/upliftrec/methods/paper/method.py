@@ -28,6 +28,8 @@ from upliftrec.policies.shares import shares_of
 _BLOCK_ROWS = 1 << 20
 """The most candidates held at once."""
 _USERS_IN_AVERAGE = 2000
+_RAREST_SHARE = 0.01
+"""A bin that fewer of the samples fall in is reported as unsupported: they are freaks."""
 
 
 @saved("paper-method")
@@ -94,11 +96,12 @@ class PaperMethod:
         curves, observed = self.curves.take(users), self.pool.outcome[self.pool.bin > 0]
         spread = float(observed.var()) if len(observed) else 0.0
         margin = curves.margin(spread or self.unit**2 / 4)[..., at]
-        supported = curves.size[..., at] > 0
-        # An unsupported bin shows its group's mean. Bin 0 is 0 by definition, not from data.
+        estimated = curves.size[..., at] > 0
+        supported = estimated & ((self.pool.bin[..., None] == at).mean(0) >= _RAREST_SHARE)
+        # An empty bin shows its group's mean. Bin 0 is 0 by definition, not from data.
         mean = self.pool.outcome.sum(0, where=self.pool.bin > 0)
         mean /= np.maximum((self.pool.bin > 0).sum(0), 1)
-        ctr = np.where(supported | (at == 0), curves.ctr[..., at], mean[:, None])
+        ctr = np.where(estimated | (at == 0), curves.ctr[..., at], mean[:, None])
         ctr, low, high = np.clip([ctr, ctr - margin, ctr + margin], 0, self.ceiling)
         return Effects(ctr, low, high, supported, self.logged_share[users], recommended)
 
