@@ -150,9 +150,8 @@ def test_values_are_multiplied_by_the_dose_directly():
     category = dict(world().items.select("item_id", "category").iter_rows())
     one, other = ([i for i, c in category.items() if c == name] for name in ("c0", "c1"))
 
-    dose = np.exp(
-        curves(default_model()).acted_on[default_model().state.method.people.response.group[0]]
-    )
+    assert len(curves(default_model()).acted_on) == 1
+    dose = np.exp(curves(default_model()).average)
     slots = np.arange(4, 7)
     for value in (0.3, 0.9):
         scores = [1.0] * 6 + [value] * 6

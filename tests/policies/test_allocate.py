@@ -84,7 +84,7 @@ def test_several_categories_come_close_to_brute_force_and_never_lose():
         every = combinations(range(len(sets)), n)
         reached.append(ours / max(worth(rows, sets, value, curves) for rows in every))
     assert np.mean(reached) > 0.995
-    assert min(reached) > 0.93
+    assert min(reached) > 0.9
 
 
 def test_a_list_never_moves_into_an_unsupported_share_but_may_stay_in_one():

@@ -9,3 +9,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 Array = NDArray[Any]
+
+# Kernels cast scalars to NumPy's types, so that each is compiled for one signature.
+Int = int | np.integer[Any]
+Real = float | np.floating[Any]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Blocks(Protocol[B_co]):
         """The sum of a function that also changes its block in place. The changes last."""
 
 
-class LocalBlocks(Generic[B]):
+class LocalBlocks(Blocks[B]):
     """Blocks in memory, on threads. Sums run in block order, whatever the thread count."""
 
     def __init__(self, blocks: Sequence[B]) -> None:
@@ -52,7 +52,8 @@ class LocalBlocks(Generic[B]):
     def sum(self, measure: Callable[[B], S]) -> S:
         return reduce(add, map_threads(measure, self.blocks))
 
-    update = sum
+    def update(self, step: Callable[[B], S]) -> S:
+        return self.sum(step)
 
 
 def split_users(log: Impressions) -> LocalBlocks[Impressions]:

@@ -1,7 +1,7 @@
 """An impression log as arrays."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -86,5 +86,7 @@ class Impressions:
 
     def _rows(self, indptr: Ints, rows: Array | slice) -> Self:
         columns = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        taken = {name: x[rows] for name, x in columns.items() if isinstance(x, np.ndarray)}
+        taken: dict[str, Any] = {
+            name: x[rows] for name, x in columns.items() if isinstance(x, np.ndarray)
+        }
         return replace(self, indptr=indptr, **taken)

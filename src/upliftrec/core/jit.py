@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 # Enough freedom to vectorise sums, while infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+_compile: Any = partial(numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
 _IMPORTS = re.compile(r"^from (upliftrec\S*) import", re.MULTILINE)
 
 
@@ -24,7 +24,7 @@ def kernel(function: F) -> F:
     # Numba notices changes only to a kernel's own file, and would go on running old copies of the
     # kernels that it calls after an upgrade. The name is part of the cache's key.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    compiled = numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+    compiled = _compile(no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # With no writable folder anywhere, compile in each process.
         compiled.enable_caching()
     return cast(F, compiled)
@@ -41,7 +41,7 @@ def step(function: F) -> F:
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
     }
-    return cast(F, numba.njit(**_OPTIONS, **bare)(function))
+    return cast(F, _compile(**bare)(function))
 
 
 @cache

@@ -6,12 +6,14 @@ it maps onto whatever registers the processor has. Nothing here checks bounds.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from upliftrec.core.arrays import Int
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
@@ -101,9 +103,9 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
-load: Callable[[Any, int], Any] = _load
+load = cast("Callable[[Any, Int], Any]", _load)
 """`load(array, k)`: the k-th run of 16 numbers in a C-contiguous float32 array."""
-store: Callable[[Any, int, Any], None] = _store
+store = cast("Callable[[Any, Int, Any], None]", _store)
 """`store(array, k, value)`: write lanes, or one number 16 times, over the k-th run."""
 total: Callable[[Any], float] = _reduction("fadd", ir.FloatType()(0.0))
 largest: Callable[[Any], float] = _reduction("fmax")

@@ -1,7 +1,7 @@
 """Rows of different lengths, stored flat."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Ragged:
         """
         # One sort of both, packed together. NumPy sorts 32 bits twice as fast as 64.
         bits = int(values.max(initial=0)).bit_length()
-        dtype = np.int32 if int(n_rows) << bits < 2**31 else np.int64
+        dtype: Any = np.int32 if int(n_rows) << bits < 2**31 else np.int64
         keys = rows.astype(dtype) << bits
         keys |= values
         keys.sort()

@@ -9,17 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.jit import kernel, step
+from upliftrec.core.jit import kernel
 from upliftrec.core.lists import NO_ITEM, Candidates
-from upliftrec.effects.dose.knots import STEPS, read
+from upliftrec.effects.dose.knots import read
+from upliftrec.policies.ledger import (
+    COUNT,
+    FEWEST,
+    MOST,
+    SLACK,
+    enter,
+    group_worth,
+    list_worth,
+    move,
+    set_bounds,
+)
+from upliftrec.policies.swaps import swap
 
 UNLIMITED = 1 << 30
-# Rules are penalties in tiers, so where they conflict the weaker gives way and a list still exists.
-_SHIFT, _TOO_FEW, _TOO_MANY = 1e2, 1e5, 1e8
-_SLACK = 1e-6
 _NONE_PINNED = np.zeros(0, bool)
-_COUNT, _VALUE, _LOW, _HIGH, _THIN, _FEWEST, _MOST, _WORTH = range(8)
-"""Columns of the ledger, which has a row per group."""
 
 
 class Rules(NamedTuple):
@@ -92,21 +99,21 @@ def _allocate(
                 taken += 1
                 if taken == size:
                     break
-        _enter(ledger, chosen, size, value, ptr, entries)
-        _set_bounds(ledger, supported, slots, max_shift, size)
+        enter(ledger, chosen, size, value, ptr, entries)
+        set_bounds(ledger, supported, slots, max_shift, size)
 
         if size < count:
-            best = _total(ledger, curve, size)
+            best = list_worth(ledger, curve, size)
             n_pool = _program(
                 ledger, curve, size, count, value, is_pinned, ptr, entries, rival, pool
             )
-            _enter(ledger, rival, size, value, ptr, entries)
-            if _total(ledger, curve, size) > best + 1e-9:
+            enter(ledger, rival, size, value, ptr, entries)
+            if list_worth(ledger, curve, size) > best + 1e-9:
                 for k in range(size):
                     chosen[k] = rival[k]
-            _enter(ledger, chosen, size, value, ptr, entries)
+            enter(ledger, chosen, size, value, ptr, entries)
             if ptr[count] > count:
-                _swap(
+                swap(
                     ledger,
                     curve,
                     size,
@@ -128,8 +135,8 @@ def _allocate(
         for k in range(size - 1, -1, -1):  # Better a short list than a broken maximum.
             for j in range(ptr[chosen[k]], ptr[chosen[k] + 1]):
                 row = entries[j]
-                if ledger[row, _COUNT] > ledger[row, _MOST] + _SLACK and not is_pinned[chosen[k]]:
-                    _move(ledger, chosen[k], -1.0, value, ptr, entries)
+                if ledger[row, COUNT] > ledger[row, MOST] + SLACK and not is_pinned[chosen[k]]:
+                    move(ledger, chosen[k], -1.0, value, ptr, entries)
                     chosen[k] = NO_ITEM
                     taken -= 1
                     break
@@ -138,64 +145,10 @@ def _allocate(
             if k != NO_ITEM:
                 lists[user, place] = first + k
                 for j in range(ptr[k], ptr[k + 1]):
-                    dose = read(curve, np.int64(entries[j]), ledger[entries[j], _COUNT] / taken)
+                    dose = read(curve, np.int64(entries[j]), ledger[entries[j], COUNT] / taken)
                     doses[user, place] += dose / (ptr[k + 1] - ptr[k])
                 place += 1
     return lists, doses
-
-
-@step
-def _set_bounds(ledger: Floats, supported: Ints, slots: Ints, max_shift: int, size: int) -> None:
-    """Bounds around the list in the ledger. It may stay where it is, and one slot is always safe."""
-    for g in range(len(ledger)):
-        now, row = ledger[g, _COUNT], min(g, len(supported) - 1)
-        highest = np.floor((supported[row, 1] + 0.5) * size / STEPS)
-        lowest = np.ceil((supported[row, 0] - 0.5) * size / STEPS) if supported[row, 0] > 1 else 0
-        ledger[g, _LOW] = now - max_shift
-        ledger[g, _HIGH] = min(now + max_shift, max(now, highest, 1))
-        ledger[g, _THIN] = min(now, lowest) if supported[row, 0] <= supported[row, 1] else 0
-        row = min(g, len(slots) - 1)
-        ledger[g, _FEWEST], ledger[g, _MOST] = slots[row, 0], slots[row, 1]
-
-
-@step
-def _worth(ledger: Floats, curve: Floats, size: int, g: int, count: float, value: float) -> float:
-    """What group g adds to the list when it holds `count` slots of this total value."""
-    worth = value * read(curve, g, count / size)
-    shifted = max(ledger[g, _LOW] - count, count - ledger[g, _HIGH])
-    shifted = max(shifted, min(ledger[g, _THIN] - count, count))
-    if shifted > _SLACK:
-        worth -= _SHIFT * size * shifted
-    if ledger[g, _FEWEST] - count > _SLACK:
-        worth -= _TOO_FEW * size * (ledger[g, _FEWEST] - count)
-    if count - ledger[g, _MOST] > _SLACK:
-        worth -= _TOO_MANY * size * (count - ledger[g, _MOST])
-    return worth
-
-
-@step
-def _total(ledger: Floats, curve: Floats, size: int) -> float:
-    total = 0.0
-    for g in range(len(ledger)):
-        total += _worth(ledger, curve, size, g, ledger[g, _COUNT], ledger[g, _VALUE])
-    return total
-
-
-@step
-def _move(ledger: Floats, row: int, sign: float, value: Floats, ptr: Ints, entries: Ints) -> None:
-    """Put a row on the list (sign 1) or take it off (sign -1)."""
-    portion = sign / (ptr[row + 1] - ptr[row])
-    for j in range(ptr[row], ptr[row + 1]):
-        ledger[entries[j], _COUNT] += portion
-        ledger[entries[j], _VALUE] += portion * value[row]
-
-
-@step
-def _enter(ledger: Floats, rows: Ints, size: int, value: Floats, ptr: Ints, entries: Ints) -> None:
-    for g in range(len(ledger)):
-        ledger[g, _COUNT] = ledger[g, _VALUE] = 0
-    for k in range(size):
-        _move(ledger, rows[k], 1.0, value, ptr, entries)
 
 
 @kernel
@@ -232,7 +185,7 @@ def _program(
         held = 0.0
         for k in range(best[g, size] + 1):
             held += value[best[g, k - 1]] if k else 0.0
-            gains[g, k] = _worth(ledger, curve, size, g, np.float64(k), held)
+            gains[g, k] = group_worth(ledger, curve, size, g, np.float64(k), held)
             if k < best[g, size] and pinned[best[g, k]]:
                 gains[g, k] = -1e300
             gain = gains[g, k]
@@ -248,85 +201,7 @@ def _program(
         for k in range(taken):
             left -= 1
             chosen[left] = best[g, k]
-        for k in range(min(best[g, size], taken + 2 if ledger[g, _FEWEST] == 0 else size)):
+        for k in range(min(best[g, size], taken + 2 if ledger[g, FEWEST] == 0 else size)):
             pool[n_pool] = best[g, k]
             n_pool += 1
     return n_pool
-
-
-@step
-def _change(
-    ledger: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
-    ptr: Ints, entries: Ints,
-) -> float:  # fmt: skip
-    """What `_move` would do to the list's worth."""
-    change, portion = 0.0, sign / (ptr[row + 1] - ptr[row])
-    for j in range(ptr[row], ptr[row + 1]):
-        g, part = np.int64(entries[j]), 0.0
-        for other in range(ptr[row], ptr[row + 1]):  # A group that stands twice counts once.
-            if entries[other] == g:
-                part += portion if other >= j else -np.inf * sign
-        if part * sign > 0:
-            count, held = ledger[g, _COUNT], ledger[g, _VALUE]
-            change += _worth(ledger, curve, size, g, count + part, held + part * value[row])
-            change -= ledger[g, _WORTH]
-    return change
-
-
-@step
-def _settle(
-    ledger: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
-    ptr: Ints, entries: Ints,
-) -> int:  # fmt: skip
-    """`_move`, keeping each group's worth up to date. Returns the row's groups as bits."""
-    _move(ledger, row, sign, value, ptr, entries)
-    bits = 0
-    for j in range(ptr[row], ptr[row + 1]):
-        g = np.int64(entries[j])
-        ledger[g, _WORTH] = _worth(ledger, curve, size, g, ledger[g, _COUNT], ledger[g, _VALUE])
-        bits |= 1 << (g & 63)
-    return bits
-
-
-@step
-def _swap(
-    ledger: Floats, curve: Floats, size: int, value: Floats, pinned: Bools, ptr: Ints,
-    entries: Ints, chosen: Ints, pool: Ints, adding: Floats, bits: Ints,
-) -> None:  # fmt: skip
-    """Swap each chosen row for the pool's best replacement, until none gains."""
-    for g in range(len(ledger)):
-        ledger[g, _WORTH] = _worth(ledger, curve, size, g, ledger[g, _COUNT], ledger[g, _VALUE])
-    n_pool = 0
-    for row in pool:
-        taken = False
-        for k in range(size):
-            taken |= chosen[k] == row
-        if not taken:
-            pool[n_pool], bits[n_pool] = row, 0
-            for j in range(ptr[row], ptr[row + 1]):
-                bits[n_pool] |= 1 << (entries[j] & 63)
-            adding[n_pool] = _change(ledger, curve, size, row, 1.0, value, ptr, entries)
-            n_pool += 1
-
-    unchanged, k = 0, 0
-    for _ in range(6 * size):
-        unchanged, k = unchanged + 1, k - 1 if k else size - 1
-        if unchanged > size:
-            break
-        row = chosen[k]
-        if pinned[row]:
-            continue
-        to_beat, into = 1e-7 - _change(ledger, curve, size, row, -1.0, value, ptr, entries), -1
-        left = _settle(ledger, curve, size, row, -1.0, value, ptr, entries)
-        for p in range(n_pool):
-            change = adding[p]
-            if bits[p] & left:  # Only rows that share a group interact.
-                change = _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)
-            if change > to_beat:
-                to_beat, into = change, p
-        if into >= 0:
-            chosen[k], pool[into], bits[into], unchanged = pool[into], row, left, 0
-        touched = left | _settle(ledger, curve, size, chosen[k], 1.0, value, ptr, entries)
-        for p in range(n_pool if into >= 0 else 0):
-            if bits[p] & touched:
-                adding[p] = _change(ledger, curve, size, pool[p], 1.0, value, ptr, entries)

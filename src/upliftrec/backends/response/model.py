@@ -85,7 +85,8 @@ class Response:
             rows, groups.set_of, groups.sets.indptr, groups.sets.values,
             self.vectors if vectors is None else vectors, self.rank,
             self.prior.table, self.prior.by_band, self.bounded, float(self.noise),
-            hold_out, steps, users.interest, users.taste, users.group, users.band, *older, totals,
+            hold_out, steps, users.interest, users.taste, users.group, users.band, older[0],
+            older[1], totals,
             _NO_RESIDUALS if residuals is None else residuals,
         )  # fmt: skip
         return totals

@@ -4,7 +4,7 @@ import numpy as np
 
 from upliftrec.backends.response.model import Response
 from upliftrec.backends.response.users import LEVEL, VARIANCE, Users, expected_level, fast_exp
-from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.arrays import Floats, Int, Ints
 from upliftrec.core.catalog import Membership
 from upliftrec.core.jit import kernel, step
 from upliftrec.core.lanes import WIDTH, load, store, total
@@ -45,7 +45,7 @@ def _row_means(
 
 @step
 def prepare_user(
-    interest: Floats, taste: Floats, user: int, taste_scale: float, bounded: bool,
+    interest: Floats, taste: Floats, user: Int, taste_scale: float, bounded: bool,
     level: Floats, liking: Floats,
 ) -> None:  # fmt: skip
     """Fill in a user's levels, with their mean last for new categories, and their scaled taste."""
@@ -97,7 +97,8 @@ def descending(values: Floats, count: int, order: Ints, buckets: Ints) -> None:
 @kernel
 def _predict(
     users: Ints, indptr: Ints, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints,
-    interest: Floats, taste: Floats, vectors: Floats, taste_scale: float, bounded: bool, borrow: bool,
+    interest: Floats, taste: Floats, vectors: Floats, taste_scale: float, bounded: bool,
+    borrow: bool,
 ) -> Floats:  # fmt: skip
     n, unknown, longest = interest.shape[2], len(vectors) - 1, 0
     for user in range(len(users)):

@@ -16,7 +16,7 @@ from upliftrec.core.ragged import Ragged, offsets
 
 
 class Shelves(NamedTuple):
-    """The available items, by first group, set of groups and falling quality, in trays of `WIDTH`."""
+    """The available items in trays of `WIDTH`, by first group, set and falling quality."""
 
     shelf_ptr: Ints
     """Each group's run of trays."""
@@ -45,7 +45,7 @@ def stock(response: Response, catalog: Catalog, groups: Membership) -> Shelves:
     place = np.repeat(shelf_ptr[:-1] * WIDTH - offsets(sizes)[:-1], sizes) + np.arange(len(items))
 
     item, own = np.zeros((2, shelf_ptr[-1] * WIDTH), np.int32)
-    lanes = np.zeros((len(item), vectors.shape[1]), np.float32)
+    lanes: Floats = np.zeros((len(item), vectors.shape[1]), np.float32)
     lanes[:, 0] = -1e30
     item[place], own[place], lanes[place] = items[order], which[order], vectors[order]
     lanes = lanes.reshape(-1, WIDTH, vectors.shape[1])
@@ -65,7 +65,7 @@ def shortlist(
     response: Response, people: Users, users: Ints, shelves: Shelves, exclude: Ragged,
     catalog: Catalog, n: int,
 ) -> Candidates:  # fmt: skip
-    """Up to `n` items of each first group for each user, best first, with their expected outcomes."""
+    """Each user's `n` best items of each first group, best first, with their expected outcomes."""
     indptr, item, score = _shortlist(
         users, exclude.indptr, exclude.values, catalog.n_items, people.interest, people.taste,
         response.taste_scale, response.bounded, *shelves, n,

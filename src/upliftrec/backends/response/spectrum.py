@@ -42,7 +42,8 @@ def echo(rows: Rows, residuals: Floats, loadings: Floats) -> Echo:
 def find_loadings(listen: Callable[[Floats], Echo], n_items: int, seed: int) -> Floats:
     """Items by at most `WIDTH - 1` starting loadings. `listen` sums `echo` over all users."""
     now = np.random.default_rng(seed).standard_normal((n_items, WIDTH), np.float32)
-    before, damping = np.zeros_like(now), np.ones((n_items, 1), np.float32)
+    before = np.zeros_like(now)
+    damping: Floats = np.ones((n_items, 1), np.float32)
     for done in track(range(_ROUNDS), "Looking for taste", _ROUNDS):
         loadings = now * damping
         heard = listen(loadings)

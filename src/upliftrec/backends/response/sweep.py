@@ -16,7 +16,7 @@ from upliftrec.backends.response.users import (
     expected_level,
     fast_exp,
 )
-from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.arrays import Floats, Ints, Real
 from upliftrec.core.jit import kernel, step
 from upliftrec.core.lanes import WIDTH, load, store, total
 
@@ -128,7 +128,7 @@ def _predict(
 def _link(
     base: Floats, personal: Floats, multiplier: Floats, outcome: Floats, weight: Floats,
     bounded: bool, noise: float, slope: Floats, bend: Floats,
-) -> tuple[float, float]:  # fmt: skip
+) -> tuple[Real, Real]:  # fmt: skip
     """The slope and expected curvature of each row's log-likelihood, and `Totals.fit`."""
     one, tiny, scale = np.float32(1), np.float32(1e-20), np.float32(1 / noise)
     counted = squares = np.float32(0)
@@ -157,7 +157,7 @@ def _score(sums: Floats, level: float, taste: float, slope: float, bend: float) 
 def _gather_evidence(
     which: Ints, weight: Floats, slope: Floats, bend: Floats, portions: Floats, scratch: Floats
 ) -> None:
-    """Sum the rows by category. Curvature is split by portion, which never lets a step overshoot."""
+    """Sum the rows by category. Splitting curvature by portion keeps a step from overshooting."""
     runs = portions.shape[1] // WIDTH
     for run in range(runs):
         slopes = bends = load(portions, 0) * 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from upliftrec.backends.response.interest import NO_BAND, Prior
-from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.arrays import Bools, Floats, Ints, Real
 from upliftrec.core.jit import step
 from upliftrec.core.lanes import WIDTH
 from upliftrec.core.state import require, saved
@@ -80,7 +80,7 @@ def expected_level(mean: float, variance: float, bounded: bool) -> float:
 
 
 @step
-def fast_exp(x: float) -> float:
+def fast_exp(x: float) -> Real:
     """exp to four digits, for x within ±20. Unlike the library's, loops over it vectorise."""
     one, y = (
         np.float32(1),

@@ -79,4 +79,4 @@ def quality_slope(design: Design, quality: Floats) -> float:
     """How log-quality moves with the share within cells. Filling best first makes it fall."""
     share, cell = design.slates.per_row(design.slates.share)[design.rows], owners(design.cell_ptr)
     share = share - (np.bincount(cell, share) / np.diff(design.cell_ptr))[cell]
-    return float(share @ np.log(quality)[design.log.item[design.rows]] / max(share @ share, 1e-9))
+    return float(share @ np.log(quality)[design.log.item[design.rows]] / (share @ share + 1e-9))

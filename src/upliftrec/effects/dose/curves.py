@@ -145,7 +145,8 @@ def conclude(study: Study, measured: Measured, significance: float) -> Curves:
     recipe, checks, doubt = study.recipe, dict(study.checks), study.doubt
     evidence = study.estimate.evidence(measured.sums, np.arange(recipe.n_curve_weights))
     fit = smooth(evidence, significance)
-    curves, departures = study.trust * fit.curves, np.zeros((1, *fit.curves.shape))
+    curves = study.trust * fit.curves
+    departures: Floats = np.zeros((1, *curves.shape))
     randomised = measured.coins is not None and measured.n_coins >= _FEWEST_COINS
     if measured.coins is not None and randomised:
         coins = measured.coins.in_units(row_noise(measured.sums))
@@ -188,7 +189,7 @@ def _departures(
 def _ask_the_coin(
     coins: Evidence, curves: Floats, fit: Smooth, significance: float
 ) -> tuple[Floats, Smooth, Check]:
-    """Keep the sharper observed curves only where the coin both finds them and cannot fault them."""
+    """Keep the sharper observed curves only if the coin finds them and cannot fault them."""
     from scipy.special import ndtri
 
     multiple, error = coins.multiple_of(curves.ravel())

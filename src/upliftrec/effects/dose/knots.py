@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
+from upliftrec.core.arrays import Floats, Int, Ints
 from upliftrec.core.jit import step
 
 STEPS = 10
@@ -19,10 +19,10 @@ def locate(share: float) -> tuple[int, float]:
 
 
 @step
-def read(curves: Floats, row: int, share: float) -> float:
+def read(curves: Floats, row: Int, share: float) -> float:
     """A row of `curves` at `share`. Rows past the last are read from the last."""
     knot, part = locate(share)
-    at = np.uint64(min(row, len(curves) - 1))
+    at = np.uint64(min(np.int64(row), np.int64(len(curves) - 1)))
     return (1 - part) * curves[at, np.uint64(knot)] + part * curves[at, np.uint64(knot + 1)]
 
 

@@ -44,7 +44,8 @@ class Design:
     def sums(self, weights: Floats, quality: Floats, users: Ints | None = None) -> Sums:
         """Statistics at `weights`, with `quality` as each item's multiplier."""
         size, categories = len(weights), self.slates.categories
-        sums = Sums(np.zeros(size), *np.zeros((2, size, size)), np.zeros((len(quality), 3)))
+        curvature, scatter = np.zeros((2, size, size))
+        sums = Sums(np.zeros(size), curvature, scatter, np.zeros((len(quality), 3)))
         _accumulate(
             np.arange(self.log.n_users) if users is None else users,
             self.user_ptr, self.cell_ptr, self.rows, self.log.item, self.log.outcome,

@@ -7,6 +7,7 @@ import numpy as np
 from upliftrec.backends.als import ALS
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Training
+from upliftrec.core.arrays import Floats
 
 # How many of a user's latest choices count again, and by how much. Short histories embed short.
 _LATEST = {15: 0.5, 5: 1.0}
@@ -21,7 +22,7 @@ def fit_chooser(data: Training) -> Factors:
     """
     log = replace(data.log, outcome=np.ones(len(data.log), np.float32))
     als = ALS(factors=64, regularization=15, confidence=3).fit(replace(data, log=log))
-    user = (als.user + als.embed(data.log.clicked())) / 4
+    user: Floats = (als.user + als.embed(data.log.clicked())) / 4
     if log.time is not None:
         user += sum(part * als.embed(log.latest(k).clicked()) for k, part in _LATEST.items())
     base = _LIFT_FROM_SHOWING * len(log) / (log.n_users * log.n_items)

@@ -64,8 +64,7 @@ class Dose:
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
         own = self.backend is None and self.chooser is None
         shelves = self._shelves(catalog) if own else None
-        pool = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
-
+        width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
         discovery = self.shared.settings.discovery if own else 0.0
 
         def fill(span: slice) -> Lists:
@@ -77,10 +76,13 @@ class Dose:
                 rows, dose = self._fill(users[span], pool, pool.score, plan, discovery)
                 score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
                 order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
-                rows, score = (np.take_along_axis(x, order, 1) for x in (rows, score))
+                rows, score = (
+                    np.take_along_axis(rows, order, 1),
+                    np.take_along_axis(score, order, 1),
+                )
             return Lists(np.append(pool.item, NO_ITEM)[rows], score)
 
-        blocks = spans(len(users), max(1, _BLOCK_ROWS // pool)) or [slice(0, 0)]
+        blocks = spans(len(users), max(1, _BLOCK_ROWS // width)) or [slice(0, 0)]
         parts = track(map_threads(fill, blocks), "Filling lists", len(blocks))
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -120,7 +122,7 @@ class Dose:
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
         average = users is None
         if users is None:
-            users = np.unique(np.linspace(0, self.n_users - 1, _USERS_IN_AVERAGE).astype(np.int32))
+            users = np.unique(np.linspace(0, self.n_users - 1, _USERS_IN_AVERAGE).astype(np.int64))
         lists = self.recommend(users, self.catalog, exclude.take(users), Plan())
         return effects_of(self.shared, self.people.take(users), lists.index, average)
 
