@@ -30,6 +30,7 @@ from upliftrec.policies.allocate import Rules, allocate
 _BLOCK_ROWS = 400_000
 _USERS_IN_AVERAGE = 5000
 _RARE = 0.005
+_MANY_GROUPS = 11
 
 
 @saved("dose.method")
@@ -65,7 +66,9 @@ class Dose:
         own = self.backend is None and self.chooser is None
         shelves = self._shelves(catalog) if own else None
         width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
-        discovery = self.shared.settings.discovery if own else 0.0
+        # The more groups of users there are, the more exposure has decided, and needs offsetting.
+        hinted = min((len(self.shared.response.prior.weights) - 1) / _MANY_GROUPS, 1)
+        discovery = self.shared.settings.discovery * hinted if own else 0.0
 
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)

@@ -11,7 +11,7 @@ class DoseSettings(Settings):
     half_life: float | None = Field(None, gt=0)
     """Days after which a row counts half toward a user's interests. Needs timestamps."""
     discovery: float = Field(0.045, ge=0, le=1)
-    """`recommend` favours a category by (usual exposure / the user's) to this power."""
+    """`recommend` favours a category by (usual exposure / the user's), to at most this power."""
     significance: float = Field(0.01, gt=0, le=1)
     """The level at which an effect is used, and at which a check fires."""
     max_categories: int = Field(64, ge=1, le=256)
