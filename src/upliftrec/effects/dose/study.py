@@ -201,7 +201,7 @@ class _Fit:
 
 def _agreement(curves: Floats, rivals: list[Evidence], critical: float) -> float:
     """The smallest multiple of `curves` that any fit finds, or 0 unless each finds one."""
-    multiples = [rival.multiple_of(curves) for rival in rivals]
-    if any(multiple < critical * error for multiple, error in multiples):
-        return 0.0
-    return min(1.0, *(multiple for multiple, _ in multiples))
+    multiple, error = np.transpose([rival.multiple_of(curves) for rival in rivals])
+    # No control is perfect, so half as much bias again as a rival removed is taken to remain.
+    multiple -= np.maximum(1 - multiple, 0) / 2
+    return float(min(1, multiple.min())) if (multiple > critical * error).all() else 0.0
