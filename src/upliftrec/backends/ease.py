@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from upliftrec.backends.factors import click_matrix
-from upliftrec.backends.protocol import Training
+from upliftrec.backends.protocol import NoEmbeddings, Training
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.jit import kernel
@@ -23,7 +23,7 @@ _TIE_BREAK = 1e-6
 
 @saved("item-weights")
 @dataclass(frozen=True)
-class ItemWeights:
+class ItemWeights(NoEmbeddings):
     """A user's scores are `base`, plus the weights from each item that the user clicked."""
 
     clicked: Ragged
@@ -45,15 +45,6 @@ class ItemWeights:
             self.weights,
         )
         return scores
-
-    def item_vectors(self) -> None:
-        return None
-
-    def user_vectors(self) -> None:
-        return None
-
-    def embed(self, histories: Ragged) -> None:
-        return None
 
     def check(self) -> None:
         n_items = len(self.targets)

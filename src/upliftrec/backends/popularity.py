@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upliftrec.backends.protocol import Training
+from upliftrec.backends.protocol import NoEmbeddings, Training
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.ragged import Ragged
 from upliftrec.core.settings import Settings
 from upliftrec.core.state import require, saved
 
@@ -21,22 +20,13 @@ class Popularity(Settings):
 
 @saved("item-scores")
 @dataclass(frozen=True)
-class ItemScores:
+class ItemScores(NoEmbeddings):
     """One score per item, whoever the user."""
 
     item: Floats
 
     def score(self, users: Ints) -> Floats:
         return np.tile(self.item, (len(users), 1))
-
-    def item_vectors(self) -> None:
-        return None
-
-    def user_vectors(self) -> None:
-        return None
-
-    def embed(self, histories: Ragged) -> None:
-        return None
 
     def check(self) -> None:
         require(self.item.ndim == 1 and np.isfinite(self.item).all(), "item scores")

@@ -8,7 +8,7 @@ import numpy as np
 from upliftrec.backends.als import AlsFactors
 from upliftrec.backends.factors import Factors, click_matrix
 from upliftrec.backends.frozen import Frozen
-from upliftrec.backends.protocol import Scorer, Training
+from upliftrec.backends.protocol import NoEmbeddings, Scorer, Training
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.errors import InputError
 from upliftrec.core.ragged import Ragged, offsets
@@ -145,7 +145,7 @@ class Implicit(_OwnRows):
 
 
 @dataclass(frozen=True)
-class _ItemNeighbors:
+class _ItemNeighbors(NoEmbeddings):
     """Scores an item by its summed similarity to those that the user clicked."""
 
     clicked: Ragged
@@ -158,12 +158,3 @@ class _ItemNeighbors:
             clickers = np.bincount(self.clicked.values, minlength=scores.shape[1])
             scores[histories.lengths == 0] = clickers / len(self.clicked) @ self.similarity
         return np.where(scores == 0, -np.inf, scores)
-
-    def item_vectors(self) -> None:
-        return None
-
-    def user_vectors(self) -> None:
-        return None
-
-    def embed(self, histories: Ragged) -> None:
-        return None

@@ -44,6 +44,19 @@ class Scorer(Protocol):
         """Rows of clicked items placed among the user vectors, or None if that takes a refit."""
 
 
+class NoEmbeddings:
+    """The rest of `Scorer`, for one that only scores."""
+
+    def item_vectors(self) -> None:
+        return None
+
+    def user_vectors(self) -> None:
+        return None
+
+    def embed(self, histories: Ragged) -> None:
+        return None
+
+
 @runtime_checkable
 class Backend(Protocol):
     """Settings and a way to fit. Fitting leaves the backend itself unchanged."""

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upliftrec.backends.protocol import Training
+from upliftrec.backends.protocol import NoEmbeddings, Training
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.jit import kernel
-from upliftrec.core.ragged import Ragged
 from upliftrec.core.seeds import mix, uniform
 from upliftrec.core.settings import Settings
 from upliftrec.core.state import require, saved
@@ -15,7 +14,7 @@ from upliftrec.core.state import require, saved
 
 @saved("random-scores")
 @dataclass(frozen=True)
-class RandomScores:
+class RandomScores(NoEmbeddings):
     """A number between 0 and 1 for each user and item, which the seed fixes."""
 
     n_items: int
@@ -25,15 +24,6 @@ class RandomScores:
         scores = np.empty((len(users), self.n_items), np.float32)
         _fill(scores, users.astype(np.int64), self.seed)
         return scores
-
-    def item_vectors(self) -> None:
-        return None
-
-    def user_vectors(self) -> None:
-        return None
-
-    def embed(self, histories: Ragged) -> None:
-        return None
 
     def check(self) -> None:
         require(isinstance(self.n_items, int) and self.n_items >= 0, "item count")
