@@ -99,6 +99,14 @@ def test_an_empty_users_file_gives_a_header(run, method):
         assert pl.read_csv("out.csv").is_empty() and "category" in Path("out.csv").read_text()
 
 
+def test_a_missing_header_and_a_mistyped_pin_are_pointed_out(run):
+    fitted().save("model")
+    candidates().write_csv("candidates.csv")
+    Path("users.csv").write_text("3\n4\n")
+    assert "add a header" in run("recommend model --for-users users.csv", status=2)
+    assert "'9999' is no user's candidate" in run("rerank model candidates.csv --pin 9999")
+
+
 @pytest.mark.parametrize(
     "line", ["recommend X", "rerank X log.csv", "effects X", "report X --out report.html"]
 )

@@ -1,12 +1,14 @@
 """Turn a table of impressions into arrays, given the codes of its users and items."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from upliftrec.core.arrays import Array, Ints
+from upliftrec.core.errors import InputError
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.limits import MAX_REWARD
 from upliftrec.core.progress import track
@@ -15,7 +17,7 @@ from upliftrec.io.columns import Columns
 from upliftrec.io.features import Feature
 from upliftrec.io.ids import Ids
 from upliftrec.io.order import group_rows, sort_within_users, take_rows
-from upliftrec.io.tables import Column, Source
+from upliftrec.io.tables import Column, Source, shown
 from upliftrec.io.times import seconds
 
 _OPTIONAL = ("slate", "time", "position", "viewed", "score")
@@ -43,6 +45,8 @@ class LogReader:
             table.need(name, option="--context") if strict else table.find(name)
             for name in columns.context
         ]
+        if strict:
+            self._require_distinct()
         # Later tables may give clicks where the log gave a value and a threshold.
         renamed = columns.click and not strict and table.find(columns.click) is None
         self._threshold = None if renamed else columns.threshold
@@ -99,6 +103,19 @@ class LogReader:
         return Impressions(
             indptr, n_items=n_items, kind=self.columns.kind, n_contexts=n_contexts, **arrays
         )
+
+    def _require_distinct(self) -> None:
+        """An outcome that also explains itself, or users who are items, is a slip."""
+        parts = {"user": self._user, "item": self._item, self.columns.kind: self._outcome}
+        others = [*self._optional.items(), *(("context", name) for name in self._context)]
+        pairs = [*combinations(parts.items(), 2)]
+        pairs += [((self.columns.kind, self._outcome), other) for other in others]
+        for (word, name), (other_word, other_name) in pairs:
+            if name == other_name:
+                raise InputError(
+                    f"{self.table.name}: the column {shown(name)} cannot be both --{word} and "
+                    f"--{other_word}. Name another column for one of them."
+                )
 
     def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
         yield from self._outcomes(self.table.column(self._outcome))

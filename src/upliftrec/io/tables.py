@@ -100,6 +100,8 @@ class Table:
         wanted = " or ".join(map(repr, dict.fromkeys(filter(None, names))))
         have = ", ".join(map(shown, self.header[:30])) + (", ..." if len(self.header) > 30 else "")
         remedy = f"Name the right one with {option}." if option else "Add it, or rename one."
+        if not self.typed and any(name.isdecimal() for name in self.header[:1]):
+            remedy = "If that is a row of data, add a header above it."
         raise InputError(f"{self.name} has no column {wanted}. Its columns are: {have}. {remedy}")
 
     def prefetch(

@@ -89,6 +89,9 @@ def rerank(
     entries, categories = candidate_entries(audience.state, shelf, rows, options)
     pins = rows.pinned
     if pinned is not None:
+        if (absent := rows.items.find(pinned) < 0).any():
+            example = shown(pinned.series[int(absent.argmax())])
+            logger.warning(f"The pinned item {example} is no user's candidate, so no list has it.")
         named = (pinned.find(rows.items) >= 0)[rows.item]
         pins = named if pins is None else pins | named
     pool = _Pool(rows.user, rows.item, rows.score, pins, entries, categories)

@@ -24,7 +24,7 @@ from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.audience import Audience
 from upliftrec.model.curves import effects_table
-from upliftrec.model.serving import serving
+from upliftrec.model.serving import serving, serving_for
 from upliftrec.model.shelf import Shelf
 from upliftrec.model.state import Shared, State, Users
 
@@ -170,7 +170,7 @@ class UpliftRec:
                 `policy`, `policy_settings`, `jitter` and `seed`. `Serving` describes them.
         """
         state, shelf = (self if items is None else self.with_items(items))._parts()
-        how = serving(n, options)
+        how = serving_for(shelf, n, options)
         with self._working():
             ids, order, library = state.users.ids, None, None
             if users is not None:
@@ -201,7 +201,7 @@ class UpliftRec:
         keywords are those of `recommend`, and `score_kind`. Only candidates can be pinned.
         """
         state, shelf = (self if items is None else self.with_items(items))._parts()
-        how = serving(n, options)
+        how = serving_for(shelf, n, options)
         with self._working():
             rows = read_candidates(candidates, state.shared.columns)
             shelf.ids.require_overlap(rows.items, rows.table.name)
@@ -236,7 +236,15 @@ class UpliftRec:
         """
         state, shelf = (self if items is None else self.with_items(items))._parts()
         return online.rerank_one(
-            state, shelf, user, item_ids, scores, serving(n, options), recent, categories, pinned
+            state,
+            shelf,
+            user,
+            item_ids,
+            scores,
+            serving_for(shelf, n, options),
+            recent,
+            categories,
+            pinned,
         )
 
     def effects(self, users: Any = None) -> Any:

@@ -13,7 +13,7 @@ from upliftrec.core.limits import MAX_N
 from upliftrec.core.lists import Plan
 from upliftrec.core.settings import Settings
 from upliftrec.io.tables import shown
-from upliftrec.model.shelf import Categories
+from upliftrec.model.shelf import Categories, Shelf
 from upliftrec.policies.protocol import Policy
 
 EVERY_CATEGORY = "*"
@@ -94,6 +94,19 @@ class Serving(Settings):
         most = _by_code(self.max_slots, categories, self.n, "max_slots")
         most = None if most is None else np.minimum(most, self.n)
         return replace(self._plan, min_slots=fewest, max_slots=most)
+
+
+def serving_for(shelf: Shelf, n: int, options: dict[str, Any]) -> Serving:
+    """As `serving`, and refuse a minimum for every category that lists have no room for."""
+    how = serving(n, options)
+    if how.min_slots is not None and EVERY_CATEGORY in how.min_slots:
+        names, each = shelf.categories.names, how.min_slots[EVERY_CATEGORY]
+        if (total := sum(how.min_slots.get(name, each) for name in names)) > how.n:
+            raise InputError(
+                f"min_slots add up to {total:,} over the {len(names):,} categories, which is more "
+                f"than n = {how.n}. Lower them, or raise n."
+            )
+    return how
 
 
 def serving(n: int, options: dict[str, Any]) -> Serving:

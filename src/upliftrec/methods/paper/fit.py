@@ -182,10 +182,11 @@ class PaperStages:
             return ready.take(self._kept(len(ready), settings))
         cuts = cut_trails(self.data.log, *_key(settings, _CUTS[:-1]))
         if not len(cuts.user):
-            raise InputError(
-                f"No user has both two {settings.split_on} and {settings.min_clicks} clicks, so "
-                "there is no sample to learn from. Give a longer log, or lower min_clicks."
-            )
+            need, remedy = f"two {settings.split_on}", "Give a longer log"
+            if settings.min_clicks:
+                need += f" and {settings.min_clicks} clicks"
+                remedy += ", or lower min_clicks"
+            raise InputError(f"No user has {need}, so there is no sample to learn from. {remedy}.")
         kept = self._kept(len(cuts.user), settings)
         return make_samples(self.data.log, members, Cuts(*(column[kept] for column in cuts)))
 
