@@ -26,19 +26,23 @@ def main() -> None:
         parts = table.head(REQUESTS * CANDIDATES).partition_by("user_id")
         return [(x["user_id"][0], x["item_id"].to_numpy(), x["score"].to_numpy()) for x in parts]
 
-    def online(calls: list) -> Callable[[], object]:
+    def online(calls: list, recent: dict | None = None) -> Callable[[], object]:
         return lambda: [
-            model.rerank_one(user, ids, scores, N).item_ids for user, ids, scores in calls
+            model.rerank_one(user, ids, scores, N, recent).item_ids for user, ids, scores in calls
         ]
 
     # MMR is handed its embeddings ready, whereas our times include mapping the ids.
     embedded = [(vectors[ids], scores) for _, ids, scores in requests(unranked)]
     as_text = [(str(user), list(map(str, ids)), scores) for user, ids, scores in requests(unranked)]
+    as_lists = [(user, ids.tolist(), scores.tolist()) for user, ids, scores in requests(unranked)]
+    recent = {"item_id": list(range(20)), "click": [1, 0] * 10}
     jobs = {
         "pyversity MMR": lambda: [diversify(*call, N, strategy="mmr").indices for call in embedded],
         "`rerank_one`, candidates best first": online(requests(ranked)),
         "`rerank_one`, candidates in any order": online(requests(unranked)),
         "`rerank_one`, ids as a list of text": online(as_text),
+        "`rerank_one`, ids and scores as lists": online(as_lists),
+        "`rerank_one`, with 20 recent impressions": online(as_lists, recent),
         "`rerank`, candidates best first": lambda: model.rerank(ranked, N),
         "`rerank`, each user's in any order": lambda: model.rerank(unranked, N),
         "`rerank`, all rows shuffled": lambda: model.rerank(shuffled, N),
