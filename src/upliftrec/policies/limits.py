@@ -7,7 +7,6 @@ from upliftrec.core.lists import NO_ITEM, Candidates, Plan
 from upliftrec.core.ragged import owners
 from upliftrec.effects.dose.knots import KNOTS, STEPS
 from upliftrec.policies.allocate import UNLIMITED, Rules, allocate
-from upliftrec.policies.shares import shares_of
 
 
 def is_limited(plan: Plan) -> bool:
@@ -27,16 +26,19 @@ def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
 
 def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> Bools:
     """The candidates whose group has a category with no slot to gain, or none to lose."""
-    categories = candidates.categories
-    fewest, most = _slots(plan, categories.n_categories).T
-    held = shares_of(rows, categories) * (rows != NO_ITEM).sum(1, keepdims=True)
-    is_tight = (held + 1 > most + 1e-6) | ((fewest > 0) & (held - 1 < fewest - 1e-6))
-    whole = np.r_[group, group.max() + 1 + np.arange(categories.n_categories - len(group))]
-    user, category = np.nonzero(is_tight)
-    of_group = np.zeros((len(rows), whole.max() + 1), bool)
-    of_group[user, whole[category]] = True
-    first = categories.sets.values[categories.sets.indptr[categories.set_of]]
-    return of_group[owners(candidates.indptr), whole[first]]
+    categories, count = candidates.categories, candidates.categories.n_categories
+    fewest, most = _slots(plan, count).T
+    own = categories.take(rows[rows != NO_ITEM]).per_item()
+    cell = np.nonzero(rows != NO_ITEM)[0][own.rows] * count + own.values
+    cell, entry = np.unique(cell, return_inverse=True)
+    held, (user, category) = np.bincount(entry, 1 / own.lengths[own.rows]), np.divmod(cell, count)
+    is_tight = held + 1 > most[category] + 1e-6
+    is_tight |= (fewest[category] > 0) & (held - 1 < fewest[category] - 1e-6)
+    whole = np.r_[group, group.max() + 1 + np.arange(count - len(group))]
+    first = whole[categories.sets.values[categories.sets.indptr[categories.set_of]]]
+    cells = owners(candidates.indptr).astype(np.int64) * count + first
+    tight = (user * count + whole[category])[is_tight]
+    return np.isin(cells, tight, kind="sort") | np.isin(first, whole[most == 0])
 
 
 def _slots(plan: Plan, n_categories: int) -> Ints:
