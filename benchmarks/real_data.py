@@ -33,7 +33,7 @@ def recall_row(name: str, log: ur.Log, truth: pl.DataFrame, exclude: str) -> str
     als = ur.UpliftRec(backend="als").fit(log).recommend(exclude=exclude, strength=0)
     row = ur.evaluate(ours, truth, against=als).row(0, named=True)
     return (
-        "| {name} | {users} | {value:.3f} ({low:.3f} to {high:.3f}) | {against:.3f} "
+        "| {name} | {users} | {value:.4f} ({low:.3f} to {high:.3f}) | {against:.3f} "
         "| {difference:+.3f} ({difference_low:+.3f} to {difference_high:+.3f}) |"
     ).format(name=name, **row)
 

@@ -185,3 +185,13 @@ def test_many_categories_are_grouped_and_none_are_clustered():
     assert len(grouped.categories) == 6
     assert len(curves(grouped).average) == 3
     assert len(ur.UpliftRec().fit(world().log).categories) == 8
+
+
+def test_a_thin_log_still_shows_who_likes_which_features():
+    rng = np.random.default_rng(0)
+    user, item = np.repeat(np.arange(200), 20), rng.integers(400, size=4000)
+    click = rng.random(4000) < np.where(user % 2 == item % 2, 0.5, 0.3)
+    items = {"item_id": np.arange(400), "category": ["all"] * 400, "cut": ["a", "b"] * 200}
+    log = ur.Log({"user_id": user, "item_id": item, "click": click}, items, features="cut")
+    lists = ur.UpliftRec().fit(log).recommend()
+    assert (lists["user_id"] % 2 == lists["item_id"] % 2).mean() > 0.65

@@ -12,6 +12,8 @@ from upliftrec.core.ragged import Ragged
 
 _STARTING_SPREAD = 0.03
 _TASTE_PACE = 0.3
+_MOST_FEATURES, _FEATURE_LANES = 200, 8
+_FEATURE_TASTE = 0.45  # The prior spread of a user's liking for one feature value, in log-odds.
 
 
 def feature_matrix(features: Ragged, n_features: int) -> Any:
@@ -60,6 +62,19 @@ class Items:
         means[:, 1 : rank + 1] = loadings
         spread[1 : rank + 1] = 2 * (loadings**2).mean(0) + 1e-4
         return replace(self, means=means, spread=spread, rank=rank)
+
+    def with_taste_for_features(self) -> Self:
+        """Open lanes for the main contrasts between items' features, with loadings held fixed."""
+        count = np.asarray(self.features.sum(0))
+        common = np.argsort(-count, kind="stable")[:_MOST_FEATURES]
+        values, mean = self.features[:, common], count[common] / len(self.means)
+        covariance = (values.T @ values).toarray() / len(self.means) - np.outer(mean, mean)
+        contrasts = _FEATURE_TASTE * np.linalg.eigh(covariance)[1][:, ::-1][:, :_FEATURE_LANES]
+        # Every item has about as many values, so taking a part of the mean from each centres them.
+        contrasts -= mean @ contrasts / max(mean.sum(), 1e-9)
+        weights = self.feature_weights.copy()
+        weights[common, 1 : contrasts.shape[1] + 1] = contrasts
+        return replace(self.with_taste(values @ contrasts), feature_weights=weights)
 
     def without_taste(self) -> Self:
         only_quality = (np.arange(WIDTH) == 0).astype(np.float32)

@@ -121,6 +121,8 @@ class Trainer:
             lambda x: blocks.sum(partial(_echo, x)), len(self.items.means), seed
         )
         if not loadings.shape[1]:
+            if self.items.features is not None:
+                self._try_features(blocks)
             return
         self.items, best = self.items.with_taste(loadings), 0.0
         self.sweep(blocks, hold_out=True)
@@ -134,8 +136,22 @@ class Trainer:
         if self.taste_scale:
             self.learn_items(blocks)
         else:
-            self.items = self.items.without_taste()
-            blocks.update(_forget_taste)
+            self._drop_taste(blocks)
+
+    def _try_features(self, blocks: Blocks[Block]) -> None:
+        """A log too thin to learn loadings from may still show who likes which features."""
+        self.items = self.items.with_taste_for_features()
+        verdict = HeldOut.of(self.sweep(blocks, count=True, hold_out=True, steps=2))
+        # Few held-out rows say little, so their scale is pooled with a prior of 0.75 ± 0.4.
+        sure, prior = verdict.error[TASTE_PART] ** -2, 0.4**-2
+        scale = (sure * verdict.scale[TASTE_PART] + prior * 0.75) / (sure + prior)
+        self.taste_scale = float(min(scale, 1.5))
+        if scale < 0.1:
+            self._drop_taste(blocks)
+
+    def _drop_taste(self, blocks: Blocks[Block]) -> None:
+        self.items, self.taste_scale = self.items.without_taste(), 1.0
+        blocks.update(_forget_taste)
 
     def finish(self, blocks: Blocks[Block]) -> Response:
         """Leave each user in step with the final items."""
