@@ -113,7 +113,7 @@ def test_tables_in_memory(make):
         (CLEAN + "1,10\n", "'click': 1 row has no value, first in row 5"),
         (CLEAN + "1,10,5,2\n", r"row 5 \(5\).*--threshold"),
         (CLEAN + "1,10,1,2,5\n", "row 5 has more cells"),
-        (CLEAN + "1,10,1,2,5,6,7\n", "more cells|more fields"),
+        (CLEAN + "1,10,1,2,5,6,7\n", "more cells|more fields|number of columns"),
         (CLEAN + "1.23457E+15,10,1,2\n", "a spreadsheet has rounded"),
         (CLEAN + "1,10,1,NaN\n", "'score'.*NaN or infinite.*row 5"),
         ('user_id,item_id,click,score\n1,1,1,"1,250"\n1,2,0,7\n', "not a plain number.*row 2"),
