@@ -57,8 +57,9 @@ def test_lists_gain_on_als_and_on_a_strong_ranker():
 
 
 def test_explore_shows_more_of_what_a_user_was_never_shown():
-    lists = (default_model().recommend(explore=x) for x in (0, 3))
-    plain, bold = (world().score(x)["hidden_found"].sum() for x in lists)
+    flat = world(dose="flat", position_bias=0.7)
+    lists = (fit(flat).recommend(explore=x) for x in (0, 3))
+    plain, bold = (flat.score(x)["hidden_found"].sum() for x in lists)
     assert bold > plain
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 from upliftrec.core.lists import NO_ITEM, Candidates
 from upliftrec.effects.dose.knots import read
 from upliftrec.policies.ledger import (
@@ -102,8 +102,8 @@ def _allocate(
         enter(ledger, chosen, size, value, ptr, entries)
         set_bounds(ledger, supported, slots, max_shift, size)
 
-        if size < count:
-            best = list_worth(ledger, curve, size)
+        best = list_worth(ledger, curve, size)
+        if size < count and not (best >= 0 and _cannot_gain(curve, value, count)):
             n_pool = _program(
                 ledger, curve, size, count, value, is_pinned, ptr, entries, rival, pool
             )
@@ -149,6 +149,18 @@ def _allocate(
                     doses[user, place] += dose / (ptr[k + 1] - ptr[k])
                 place += 1
     return lists, doses
+
+
+@step
+def _cannot_gain(curve: Floats, value: Floats, count: int) -> bool:
+    """With flat curves and falling values, the first rows are the best list."""
+    for dose in curve.flat:
+        if dose != 1:
+            return False
+    falling = True
+    for k in range(1, count):
+        falling &= value[k] <= value[k - 1]
+    return falling
 
 
 @kernel
