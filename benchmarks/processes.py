@@ -14,6 +14,7 @@ from typing import NamedTuple
 import upliftrec
 
 WORLDS = Path(gettempdir(), f"upliftrec-benchmarks-{os.getuid()}")
+_MOST_PAIRS = 200_000_000  # Each user who gets candidates is scored against every item.
 
 
 class Cost(NamedTuple):
@@ -71,7 +72,8 @@ def world_folder(format="parquet", **settings):
     if not (folder / f"candidates.{format}").exists():  # The last file to be written.
         WORLDS.mkdir(mode=0o700, exist_ok=True)
         chosen = " ".join(f"--set {name}={value}" for name, value in settings.items())
-        run(f"simulate --out {folder.name} --format {format} {chosen}", WORLDS)
+        sample = min(10_000, _MOST_PAIRS // settings.get("items", 1))
+        run(f"simulate --out {folder.name} --format {format} --sample {sample} {chosen}", WORLDS)
     return folder
 
 

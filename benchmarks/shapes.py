@@ -19,6 +19,20 @@ def one_heavy_user(log, items):
     return log.with_columns(user_id=merged, slate_id=slate), items
 
 
+def many_categories(log, items):
+    """Split each category into 250. Simulating 5,000 would take minutes."""
+    import polars as pl
+
+    part = pl.int_range(pl.len()).over(pl.col("category").str.extract(r"^(\w+)")) % 250
+    suffix, names = "-" + part.cast(str), pl.col("category").str.split("|")
+    names = (
+        pl.when(names.list.len() > 1)
+        .then(names.list.first() + suffix + "|" + names.list.last() + suffix)
+        .otherwise(names.list.first() + suffix)
+    )
+    return log, items.with_columns(category=names)
+
+
 def long_ids(log, items):
     import polars as pl
 
@@ -32,7 +46,7 @@ def long_ids(log, items):
 SHAPES = {
     "2 million rows, 20,000 users and items": ({}, None, ""),
     "A million items": ({"items": 1_000_000}, None, ""),
-    "5,000 categories": ({"categories": 5000}, None, ""),
+    "5,000 categories": ({}, many_categories, ""),
     "A user with a million rows": ({}, one_heavy_user, ""),
     "Text ids of 100 characters": ({}, long_ids, ""),
     "n = 100": ({}, None, "-n 100"),
