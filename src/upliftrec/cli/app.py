@@ -1,5 +1,6 @@
 """The list of commands, and what happens around each of them."""
 
+import atexit
 import gc
 import os
 import sys
@@ -69,6 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         gc.set_threshold(100_000)  # Collecting during imports takes a sixth of a short command.
+        atexit.register(gc.freeze)  # And collecting at exit takes a fifth.
     chosen = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         with show_messages():

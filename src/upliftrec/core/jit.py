@@ -10,6 +10,8 @@ from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -19,6 +21,15 @@ _compile: Any = partial(numba.njit, nogil=True, fastmath=_FAST_MATH, error_model
 _IMPORTS = re.compile(r"^from (upliftrec\S*) import", re.MULTILINE)
 
 
+class _Cache(FunctionCache):
+    """Loads a kernel without importing Numba's compiler and SciPy, which takes half a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: F) -> F:
     """Compile on first call and cache on disk. Kernels release the GIL, so threads run them."""
     # Numba notices changes only to a kernel's own file, and would go on running old copies of the
@@ -26,7 +37,7 @@ def kernel(function: F) -> F:
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     compiled = _compile(no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # With no writable folder anywhere, compile in each process.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 
