@@ -223,7 +223,8 @@ class Ids:
         """The ids of both, in this one's type as far as it can hold them."""
         if (self.find(other) >= 0).all():
             return self
-        numbers = np.union1d(self.numbers, other.numbers)
+        new = other.numbers[self.find_numbers(other.numbers) < 0]
+        numbers = np.sort(np.concatenate([self.numbers, new]), kind="stable")
         words = pl.concat([self.words, other.words]).unique().sort()
         for dtype in (self.dtype, "Int64"):
             parts = (pl.Series(numbers), words)

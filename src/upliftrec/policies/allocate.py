@@ -200,9 +200,9 @@ def _program(
             gains[g, k] = group_worth(ledger, curve, size, g, np.float64(k), held)
             if k < best[g, size] and pinned[best[g, k]]:
                 gains[g, k] = -1e300
-            gain = gains[g, k]
-            for s in range(size + 1 - k):
-                table[g + 1, s + k] = max(table[g + 1, s + k], table[g, s] + gain)
+            gain, shift = gains[g, k], np.uint64(k)  # Unsigned, so that the loop vectorises.
+            for s in range(np.uint64(size + 1 - k)):
+                table[g + 1, s + shift] = max(table[g + 1, s + shift], table[g, s] + gain)
 
     left, n_pool = size, 0
     for g in range(n_groups - 1, -1, -1):

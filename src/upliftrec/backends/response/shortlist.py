@@ -27,9 +27,14 @@ class Shelves(NamedTuple):
     lanes: Floats
     """Trays by lanes in use by `WIDTH`."""
     bounds: Floats
-    """Trays by 2: the best quality, and the longest taste vector."""
+    """Trays by 3: the best quality, and the longest taste vector there and in its whole run."""
+    run_end: Ints
+    """Where each tray's run ends. A run's trays hold one set alone, so their quality only falls."""
     set_ptr: Ints
     members: Ints
+
+    def as_one(self) -> "Shelves":
+        return self._replace(shelf_ptr=self.shelf_ptr[[0, -1]])
 
 
 def stock(response: Response, catalog: Catalog, groups: Membership) -> Shelves:
@@ -37,7 +42,8 @@ def stock(response: Response, catalog: Catalog, groups: Membership) -> Shelves:
     vectors = response.vectors_of(items, catalog)[:, 0, : response.rank + 1]
     first_group = groups.sets.values[groups.sets.indptr[:-1]]
     # Sets are renumbered by their first group, so that a tray's sets are one short run.
-    by_group = np.argsort(first_group, kind="stable")
+    # The largest comes first: it sets a bar that spares most of the others.
+    by_group = np.lexsort((-np.bincount(groups.set_of, minlength=len(first_group)), first_group))
     sets, which = groups.sets.take(by_group), np.argsort(by_group)[groups.set_of[items]]
     order = np.lexsort((-vectors[:, 0], which))
     sizes = np.bincount(first_group[groups.set_of[items]], minlength=groups.n_categories)
@@ -49,13 +55,16 @@ def stock(response: Response, catalog: Catalog, groups: Membership) -> Shelves:
     lanes[:, 0] = -1e30
     item[place], own[place], lanes[place] = items[order], which[order], vectors[order]
     lanes = lanes.reshape(-1, WIDTH, vectors.shape[1])
-    reach = np.sqrt(np.einsum("tik,tik->ti", lanes[:, :, 1:], lanes[:, :, 1:]))
+    reach = np.sqrt(np.einsum("tik,tik->ti", lanes[:, :, 1:], lanes[:, :, 1:])).max(1)
+    own = np.maximum.accumulate(own).reshape(-1, WIDTH)
+    _, starts, run = np.unique(own[:, 0] + own[:, -1], return_index=True, return_inverse=True)
     return Shelves(
         shelf_ptr,
         item.reshape(-1, WIDTH),
-        np.maximum.accumulate(own).reshape(-1, WIDTH),
+        own,
         np.ascontiguousarray(lanes.transpose(0, 2, 1)),
-        np.column_stack([lanes[:, :, 0].max(1), reach.max(1)]),
+        np.column_stack([lanes[:, :, 0].max(1), reach, np.maximum.reduceat(reach, starts)[run]]),
+        np.append(starts[1:], len(run))[run],
         sets.indptr,
         sets.values,
     )
@@ -77,7 +86,7 @@ def shortlist(
 def _shortlist(
     users: Ints, exclude_ptr: Ints, excluded: Ints, n_items: int, interest: Floats, taste: Floats,
     taste_scale: float, bounded: bool, shelf_ptr: Ints, item: Ints, which: Ints, lanes: Floats,
-    bounds: Floats, set_ptr: Ints, members: Ints, n: int,
+    bounds: Floats, run_end: Ints, set_ptr: Ints, members: Ints, n: int,
 ) -> tuple[Ints, Ints, Floats]:  # fmt: skip
     n_levels, used = interest.shape[2], lanes.shape[1]
     room = min((len(shelf_ptr) - 1) * n, item.size) + 1
@@ -96,17 +105,22 @@ def _shortlist(
             if excluded[k] < n_items:
                 barred[excluded[k]] = user + 1
         for s in range(len(set_level)):
-            set_level[s] = 0
-            for j in range(set_ptr[s], set_ptr[s + 1]):
-                set_level[s] += level[min(members[j], n_levels)] / (set_ptr[s + 1] - set_ptr[s])
+            summed = np.float32(0)
+            for j in range(np.uint64(set_ptr[s]), np.uint64(set_ptr[s + 1])):
+                summed += level[np.uint64(min(members[j], n_levels))]
+            set_level[s] = summed / np.float32(set_ptr[s + 1] - set_ptr[s])
 
         count = 0
         for shelf in range(len(shelf_ptr) - 1):
             start, floor = count, np.float32(-1e20)
-            for tray in range(shelf_ptr[shelf], shelf_ptr[shelf + 1]):
+            ahead = shelf_ptr[shelf]
+            while ahead < shelf_ptr[shelf + 1]:
+                tray, ahead = ahead, ahead + 1
                 best_level = set_level[which[tray, 0]]
                 for s in range(which[tray, 0] + 1, which[tray, WIDTH - 1] + 1):
                     best_level = max(best_level, set_level[s])
+                if best_level + bounds[tray, 0] + length * bounds[tray, 2] <= floor:
+                    ahead = run_end[tray]
                 if best_level + bounds[tray, 0] + length * bounds[tray, 1] <= floor:
                     continue
                 personal = load(lanes, tray * used)

@@ -1,13 +1,11 @@
 """Measure the dose on every user, and turn the sums into the curves that lists are filled by."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.blocks import add
 from upliftrec.core.catalog import Membership
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.jit import kernel
@@ -22,6 +20,7 @@ from upliftrec.effects.dose.slates import Slating, find_slates
 from upliftrec.effects.dose.smoothing import Smooth, group_departures, smooth
 from upliftrec.effects.dose.study import Study
 from upliftrec.effects.dose.tally import Tally, supported_range, tally, usual_mix
+from upliftrec.stats.tails import critical_z
 
 _FEWEST_COINS = 200  # Marked rows. Fewer say nothing, and are treated as none.
 
@@ -122,16 +121,7 @@ def measure(
 ) -> Measured:
     """`usual_rate` is the naive curve of a sample, without which the coin is not read."""
     recipe, design = study.recipe, study.recipe.design(log)
-    n, size = recipe.groups.n_categories, recipe.n_curve_weights
-    gradient, curvature = np.zeros((n_groups, n, KNOTS)), np.zeros((n_groups, n, KNOTS, KNOTS))
-
-    def one_group(k: int) -> Sums:
-        sums = design.sums(*study.estimate, np.flatnonzero(group == k))
-        gradient[k] = sums.gradient[:size].reshape(n, KNOTS)
-        curvature[k] = np.einsum("cicj->cij", sums.curvature[:size, :size].reshape(n, KNOTS, n, -1))
-        return sums
-
-    sums = reduce(add, map(one_group, range(n_groups)))
+    sums, gradient, curvature = design.sums_by_group(*study.estimate, group, n_groups)
     usable = recipe.usable(log, design.slates)
     coins, n_coins = None, 0
     if log.jitter is not None and usual_rate is not None:
@@ -190,11 +180,9 @@ def _ask_the_coin(
     coins: Evidence, curves: Floats, fit: Smooth, significance: float
 ) -> tuple[Floats, Smooth, Check]:
     """Keep the sharper observed curves only if the coin finds them and cannot fault them."""
-    from scipy.special import ndtri
-
     multiple, error = coins.multiple_of(curves.ravel())
     z = (multiple - 1) / error
-    if multiple > -ndtri(significance) * error and abs(z) < 1.96:
+    if multiple > critical_z(significance) * error and abs(z) < 1.96:
         return curves, fit, Check(z, False, "The coin confirms the curves.")
     alone = smooth(coins, significance)
     remedy = "The curves come from the coin alone."

@@ -41,20 +41,32 @@ class Design:
     columns: Ints
     values: Floats
 
-    def sums(self, weights: Floats, quality: Floats, users: Ints | None = None) -> Sums:
+    def sums(self, weights: Floats, quality: Floats) -> Sums:
         """Statistics at `weights`, with `quality` as each item's multiplier."""
+        return self.sums_by_group(weights, quality, np.zeros(self.log.n_users, int), 1)[0]
+
+    def sums_by_group(
+        self, weights: Floats, quality: Floats, group: Ints, n_groups: int
+    ) -> tuple[Sums, Floats, Floats]:
+        """`sums`, then each group of users' gradient and curvature within each category's curve."""
         size, categories = len(weights), self.slates.categories
         curvature, scatter = np.zeros((2, size, size))
         sums = Sums(np.zeros(size), curvature, scatter, np.zeros((len(quality), 3)))
-        _accumulate(
-            np.arange(self.log.n_users) if users is None else users,
-            self.user_ptr, self.cell_ptr, self.rows, self.log.item, self.log.outcome,
-            categories.indptr, categories.values, self.slates.share, self.columns, self.values,
-            weights, quality, *sums,
-        )  # fmt: skip
-        for half in (sums.curvature, sums.scatter):
-            half += half.T
-        return sums
+        knots = np.arange(self.slates.n_categories * KNOTS).reshape(-1, KNOTS)
+        gradients, halves = [], []
+        for k in range(n_groups):
+            _accumulate(
+                np.flatnonzero(group == k), self.user_ptr, self.cell_ptr, self.rows, self.log.item,
+                self.log.outcome, categories.indptr, categories.values, self.slates.share,
+                self.columns, self.values, weights, quality, *sums,
+            )  # fmt: skip
+            gradients.append(sums.gradient[knots])
+            halves.append(curvature[knots[:, :, None], knots[:, None]])
+        curvature += curvature.T
+        scatter += scatter.T
+        # Those were running totals.
+        gradient, half = (np.diff(x, axis=0, prepend=0) for x in (gradients, halves))
+        return sums, gradient, half + half.swapaxes(2, 3)
 
 
 def make_design(

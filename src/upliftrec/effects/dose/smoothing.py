@@ -7,6 +7,7 @@ import numpy as np
 from upliftrec.core.arrays import Floats
 from upliftrec.effects.dose.evidence import Evidence
 from upliftrec.effects.dose.knots import GRID, KNOTS
+from upliftrec.stats.tails import chi_square_tail, critical_z
 
 _BENDS = 5
 # A slope, then ever faster waves with the falling amplitudes of a smoothing spline's prior.
@@ -42,45 +43,59 @@ def smooth(evidence: Evidence, significance: float) -> Smooth:
         1.0, *(2 * _p_value(evidence, np.kron(each, _SIMPLE[:, :k]), shared) for k in (1, 2))
     )
 
-    basis = np.hstack([shared, np.kron(each, SHAPES)])
-    bend = np.arange(1 + _BENDS) > 0
-    part = np.r_[bend, 2 + np.tile(bend, n)].astype(int)
-    reduced, dispersion = evidence.along(basis), evidence.dispersion()
-    pull, information = reduced.pull / dispersion, reduced.information / dispersion
-
-    def posterior(variances: Floats) -> Floats:
-        scale = np.sqrt(variances[part])
-        inner = np.linalg.inv(np.eye(len(part)) + scale[:, None] * information * scale)
-        return scale[:, None] * inner * scale
-
-    def learn(variances: Floats) -> Floats:
-        """MacKay's fixed point for the marginal likelihood. A variance of 0 stays 0."""
-        for _ in range(12):
-            covariance = posterior(variances)
-            determined = np.bincount(part, np.einsum("ij,ji->i", covariance, information), 4)
-            squares = np.bincount(part, (covariance @ pull) ** 2, 4)
-            variances = np.minimum(squares / np.maximum(determined, 1e-9), 25)
-        return variances
-
-    free = learn(4 * _PLAUSIBLE)
+    model = _Model(evidence)
+    basis, part, free = model.basis, model.part, model.learn(4 * _PLAUSIBLE)
     gates = np.repeat([overall_p < significance, differences_p < significance], 2)
-    gated = free if gates.all() else learn(4 * _PLAUSIBLE * gates)
-    curves = basis @ posterior(gated) @ pull
+    gated = free if gates.all() else model.learn(4 * _PLAUSIBLE * gates)
 
     wide = np.maximum(free, _PLAUSIBLE)
-    gain = posterior(wide)
-    missed = np.eye(len(part)) - gain @ information
-    error = gain @ reduced.scatter @ gain / dispersion**2 + (missed * wide[part]) @ missed.T
+    gain = model.posterior(wide)
+    missed = np.eye(len(part)) - gain @ model.information
+    error = gain @ model.scatter @ gain + (missed * wide[part]) @ missed.T
     sizes, directions = np.linalg.eigh(error)
     root = basis @ (directions * np.sqrt(np.maximum(sizes, 0)))
     return Smooth(
-        curves.reshape(n, KNOTS),
-        (basis @ gain @ pull).reshape(n, KNOTS),
+        model.curves(gated),
+        model.curves(wide),
         root.reshape(n, KNOTS, -1),
         overall_p,
         differences_p,
-        (SHAPES * wide[part[-len(bend) :]]) @ SHAPES.T,
+        (SHAPES * wide[part[-SHAPES.shape[1] :]]) @ SHAPES.T,
     )
+
+
+def ungated(evidence: Evidence) -> Floats:
+    """`Smooth.ungated` alone."""
+    model = _Model(evidence)
+    return model.curves(np.maximum(model.learn(4 * _PLAUSIBLE), _PLAUSIBLE))
+
+
+class _Model:
+    """Curves as `SHAPES` that all share plus each category's own, under four prior variances."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        n, bend = len(evidence.pull) // KNOTS, np.arange(1 + _BENDS) > 0
+        self.basis = np.kron(np.column_stack([np.ones(n), np.eye(n)]), SHAPES)
+        self.part = np.r_[bend, 2 + np.tile(bend, n)].astype(int)
+        reduced = evidence.along(self.basis).in_units(evidence.dispersion())
+        self.pull, self.information, self.scatter = reduced
+
+    def posterior(self, variances: Floats) -> Floats:
+        scale = np.sqrt(variances[self.part])
+        inner = np.linalg.inv(np.eye(len(scale)) + scale[:, None] * self.information * scale)
+        return scale[:, None] * inner * scale
+
+    def learn(self, variances: Floats) -> Floats:
+        """MacKay's fixed point for the marginal likelihood. A variance of 0 stays 0."""
+        for _ in range(12 if variances.any() else 0):
+            covariance = self.posterior(variances)
+            determined = np.bincount(self.part, (covariance * self.information).sum(1), 4)
+            squares = np.bincount(self.part, (covariance @ self.pull) ** 2, 4)
+            variances = np.minimum(squares / np.maximum(determined, 1e-9), 25)
+        return variances
+
+    def curves(self, variances: Floats) -> Floats:
+        return (self.basis @ (self.posterior(variances) @ self.pull)).reshape(-1, KNOTS)
 
 
 def group_departures(
@@ -91,8 +106,6 @@ def group_departures(
     `gradient` (groups, categories, knots) and `information` are taken at the categories' curves.
     Groups are assumed to differ as categories do, scaled by a factor that the data chooses.
     """
-    from scipy.special import chdtri
-
     sizes, directions = np.linalg.eigh(variation)
     basis = directions * np.sqrt(np.maximum(sizes, 0))
     strength, turn = np.linalg.eigh(basis.T @ information @ basis)
@@ -101,22 +114,21 @@ def group_departures(
     spread = 1 + scales[:, None, None, None] * np.maximum(strength, 0)
     ratio = (scales[:, None, None, None] * pull**2 / spread - np.log(spread)).sum((1, 2, 3))
     best = ratio.argmax()
-    if ratio[best] < chdtri(1, 2 * significance):  # One-sided, as a variance cannot be negative.
+    critical = critical_z(significance)  # One-sided, as a variance cannot be negative.
+    if ratio[best] < critical * abs(critical):
         return np.zeros_like(gradient)
     return np.einsum("gcki,gci->gck", turn, scales[best] * pull / spread[best]) @ basis.T
 
 
 def _p_value(evidence: Evidence, added: Floats, given: Floats) -> float:
     """Test what the columns `added` explain beyond `given`, with errors clustered by user."""
-    from scipy.special import chdtrc
-
     information = evidence.information
     overlap = np.linalg.pinv(given.T @ information @ given, 1e-9, hermitian=True)
-    beyond = evidence.along(added - given @ overlap @ given.T @ information @ added)
+    beyond = evidence.along(added - given @ (overlap @ given.T @ information @ added))
     sizes, directions = np.linalg.eigh(beyond.information)
     known = sizes > max(1e-4, 1e-9 * sizes.max())
     if not known.any():
         return 1.0
     white = beyond.along(directions[:, known] / np.sqrt(sizes[known]))
     dispersion = max(white.dispersion(), evidence.dispersion())
-    return float(chdtrc(known.sum(), white.pull @ white.pull / dispersion))
+    return chi_square_tail(float(white.pull @ white.pull / dispersion), int(known.sum()))

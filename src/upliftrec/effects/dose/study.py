@@ -18,6 +18,7 @@ from upliftrec.effects.dose.place import Place, Terms
 from upliftrec.effects.dose.poisson import Design, make_design
 from upliftrec.effects.dose.slates import Slates, Slating, find_slates
 from upliftrec.effects.dose.smoothing import smooth
+from upliftrec.stats.tails import critical_z
 
 Covariates = Callable[[Impressions, Slates], list[Floats]]
 
@@ -58,9 +59,7 @@ class Study(NamedTuple):
 
 def study(sample: Impressions, groups: Membership, slating: Slating, significance: float) -> Study:
     """Fit the sample, run every check, and apply the remedies of those that fire."""
-    from scipy.special import ndtri
-
-    critical = -ndtri(significance / 2)
+    critical = critical_z(significance / 2)
     blocks = split_users(sample)
     shortest = slating.window if slating.source == "windows" else 1
     fit = _Fit.of(blocks, Recipe(groups, slating, Place.lay_out(sample), shortest))
@@ -171,10 +170,10 @@ class _Fit:
     def _with(self, covariates: Covariates, wanted: Ints, steps: int) -> Evidence:
         def extend(design: Design) -> Design:
             added = np.column_stack(covariates(design.log, design.slates)).astype(np.float32)
-            columns = len(self.estimate.weights) + np.arange(added.shape[1], dtype=np.int32)
+            columns = len(self.estimate.weights) + np.indices(added.shape, np.int32)[1]
             return replace(
                 design,
-                columns=np.hstack([design.columns, np.broadcast_to(columns, added.shape)]),
+                columns=np.hstack([design.columns, columns]),
                 values=np.hstack([design.values, added]),
             )
 

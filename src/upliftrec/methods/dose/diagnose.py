@@ -43,11 +43,11 @@ def diagnose(
         return dose, own_lists(dose, np.arange(len(users)), shared.catalog, log.clicked(), Plan())
 
     parts = trials.partitions(log, slates, seed) if curves.acted_on.any() else {}
-    coin, level = usual_rate if curves.randomised else None, shared.settings.significance
+    coin = usual_rate if curves.randomised else None
     jobs: list[Callable[[], Any]] = [
         lists,
         partial(trials.calibrate, shared, blank, log, groups, seed),
-        *(partial(trials.replicate, study, log, rows, coin, level) for rows in parts.values()),
+        *(partial(trials.replicate, study, log, rows, coin) for rows in parts.values()),
     ]
     with report_progress(None):
         (dose, compared), (calibration, slant), *found = map_threads(lambda job: job(), jobs)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from upliftrec.backends.als import ALS
 from upliftrec.backends.frozen import freeze
@@ -61,6 +62,8 @@ def choose_groups(data: Training, settings: DoseSettings) -> tuple[Catalog, Ints
     return group_categories(catalog, vectors, count, data.seed)
 
 
+# The matrices are small, and BLAS's idle threads would spin on the cores that the blocks need.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def fit_blocks(
     logs: Blocks[Impressions],
     sample: Impressions,

@@ -65,6 +65,8 @@ class Dose:
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
         own = self.backend is None and self.chooser is None
         shelves = self._shelves(catalog) if own else None
+        if shelves and not plan.strength and plan.min_slots is None and plan.max_slots is None:
+            shelves = shelves.as_one()  # The best n of all are the list.
         width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
         # The more groups of users there are, the more exposure has decided, and needs offsetting.
         hinted = min((len(self.shared.response.prior.weights) - 1) / _MANY_GROUPS, 1)

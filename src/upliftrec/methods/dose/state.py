@@ -1,6 +1,7 @@
 """The two parts of a fitted `dose` model: what all users share, and what each has."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -79,9 +80,13 @@ class Shared:
     def whole_group(self, n_categories: int) -> Ints:
         """`group`, with a group of its own for each category added since the fit."""
         added = n_categories - len(self.group)
-        if added <= 0:
-            return self.group
+        if added <= 1:  # Every online request adds one, for items without a category.
+            return self._group_and_one if added == 1 else self.group
         return np.concatenate([self.group, self.n_groups + np.arange(added, dtype=np.int32)])
+
+    @cached_property
+    def _group_and_one(self) -> Ints:
+        return np.append(self.group, np.int32(self.n_groups))
 
     def fold_in(self, log: Impressions, earlier: People, catalog: Catalog) -> People:
         """Update `earlier` with each user's rows of `log`, whose items are coded by `catalog`."""

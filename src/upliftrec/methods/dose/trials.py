@@ -14,7 +14,7 @@ from upliftrec.effects.dose.curves import measure
 from upliftrec.effects.dose.evidence import Evidence, row_noise
 from upliftrec.effects.dose.knots import nearest_knot
 from upliftrec.effects.dose.slates import Slates
-from upliftrec.effects.dose.smoothing import smooth
+from upliftrec.effects.dose.smoothing import ungated
 from upliftrec.effects.dose.study import Study
 from upliftrec.methods.dose.diagnostics import Replica, Slant
 from upliftrec.methods.dose.state import People, Shared
@@ -79,7 +79,7 @@ def partitions(log: Impressions, slates: Slates, seed: int) -> dict[str, Bools]:
 
 
 def replicate(
-    study: Study, log: Impressions, later: Bools, usual_rate: Floats | None, significance: float
+    study: Study, log: Impressions, later: Bools, usual_rate: Floats | None
 ) -> Replica | None:
     """With `usual_rate`, both parts are read through the jitter coin."""
 
@@ -89,7 +89,7 @@ def replicate(
             return measured.coins.in_units(row_noise(measured.sums))
         return study.estimate.evidence(measured.sums, np.arange(study.recipe.n_curve_weights))
 
-    curves = smooth(evidence(log.filter(~later)), significance).ungated
+    curves = ungated(evidence(log.filter(~later)))
     multiple, error = evidence(log.filter(later)).multiple_of(curves.ravel())
     trust = study.trust if usual_rate is None else 1.0
     return Replica(trust * curves, multiple, error) if np.isfinite(error) else None
