@@ -27,7 +27,8 @@ def run(seed: int) -> pl.DataFrame:
 
     def recommender(method: str, options: dict) -> object:
         def lists(log: pl.DataFrame, today: object) -> pl.DataFrame:
-            model = ur.UpliftRec(method).fit(ur.Log(log, world.items))
+            items = pl.concat([world.items, today.items]).unique()
+            model = ur.UpliftRec(method).fit(ur.Log(log, items))
             return model.recommend(items=today.catalog, **options)
 
         return lists
@@ -44,7 +45,8 @@ def main() -> None:
           "| Hidden interests found, round 1 | Round 10 |\n|---|---|---|---|---|---|")  # fmt: skip
     for (name,), own in means.group_by("recommender", maintain_order=True):
         clicks, found = own["clicks"], own["hidden_found"]
-        by_seed = rounds.filter(recommender=name).group_by("seed").mean()["clicks"]
+        by_seed = rounds.filter(recommender=name).group_by("seed").agg(pl.mean("clicks"))
+        by_seed = by_seed["clicks"]
         print(
             f"| {name} | {clicks[0]:.2f} | {clicks[-1]:.2f} | {clicks.mean():.2f} "
             f"({by_seed.min():.2f} to {by_seed.max():.2f}) | {found[0]:.0%} | {found[-1]:.0%} |"

@@ -11,6 +11,7 @@ from upliftrec.methods.dose.state import People, Shared
 from upliftrec.methods.protocol import Effects
 
 # Users and items that were rarely shown are not a random few, so part of their error is shared.
+# With few groups of users to tell them apart, up to twice as much is.
 _EXTRAPOLATION = 0.13
 
 
@@ -38,7 +39,8 @@ def effects_of(shared: Shared, people: People, lists: Ints, average: bool) -> Ef
             shared.group[shared.catalog.categories.per_item().values], minlength=len(prior)
         )
         noise = 1 / (known + 1) + spread / (4 * np.maximum(items, 1))
-        error = np.sqrt(noise + _EXTRAPOLATION**2 * (variance.mean(0) + spread))[None]
+        shared_part = _EXTRAPOLATION * (1 + 1 / len(response.prior.weights))
+        error = np.sqrt(noise + shared_part**2 * (variance.mean(0) + spread))[None]
         slope = (base_rate(level + 0.01, variance).mean(0) / base.mean(0) - 1) / 0.01
         down = up = 1.96 * error * slope
     else:

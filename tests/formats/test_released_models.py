@@ -1,0 +1,74 @@
+"""Models saved by each released format still open, and give the lists that they gave then.
+
+Each folder is named for a format version. `python tests/formats/test_released_models.py` writes the
+current version's, which must never be rewritten once it is released.
+"""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import upliftrec as ur
+from upliftrec.io.modelfile import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+
+
+def outputs(model, folder):
+    users = [0, 1, 2, 3, 10**6]
+    candidates, recent = (folder / f"{name}.parquet" for name in ("candidates", "recent"))
+    return {
+        "recommend": model.recommend(users),
+        "rerank": model.rerank(candidates),
+        "recent": model.rerank(candidates, recent=recent),
+        "effects": model.effects().drop("recommended_share"),
+    }
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("*/*.model")), ids=lambda x: "/".join(x.parts[-2:])
+)
+def test_a_released_model_gives_its_lists(path):
+    model = ur.load(path)
+    for name, table in outputs(model, path.parent).items():
+        expected = pl.read_parquet(path.with_suffix(f".{name}.parquet"))
+        assert_frame_equal(table, expected, rel_tol=1e-3)
+    assert ur.report(model).verdict.kind in model.notes[-1].lower()
+
+
+def test_the_current_format_has_a_model_of_each_method():
+    assert {"dose", "mtef", "adrf"} <= {
+        x.stem for x in (HERE / str(FORMAT_VERSION)).glob("*.model")
+    }
+
+
+def write_current_format():
+    folder = HERE / str(FORMAT_VERSION)
+    folder.mkdir()
+    size = {"users": 150, "items": 60, "categories": 4, "slates": 24, "churn": 0}
+    world = ur.simulate(**size, context=True, log_score=True, ranker_noise=0.5)
+    world.candidates(30, users=range(4)).write_parquet(folder / "candidates.parquet")
+    world.log.filter(pl.col("user_id") < 2).tail(40).write_parquet(folder / "recent.parquet")
+    log = ur.Log(world.log, world.items, features="style", context="surface")
+    rated = world.log.select("user_id", "item_id", rating=2 + 3 * pl.col("click"))
+    ratings = ur.Log(rated, world.items, rating="rating", threshold=4)
+    small = {"backend": "als", "backend_settings": {"factors": 8}}
+    models = {
+        "dose": ur.UpliftRec().fit(log),
+        "dose-ease": ur.UpliftRec(backend="ease").fit(log),
+        "mtef": ur.UpliftRec("mtef", **small).fit(log),
+        "adrf": ur.UpliftRec("adrf", **small).fit(log),
+        "dose-ratings": ur.UpliftRec().fit(ratings),
+    }
+    recent = pl.read_parquet(folder / "recent.parquet").with_columns(rating=2 + 3 * pl.col("click"))
+    recent.write_parquet(folder / "recent.parquet")
+    for name, model in models.items():
+        model.save(folder / f"{name}.model")
+        for output, table in outputs(model, folder).items():
+            table.write_parquet(folder / f"{name}.{output}.parquet")
+
+
+if __name__ == "__main__":
+    write_current_format()
