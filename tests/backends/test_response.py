@@ -83,9 +83,10 @@ def test_many_rows_recover_a_users_taste():
 
 
 @pytest.mark.parametrize("rank", [0, 5])
-def test_the_shortlist_equals_scoring_every_item(rank):
+@pytest.mark.parametrize("best", [7, 70, 300])
+def test_the_shortlist_equals_scoring_every_item(rank, best):
     rng = np.random.default_rng(rank)
-    items, n, best = 500, 4, 7
+    items, n = 1000, 4
     model = random_model(rng, n, items, rank)
     sets = [sorted(rng.choice(n, rng.integers(1, 3), replace=False)) for _ in range(items)]
     catalog = replace(Catalog.plain(membership(sets, n)), available=rng.random(items) < 0.9)
@@ -95,6 +96,7 @@ def test_the_shortlist_equals_scoring_every_item(rank):
     barred = Ragged.from_pairs(rng.integers(3, size=200), rng.integers(items, size=200), 3)
     shelves = stock(model, catalog, catalog.categories.merged())
     found = shortlist(model, people, np.arange(3), shelves, barred, catalog, best)
+    overall = shortlist(model, people, np.arange(3), shelves.as_one(), barred, catalog, best)
 
     first, group = np.array([own[0] for own in sets]), np.arange(n, dtype=np.int32)
     every = np.arange(items, dtype=np.int32)
@@ -105,5 +107,9 @@ def test_the_shortlist_equals_scoring_every_item(rank):
             np.sort(rate)[::-1]
         )
         order = [i for i in np.argsort(-rate) if catalog.available[i] and i not in barred[user]]
-        wanted = [i for k, i in enumerate(order) if sum(first[order[:k]] == first[i]) < best]
-        assert found.item[found.indptr[user] : found.indptr[user + 1]].tolist() == wanted
+        shelf = first[order]
+        wanted = [i for k, i in enumerate(order) if (shelf[:k] == shelf[k]).sum() < best]
+        for lists, expected in ((found, wanted), (overall, order[:best])):
+            mine = lists.item[lists.indptr[user] : lists.indptr[user + 1]]
+            assert sorted(mine) == sorted(expected)
+            assert rate[mine].tolist() == rate[expected].tolist()  # Ties may come either way.

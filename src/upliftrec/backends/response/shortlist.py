@@ -9,10 +9,12 @@ from upliftrec.backends.response.scoring import descending, prepare_user, rate
 from upliftrec.backends.response.users import Users
 from upliftrec.core.arrays import Floats, Ints
 from upliftrec.core.catalog import Catalog, Membership
-from upliftrec.core.jit import kernel
+from upliftrec.core.jit import kernel, step
 from upliftrec.core.lanes import WIDTH, largest, load, store, total
 from upliftrec.core.lists import Candidates
 from upliftrec.core.ragged import Ragged, offsets
+
+_SHORT = 64  # Lists up to this long are kept in order. Longer ones pile up between sorts.
 
 
 class Shelves(NamedTuple):
@@ -94,9 +96,10 @@ def _shortlist(
     items, rates = np.empty(len(users) * room, np.int32), np.empty(len(users) * room)
     level, set_level = np.empty(n_levels + 1, np.float32), np.empty(len(set_ptr) - 1, np.float32)
     liking, scores = np.empty(WIDTH, np.float32), np.empty(WIDTH, np.float32)
-    eta, code = np.empty(room, np.float32), np.empty(room, np.int32)
-    order, buckets = np.empty(room, np.int32), np.empty(2 * room + 1, np.int32)
-    barred = np.zeros(n_items, np.int32)
+    most = room + min(n, item.size) + WIDTH
+    eta, code = np.empty(most, np.float32), np.empty(most, np.int32)
+    order, buckets = np.empty(most, np.int32), np.empty(2 * most + 1, np.int32)
+    spare, barred = np.empty(most, np.float32), np.zeros(n_items, np.int32)
 
     for user in range(len(users)):
         prepare_user(interest, taste, np.int64(users[user]), taste_scale, bounded, level, liking)
@@ -112,7 +115,7 @@ def _shortlist(
 
         count = 0
         for shelf in range(len(shelf_ptr) - 1):
-            start, floor = count, np.float32(-1e20)
+            start, floor, pile = count, np.float32(-1e20), n
             ahead = shelf_ptr[shelf]
             while ahead < shelf_ptr[shelf + 1]:
                 tray, ahead = ahead, ahead + 1
@@ -132,13 +135,19 @@ def _shortlist(
                 for k in range(WIDTH):
                     score = scores[k] + set_level[which[tray, k]]
                     if score > floor and barred[item[tray, k]] != user + 1:
-                        place = count
-                        while place > start and eta[place - 1] < score:
+                        place, count = count, count + 1
+                        while n <= _SHORT and place > start and eta[place - 1] < score:
                             eta[place], code[place] = eta[place - 1], code[place - 1]
                             place -= 1
                         eta[place], code[place] = score, item[tray, k]
-                        count = min(count + 1, start + n)
-                        floor = eta[count - 1] if count == start + n else floor
+                        if n <= _SHORT and count >= start + n:
+                            count, floor = start + n, eta[start + n - 1]
+                if n > _SHORT and count - start >= pile:
+                    _sort_best(eta[start:count], code[start:count], n, order, buckets, spare)
+                    count, floor, pile = start + n, eta[start + n - 1], 2 * n
+            if count - start > n:
+                _sort_best(eta[start:count], code[start:count], n, order, buckets, spare)
+                count = start + n
 
         descending(eta, count, order, buckets)
         for k in range(count):
@@ -146,3 +155,13 @@ def _shortlist(
             rates[indptr[user] + k] = rate(eta[order[k]], bounded)
         indptr[user + 1] = indptr[user] + count
     return indptr, items[: indptr[-1]], rates[: indptr[-1]]
+
+
+@step
+def _sort_best(eta: Floats, code: Ints, n: int, order: Ints, buckets: Ints, spare: Floats) -> None:
+    """Move the best `n` to the front, in order."""
+    descending(eta, len(eta), order, buckets)
+    for k in range(n):
+        spare[k], buckets[k] = eta[order[k]], code[order[k]]
+    for k in range(n):
+        eta[k], code[k] = spare[k], buckets[k]
