@@ -196,3 +196,11 @@ def test_a_thin_log_still_shows_who_likes_which_features():
     log = ur.Log({"user_id": user, "item_id": item, "click": click}, items, features="cut")
     lists = ur.UpliftRec().fit(log).recommend()
     assert (lists["user_id"] % 2 == lists["item_id"] % 2).mean() > 0.65
+
+
+@pytest.mark.parametrize(("dose", "doubted"), [("flat", True), ("fatigue", False)])
+def test_best_first_filling_casts_doubt_only_on_an_effect_that_it_could_explain(dose, doubted):
+    ordered = world("best_first", dose=dose, log_position=False, users=2000)
+    model = fit(ordered)
+    assert curves(model).doubt == doubted
+    assert (kept(ordered, model) == kept(ordered, model, max_shift=1)) == doubted

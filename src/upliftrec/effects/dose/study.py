@@ -94,7 +94,8 @@ def study(sample: Impressions, groups: Membership, slating: Slating, significanc
     doubt = False
     if sample.score is None:
         part = fit.part_due_to_order(curves)
-        doubt = part > 0.25
+        # The fall that shows is adjusted for. Doubt is for an effect that unseen taste could match.
+        doubt = part > 0.5
         remedy = "Lists move at most one slot per category. Log the ranker's score to lift this."
         found["best_first"] = Check(part, doubt, remedy if doubt else "")
     return fit.result(sample, found)._replace(trust=trust, doubt=doubt)
