@@ -20,6 +20,7 @@ BENCHMARKS = {
     "serving": [],
     "report": [],
     "simulator": [],
+    "diversity": [],
     "paper_stages": [],
     "paper_scale": [],
     "spark_scale": [],

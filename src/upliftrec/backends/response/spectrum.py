@@ -15,7 +15,7 @@ from upliftrec.core.jit import kernel
 from upliftrec.core.lanes import WIDTH, load, store
 from upliftrec.core.progress import track
 
-_ROUNDS = 8
+_FEWEST_ROUNDS, _MOST_ROUNDS, _STALLED = 8, 30, 1.03
 _TYPICAL = 0.03  # A loading's variance, which sets how much active users and items are damped.
 _COST_PER_LANE, _COST_OF_ANY = 1.5, 5.0  # In squared standard errors.
 
@@ -44,9 +44,16 @@ def find_loadings(listen: Callable[[Floats], Echo], n_items: int, seed: int) -> 
     now = np.random.default_rng(seed).standard_normal((n_items, WIDTH), np.float32)
     before = np.zeros_like(now)
     damping: Floats = np.ones((n_items, 1), np.float32)
-    for done in track(range(_ROUNDS), "Looking for taste", _ROUNDS):
+    best = _COST_OF_ANY
+    for done in track(range(_MOST_ROUNDS), "Looking for taste", _MOST_ROUNDS):
         loadings = now * damping
         heard = listen(loadings)
+        gradient, curvature = heard.held_out[:, : WIDTH - 1].astype(float)
+        merit = np.cumsum(gradient * np.abs(gradient) / (curvature + 1e-30) - _COST_PER_LANE)
+        # A round costs a tenth of a full pass, so they go on for as long as they gain.
+        if done + 1 >= _FEWEST_ROUNDS and merit.max() < _STALLED * best:
+            break
+        best = max(best, merit.max())
         damping = 1 / np.sqrt(1 + _TYPICAL * heard.own[:, 1:])
         image = (heard.loadings - heard.own[:, :1] * loadings) * damping
         # Momentum tuned to the weakest direction, which is noise, lifts the others out faster.
@@ -58,8 +65,6 @@ def find_loadings(listen: Callable[[Floats], Echo], n_items: int, seed: int) -> 
         whiten = np.linalg.inv(root).T.astype(np.float32)
         before, now = now @ (turn[:, ::-1] @ whiten), ahead @ whiten
 
-    gradient, curvature = heard.held_out[:, : WIDTH - 1].astype(float)
-    merit = np.cumsum(gradient * np.abs(gradient) / (curvature + 1e-30) - _COST_PER_LANE)
     rank = int(merit.argmax()) + 1 if merit.max() > _COST_OF_ANY else 0
     scale = gradient[:rank].sum() / (curvature[:rank].sum() + 1e-30)
     return loadings[:, :rank] * np.float32(np.sqrt(max(scale, 0)))
