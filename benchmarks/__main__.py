@@ -40,7 +40,7 @@ def hardware():
 def main():
     chosen = {}
     for word in sys.argv[1:]:
-        if word in BENCHMARKS:
+        if word in BENCHMARKS and word not in chosen:
             chosen[word] = options = []
         elif chosen:
             options.append(word)
