@@ -7,13 +7,19 @@ from typer import Option
 
 from upliftrec.cli.config import component, read_settings
 from upliftrec.cli.console import say
-from upliftrec.cli.options import Config, ItemsFile, LogFile, Seed, Set, Threads, log_options
+from upliftrec.cli.options import (
+    Config,
+    ItemsFile,
+    LogFile,
+    MethodName,
+    Seed,
+    Set,
+    Threads,
+    file_option,
+    log_options,
+)
 from upliftrec.core.errors import InputError
 from upliftrec.io.files import check_output
-
-
-def _file(help: str) -> Any:
-    return Option(metavar="FILE", help=help)
 
 
 @log_options
@@ -22,9 +28,7 @@ def fit(
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     columns: dict[str, Any],
     items: ItemsFile = None,
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="dose (the default), mtef or adrf.")
-    ] = None,
+    method: MethodName = None,
     backend: Annotated[
         str | None,
         Option(
@@ -37,21 +41,29 @@ def fit(
     set: Set = None,
     seed: Seed = None,
     threads: Threads = None,
-    user_vectors: Annotated[Path | None, _file("Your own user embeddings, as the backend.")] = None,
-    item_vectors: Annotated[Path | None, _file("The item embeddings that go with them.")] = None,
+    user_vectors: Annotated[
+        Path | None, file_option("Your own user embeddings, as the backend.")
+    ] = None,
+    item_vectors: Annotated[
+        Path | None, file_option("The item embeddings that go with them.")
+    ] = None,
     scores: Annotated[
-        Path | None, _file("Your own user_id, item_id and score, as the backend.")
+        Path | None, file_option("Your own user_id, item_id and score, as the backend.")
     ] = None,
     user_features: Annotated[
-        Path | None, _file("User ids and features, for backends that use them.")
+        Path | None, file_option("User ids and features, for backends that use them.")
     ] = None,
-    random_log: Annotated[Path | None, _file("Randomly assigned impressions, likewise.")] = None,
+    random_log: Annotated[
+        Path | None, file_option("Randomly assigned impressions, likewise.")
+    ] = None,
     validation: Annotated[
-        Path | None, _file("Held-out clicks, for a backend's early stopping.")
+        Path | None, file_option("Held-out clicks, for a backend's early stopping.")
     ] = None,
-    groups: Annotated[Path | None, _file("For mtef and adrf: each category's group.")] = None,
-    samples: Annotated[Path | None, _file("For mtef and adrf: ready-made samples.")] = None,
-    histories: Annotated[Path | None, _file("The clicks before each of those samples.")] = None,
+    groups: Annotated[Path | None, file_option("For mtef and adrf: each category's group.")] = None,
+    samples: Annotated[Path | None, file_option("For mtef and adrf: ready-made samples.")] = None,
+    histories: Annotated[
+        Path | None, file_option("The clicks before each of those samples.")
+    ] = None,
 ) -> None:
     """Learn from an impression log, and write a model."""
     tables = {"user_features": user_features, "random_log": random_log, "validation": validation}

@@ -48,6 +48,7 @@ Out = Annotated[
     Path | None,
     Option("--out", metavar="FILE", help="Write a .csv, .tsv, .csv.gz or .parquet file."),
 ]
+MethodName = Annotated[str | None, Option(metavar="NAME", help="dose (the default), mtef or adrf.")]
 N = Annotated[int, Option("-n", metavar="N", help="Items in each list.")]
 Seed = Annotated[
     int | None, Option("--seed", metavar="N", min=0, help="The seed of all randomness.")
@@ -114,3 +115,7 @@ def option_group(name: str, options: dict[str, Any]) -> Callable[[Command], Comm
 
 log_options = option_group("columns", LOG_OPTIONS)
 """Adds --user, --item and the rest. The command takes `columns`, to pass on to `Log`."""
+
+
+def file_option(help: str) -> Any:
+    return Option(metavar="FILE", help=help)

@@ -7,13 +7,20 @@ from typer import Option
 
 from upliftrec.cli.config import component, read_settings
 from upliftrec.cli.console import check_table_output, say
-from upliftrec.cli.options import Config, ItemsFile, LogFile, N, Seed, Set, Threads, log_options
+from upliftrec.cli.options import (
+    Config,
+    ItemsFile,
+    LogFile,
+    MethodName,
+    N,
+    Seed,
+    Set,
+    Threads,
+    file_option,
+    log_options,
+)
 from upliftrec.core.errors import InputError
 from upliftrec.io.files import check_output
-
-
-def _file(help: str) -> Any:
-    return Option(metavar="FILE", help=help)
 
 
 @log_options
@@ -22,14 +29,12 @@ def tune(
     out: Annotated[Path, Option(metavar="FILE.toml", help="The config to write, for `fit`.")],
     columns: dict[str, Any],
     items: ItemsFile = None,
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="dose (the default), mtef or adrf.")
-    ] = None,
+    method: MethodName = None,
     backend: Annotated[
         str | None, Option(metavar="NAME", help="A backend, as for `fit`. It is tuned first.")
     ] = None,
     validation: Annotated[
-        Path | None, _file("Held-out clicks, in place of a split by time.")
+        Path | None, file_option("Held-out clicks, in place of a split by time.")
     ] = None,
     holdout: Annotated[
         float, Option(metavar="X", help="The latest part of the log to validate on.")
@@ -40,13 +45,13 @@ def tune(
     n: N = 10,
     trials: Annotated[int, Option(metavar="N", help="Settings of the method to try.")] = 60,
     backend_trials: Annotated[int, Option(metavar="N", help="And of the backend.")] = 20,
-    trials_out: Annotated[Path | None, _file("Write a table of every trial.")] = None,
+    trials_out: Annotated[Path | None, file_option("Write a table of every trial.")] = None,
     config: Config = None,
     set: Set = None,
     seed: Seed = None,
     threads: Threads = None,
-    user_features: Annotated[Path | None, _file("As for `fit`.")] = None,
-    random_log: Annotated[Path | None, _file("As for `fit`.")] = None,
+    user_features: Annotated[Path | None, file_option("As for `fit`.")] = None,
+    random_log: Annotated[Path | None, file_option("As for `fit`.")] = None,
 ) -> None:
     """Choose settings on held-out data, and write a config for `fit`.
 
