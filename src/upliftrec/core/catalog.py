@@ -10,6 +10,16 @@ from upliftrec.core.ragged import Ragged
 from upliftrec.core.state import require, saved
 
 
+def extend_groups(group: Ints, n_categories: int) -> Ints:
+    """`group`, with a group of its own for each category added since the fit.
+
+    >>> extend_groups(np.array([1, 0, 1]), 5).tolist()
+    [1, 0, 1, 2, 3]
+    """
+    added = np.arange(n_categories - len(group), dtype=np.int32)
+    return np.concatenate([group, group.max() + 1 + added])
+
+
 @saved("membership")
 @dataclass(frozen=True)
 class Membership:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.catalog import extend_groups
 from upliftrec.core.jit import kernel, step
 from upliftrec.core.lists import NO_ITEM, Candidates, Lists
 from upliftrec.core.seeds import mix, uniform
@@ -20,7 +21,7 @@ def jitter(
     """
     sets, pinned = candidates.categories, candidates.pinned
     categories = sets.sets.values[sets.sets.indptr[:-1]]
-    whole = np.r_[group, group.max() + 1 + np.arange(sets.n_categories - len(group))]
+    whole = extend_groups(group, sets.n_categories)
     sole_group = np.where(sets.sets.lengths == 1, whole[categories], -1)
     rows, score = lists.index.copy(), lists.score.astype(float)
     marks = np.zeros(rows.shape, np.int8)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec.core.catalog import extend_groups
 from upliftrec.core.lists import NO_ITEM, Candidates, Plan
 from upliftrec.core.ragged import owners
 from upliftrec.effects.dose.knots import KNOTS, STEPS
@@ -10,7 +11,7 @@ from upliftrec.policies.allocate import UNLIMITED, Rules, allocate
 
 
 def is_limited(plan: Plan) -> bool:
-    return any(x is not None for x in (plan.min_slots, plan.max_slots, plan.max_shift))
+    return plan.min_slots is not None or plan.max_slots is not None or plan.max_shift is not None
 
 
 def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
@@ -34,7 +35,7 @@ def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> B
     held, (user, category) = np.bincount(entry, 1 / own.lengths[own.rows]), np.divmod(cell, count)
     is_tight = held + 1 > most[category] + 1e-6
     is_tight |= (fewest[category] > 0) & (held - 1 < fewest[category] - 1e-6)
-    whole = np.r_[group, group.max() + 1 + np.arange(count - len(group))]
+    whole = extend_groups(group, count)
     first = whole[categories.sets.values[categories.sets.indptr[categories.set_of]]]
     cells = owners(candidates.indptr).astype(np.int64) * count + first
     tight = (user * count + whole[category])[is_tight]

@@ -54,6 +54,11 @@ class Curves:
     """Whether jitter stands behind the curves."""
 
     @property
+    def usual_share(self) -> Floats:
+        """Each category's share of all rows."""
+        return self.rows.sum(1) / max(self.rows.sum(), 1e-9)
+
+    @property
     def supported(self) -> Bools:
         knots = np.arange(KNOTS)
         return (knots >= self.lowest[:, None]) & (knots <= self.highest[:, None])

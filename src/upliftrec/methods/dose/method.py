@@ -26,6 +26,7 @@ from upliftrec.methods.dose.state import People, Shared
 from upliftrec.methods.dose.summary import category_vectors, effects_of
 from upliftrec.methods.protocol import Effects
 from upliftrec.policies.allocate import Rules, allocate
+from upliftrec.policies.limits import is_limited
 
 _BLOCK_ROWS = 400_000
 _USERS_IN_AVERAGE = 5000
@@ -159,10 +160,8 @@ class Dose:
         return {"rules": rules_for(self.shared, Plan())}
 
     def _rules(self, plan: Plan) -> Rules:
-        plain = plan.min_slots is None and plan.max_slots is None and plan.max_shift is None
-        return (
-            self._cache["rules"] if plain and plan.strength == 1 else rules_for(self.shared, plan)
-        )
+        plain = plan.strength == 1 and not is_limited(plan)
+        return self._cache["rules"] if plain else rules_for(self.shared, plan)
 
     def _shelves(self, catalog: Catalog) -> Shelves:
         stocked_for, shelves = self._cache.get("shelves", (None, None))

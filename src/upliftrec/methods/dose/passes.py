@@ -44,7 +44,7 @@ def begin(
     reaction, bands = curves.checks.get("next_slate"), None
     if log.kind == "rating" or (reaction is not None and abs(reaction.statistic) < _CLEAR_REACTION):
         impressions = exposure(log, groups) * np.diff(log.indptr)[:, None]
-        bands = exposure_bands(impressions, curves.rows.sum(1) / max(curves.rows.sum(), 1e-9))
+        bands = exposure_bands(impressions, curves.usual_share)
     users = Users.unseen(prior, log.n_users, bands)
     return UserBlock(reading.rows(log, groups, curves), users, None, log)
 

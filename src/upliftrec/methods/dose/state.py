@@ -9,7 +9,7 @@ import numpy as np
 from upliftrec.backends.response.model import Response
 from upliftrec.backends.response.users import Users
 from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.catalog import Catalog, Membership
+from upliftrec.core.catalog import Catalog, Membership, extend_groups
 from upliftrec.core.impressions import Impressions
 from upliftrec.core.state import require, saved
 from upliftrec.effects.dose.curves import Curves
@@ -72,8 +72,7 @@ class Shared:
 
     def population(self) -> People:
         """The row that unknown users get."""
-        rows = self.curves.rows.sum(1)
-        share = (rows / max(rows.sum(), 1e-9)).astype(np.float32)[None]
+        share = self.curves.usual_share.astype(np.float32)[None]
         beside = None if self.ranker is None else Users.unseen(self.ranker.response.prior, 1)
         return People(Users.unseen(self.response.prior, 1), share, beside)
 
@@ -82,11 +81,11 @@ class Shared:
         added = n_categories - len(self.group)
         if added <= 1:  # Every online request adds one, for items without a category.
             return self._group_and_one if added == 1 else self.group
-        return np.concatenate([self.group, self.n_groups + np.arange(added, dtype=np.int32)])
+        return extend_groups(self.group, n_categories)
 
     @cached_property
     def _group_and_one(self) -> Ints:
-        return np.append(self.group, np.int32(self.n_groups))
+        return extend_groups(self.group, len(self.group) + 1)
 
     def fold_in(self, log: Impressions, earlier: People, catalog: Catalog) -> People:
         """Update `earlier` with each user's rows of `log`, whose items are coded by `catalog`."""
