@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 import upliftrec as ur
-from upliftrec.backends.response.users import LEVEL
+from upliftrec.dose.preferences.users import LEVEL
 
 WORLDS = {
     "Fatigue": {"users": 3000},
@@ -42,7 +42,7 @@ def variants(world: object) -> Iterator[tuple[str, object]]:
         lists(ur.UpliftRec.from_state(replace(whole.state, method=pooled))),
     )
     yield "User groups", lists(fit(user_groups=1))
-    with patch("upliftrec.methods.dose.passes.exposure_bands", return_value=None):
+    with patch("upliftrec.dose.passes.exposure_bands", return_value=None):
         yield "Exposure as a hint", lists(fit())
     yield "`discovery`", lists(fit(discovery=0))
     yield "Taste", lists(fit(taste_passes=0))

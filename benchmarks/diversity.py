@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import pyversity
 
-from upliftrec.core.catalog import Membership
-from upliftrec.core.lists import Candidates
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.threads import limit_threads
-from upliftrec.policies.protocol import Knowledge
-from upliftrec.policies.registry import make_policy
+from upliftrec._native.threads import limit_threads
+from upliftrec.data.catalog import Membership
+from upliftrec.data.lists import Candidates
+from upliftrec.data.ragged import Ragged
+from upliftrec.ranking.policies.protocol import Knowledge
+from upliftrec.ranking.policies.registry import make_policy
 
 ITEMS = 20_000
 SHAPES = [(2000, 200, 64, 10), (500, 1000, 64, 10), (200, 1000, 256, 20)]

@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 import torch
 
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.top import top_items
 from upliftrec.backends.trained.plain import MF
-from upliftrec.core.catalog import Catalog, Membership
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.progress import report_progress
-from upliftrec.core.ragged import Ragged, offsets
+from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.training import Training
+from upliftrec.progress import report_progress
 from upliftrec.stats.metrics import ndcg, recall
 
 DATA = Path(os.environ.get("UPLIFTREC_DATA", Path(__file__).parents[2] / "shared" / "data"))

@@ -13,12 +13,12 @@ import numpy as np
 from upliftrec.backends.popularity import ItemScores
 from upliftrec.backends.registry import make_backend
 from upliftrec.backends.top import top_items
-from upliftrec.paper.bench import padded
-from upliftrec.paper.dataset import load_dataset
-from upliftrec.paper.published import published
-from upliftrec.paper.rows import BASELINES, WITH_RANDOM_DATA
-from upliftrec.paper.splits import authors_split, union
-from upliftrec.paper.tables import markdown
+from upliftrec.reproduction.bench import padded
+from upliftrec.reproduction.dataset import load_dataset
+from upliftrec.reproduction.published import published
+from upliftrec.reproduction.rows import BASELINES, WITH_RANDOM_DATA
+from upliftrec.reproduction.splits import authors_split, union
+from upliftrec.reproduction.tables import markdown
 from upliftrec.stats.metrics import ndcg, recall
 from upliftrec.tuning.search import best, search
 from upliftrec.tuning.spaces import backend_space

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from upliftrec import stages
-from upliftrec.core.threads import thread_count
+from upliftrec._native.threads import thread_count
 
 SAMPLES, USERS, ITEMS, CANDIDATES, DIMENSIONS, GROUPS, BINS = 7167, 1410, 10_728, 1000, 256, 5, 5
 

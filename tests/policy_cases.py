@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from upliftrec.core.catalog import Membership
-from upliftrec.core.lists import Candidates
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.policies.protocol import Knowledge
+from upliftrec.data.catalog import Membership
+from upliftrec.data.lists import Candidates
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.ranking.policies.protocol import Knowledge
 
 
 def ragged(rows):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from upliftrec.backends.protocol import Training
-from upliftrec.core.catalog import Catalog, Membership
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import Ragged, offsets
+from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.training import Training
 
 
 def ragged(rows):

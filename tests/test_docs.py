@@ -16,7 +16,7 @@ from types import ModuleType
 import pytest
 
 from upliftrec.cli import main
-from upliftrec.core.errors import MissingExtraError
+from upliftrec.errors import MissingExtraError
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -8,8 +8,8 @@ import pytest
 import upliftrec as ur
 from upliftrec.backends.registry import BACKENDS
 from upliftrec.cli.app import COMMANDS
-from upliftrec.methods.registry import find_method
-from upliftrec.policies.registry import POLICIES
+from upliftrec.methods.protocol import find_method
+from upliftrec.ranking.policies.registry import POLICIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

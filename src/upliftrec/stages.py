@@ -5,19 +5,18 @@ Users, items and groups are row numbers here, never ids.
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.catalog import Membership
-from upliftrec.core.errors import InputError
-from upliftrec.core.lists import Candidates
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.effects.adrf import Curves, adrf
-from upliftrec.effects.propensity import discretize, propensity
-from upliftrec.effects.samples import Samples, cut_trails, make_samples
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.catalog import Membership
+from upliftrec.data.lists import Candidates, list_shares
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.errors import InputError
 from upliftrec.methods.groups import cluster
-from upliftrec.methods.paper import AdrfSettings, MtefSettings, PaperStages
-from upliftrec.policies.knapsack import best_slots, fill_slots
-from upliftrec.policies.mtef import marginal_effects, mtef_lists
-from upliftrec.policies.shares import list_shares
+from upliftrec.paper import AdrfSettings, MtefSettings, PaperStages
+from upliftrec.paper.adrf import Curves, adrf
+from upliftrec.paper.knapsack import best_slots, fill_slots
+from upliftrec.paper.mtef import marginal_effects, mtef_lists
+from upliftrec.paper.propensity import discretize, propensity
+from upliftrec.paper.samples import Samples, cut_trails, make_samples
 from upliftrec.stats.metrics import ndcg, recall, rue, rup
 
 __all__ = [

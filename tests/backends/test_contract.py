@@ -11,7 +11,7 @@ from upliftrec.backends.frozen import freeze, is_saveable
 from upliftrec.backends.protocol import Backend, Scorer
 from upliftrec.backends.registry import BACKENDS, make_backend
 from upliftrec.backends.top import top_items
-from upliftrec.core.errors import InputError, MissingExtraError
+from upliftrec.errors import InputError, MissingExtraError
 
 pytestmark = pytest.mark.parametrize("name", list(BACKENDS))
 

@@ -12,7 +12,7 @@ from upliftrec.backends.frozen import freeze
 from upliftrec.backends.pretrained import Embeddings, Scores
 from upliftrec.backends.registry import make_backend
 from upliftrec.backends.top import top_items
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 
 DATA = tribes()
 CLICKED = DATA.log.clicked()

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from small_logs import ragged
 
+from upliftrec._native.threads import limit_threads
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.top import top_items
-from upliftrec.core.errors import InputError
-from upliftrec.core.threads import limit_threads
+from upliftrec.errors import InputError
 
 
 @dataclass

@@ -145,7 +145,7 @@ def test_a_process_killed_while_writing_leaves_the_earlier_file(run, write):
     Path("out.csv").write_text("earlier")
     code = (
         "import resource, signal, upliftrec as ur\n"
-        "from upliftrec.io.output import write_table\n"
+        "from upliftrec.data.output import write_table\n"
         "model = ur.load('model'); lists = model.recommend()\n"
         "signal.signal(signal.SIGXFSZ, signal.SIG_DFL)\n"  # The system kills it at byte 4,096.
         "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"

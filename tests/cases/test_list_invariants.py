@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from small_models import METHODS, fitted, world
 
-from upliftrec.policies.registry import POLICIES
+from upliftrec.ranking.policies.registry import POLICIES
 
 RULES = [*((method, None) for method in METHODS), *(("dose", policy) for policy in POLICIES)]
 CATEGORIES = [f"c{k}" for k in range(5)]

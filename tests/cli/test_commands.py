@@ -194,7 +194,7 @@ def on_terminal(command):
 
 def test_python_users_get_progress_bars_on_a_terminal_only(run):
     code = (
-        "import upliftrec as ur, upliftrec.io.bars as bars; bars.PATIENCE = 0\n"
+        "import upliftrec as ur, upliftrec.progress as bars; bars.PATIENCE = 0\n"
         "ur.load('model').rerank('candidates.csv')"
     )
     assert "Choosing lists" in on_terminal([sys.executable, "-c", code])

@@ -11,9 +11,9 @@ import releases
 
 from upliftrec import InputError, Log
 from upliftrec.cli import main
-from upliftrec.core.progress import report_progress
 from upliftrec.datasets.readers import load
 from upliftrec.datasets.sources import SOURCES
+from upliftrec.progress import report_progress
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import upliftrec as ur
-from upliftrec.io.modelfile import FORMAT_VERSION
+from upliftrec.persistence.modelfile import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from small_logs import membership
 
-from upliftrec.core.catalog import Catalog
+from upliftrec.data.catalog import Catalog
 from upliftrec.methods.groups import group_categories
 
 VECTORS = np.array([[1, 0], [0, 1], [2, 0.1], [0.1, 3], [0, 1]], np.float32)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from upliftrec.core.ragged import offsets
+from upliftrec.data.ragged import offsets
 from upliftrec.model.arrange import DROPPED, PINNED, arrange
 
 SCORES = {

@@ -251,13 +251,13 @@ def compiled():
     kernels = [x for x in gc.get_objects() if type(x) is numba.core.registry.CPUDispatcher]
     return {{(x.__name__, signature) for x in kernels for signature in x.signatures}}
 
-edition = LiveModel(pathlib.Path({str(model)!r})).edition
+loaded = LiveModel(pathlib.Path({str(model)!r})).loaded
 warm, body = compiled(), {request()!r}
 user = body.pop("user_id")
 for options in ({{}}, {{"jitter": 1}}, {{"pinned": [9], "exclude": "clicked"}}, {{"explore": 2}}):
-    edition.rerank(user, **body, **options)
-    edition.rerank("new", **body, **options, recent={RECENT!r})
-    edition.recommend("new", **options)
+    loaded.rerank(user, **body, **options)
+    loaded.rerank("new", **body, **options, recent={RECENT!r})
+    loaded.recommend("new", **options)
 assert warm and compiled() == warm, compiled() - warm
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

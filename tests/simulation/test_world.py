@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import upliftrec as ur
-from upliftrec.core.threads import limit_threads
+from upliftrec._native.threads import limit_threads
 from upliftrec.simulation import PRESETS, feedback_loop, history
 from upliftrec.simulation import world as world_module
 

@@ -1,8 +1,8 @@
 import pytest
 
 from upliftrec.backends.registry import BACKENDS, make_backend
-from upliftrec.methods.paper import AdrfSettings, MtefSettings
-from upliftrec.policies.registry import POLICIES, make_policy
+from upliftrec.paper import AdrfSettings, MtefSettings
+from upliftrec.ranking.policies.registry import POLICIES, make_policy
 from upliftrec.tuning.search import Range
 from upliftrec.tuning.spaces import backend_space, method_space, policy_space
 

@@ -11,7 +11,7 @@ import pytest
 import upliftrec as ur
 from upliftrec.backends.als import ALS
 from upliftrec.backends.factors import Factors
-from upliftrec.methods.paper import fit as paper_fit
+from upliftrec.paper import fit as paper_fit
 from upliftrec.stats.metrics import ndcg
 from upliftrec.tuning.search import Range
 from upliftrec.tuning.validation import HeldOutClicks, HeldOutShown, split_by_time

@@ -7,15 +7,15 @@ import numpy as np
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec._native.threads import map_threads, spans, thread_count
 from upliftrec.backends.factors import Factors, click_matrix
-from upliftrec.backends.protocol import Training
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.jit import kernel
-from upliftrec.core.progress import track
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.settings import Settings
-from upliftrec.core.state import require, saved
-from upliftrec.core.threads import map_threads, spans, thread_count
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.training import Training
+from upliftrec.errors import require
+from upliftrec.progress import track
+from upliftrec.settings import Settings
 
 
 class ALS(Settings):
@@ -57,7 +57,6 @@ class ALS(Settings):
             return replace(fitted, user=fitted.embed(clicked), population=fitted.average_user)
 
 
-@saved("als")
 @dataclass(frozen=True)
 class AlsFactors(Factors):
     """Factors that can place a new history, with no need of `implicit`."""

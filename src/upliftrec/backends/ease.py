@@ -5,23 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec._native.threads import spans
 from upliftrec.backends.factors import click_matrix
-from upliftrec.backends.protocol import NoEmbeddings, Training
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.jit import kernel
-from upliftrec.core.progress import track
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.settings import Settings
-from upliftrec.core.state import require, saved
-from upliftrec.core.threads import spans
+from upliftrec.backends.protocol import NoEmbeddings
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError, require
+from upliftrec.progress import track
+from upliftrec.settings import Settings
 
 _BLOCK = 256
 # Small enough that popularity only orders the items about which a history says nothing.
 _TIE_BREAK = 1e-6
 
 
-@saved("item-weights")
 @dataclass(frozen=True)
 class ItemWeights(NoEmbeddings):
     """A user's scores are `base`, plus the weights from each item that the user clicked."""

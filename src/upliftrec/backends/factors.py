@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.state import require, saved
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.ragged import Ragged
+from upliftrec.errors import require
 
 
-@saved("factors")
 @dataclass(frozen=True)
 class Factors:
     """Scores are `user @ item.T` (float32), through the logistic function if `logistic`."""
@@ -62,7 +61,6 @@ class Factors:
         require(self.user.dtype.kind == self.item.dtype.kind == "f", "factor types")
 
 
-@saved("mean-factors")
 @dataclass(frozen=True)
 class MeanFactors(Factors):
     """Places a history at the mean of its items' vectors, which any embedding allows."""

@@ -4,19 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upliftrec.backends.protocol import Scorer, Training
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.threads import map_products, spans
+from upliftrec._native.vectors import checked_vectors
+from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import BLOCK_CELLS, best_scores, checked_scores
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.lists import NO_ITEM
-from upliftrec.core.products import map_products
-from upliftrec.core.ragged import Ragged, gather, offsets, owners
-from upliftrec.core.state import SAVED, require, saved
-from upliftrec.core.threads import spans
-from upliftrec.core.vectors import checked_vectors
+from upliftrec.data.lists import NO_ITEM
+from upliftrec.data.ragged import Ragged, gather, offsets, owners
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError, require
+from upliftrec.persistence.classes import name_of
 
 
-@saved("frozen-scores")
 @dataclass(frozen=True)
 class Frozen:
     """Scores for some of each user's items. The others are never recommended."""
@@ -53,7 +52,7 @@ class Frozen:
 
 def is_saveable(scorer: Scorer) -> bool:
     """Whether a model file can hold this scorer, and be read where only UpliftRec is installed."""
-    return type(scorer) in SAVED.values() and type(scorer).__module__.startswith("upliftrec.")
+    return name_of(scorer) is not None
 
 
 def freeze(scorer: Scorer, data: Training, keep: int = 200) -> Scorer:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upliftrec.backends.protocol import NoEmbeddings, Training
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.settings import Settings
-from upliftrec.core.state import require, saved
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.backends.protocol import NoEmbeddings
+from upliftrec.data.training import Training
+from upliftrec.errors import require
+from upliftrec.settings import Settings
 
 
 class Popularity(Settings):
@@ -18,7 +19,6 @@ class Popularity(Settings):
         return ItemScores((clickers / data.log.n_users).astype(np.float32))
 
 
-@saved("item-scores")
 @dataclass(frozen=True)
 class ItemScores(NoEmbeddings):
     """One score per item, whoever the user."""

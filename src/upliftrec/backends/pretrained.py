@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.vectors import checked_vectors
 from upliftrec.backends.als import AlsFactors
 from upliftrec.backends.factors import Factors, click_matrix
 from upliftrec.backends.frozen import Frozen
-from upliftrec.backends.protocol import NoEmbeddings, Scorer, Training
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.vectors import checked_vectors
+from upliftrec.backends.protocol import NoEmbeddings, Scorer
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError
 
 
 @dataclass(frozen=True)

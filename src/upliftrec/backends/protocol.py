@@ -1,27 +1,10 @@
 """What a backend is: something that learns from a log to score items for users."""
 
-from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.catalog import Catalog
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import Ragged
-
-
-@dataclass(frozen=True)
-class Training:
-    """All that a backend may learn from. Most need only the log."""
-
-    log: Impressions
-    catalog: Catalog
-    seed: int = 0
-    user_features: Ragged | None = None
-    """Each user's feature values, one-hot coded."""
-    random_log: Impressions | None = None
-    """Randomly assigned impressions, with the log's user and item codes."""
-    validation: Ragged | None = None
-    """Each user's held-out clicks, for early stopping."""
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.training import Training
 
 
 @runtime_checkable

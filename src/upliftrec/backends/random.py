@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upliftrec.backends.protocol import NoEmbeddings, Training
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.jit import kernel
-from upliftrec.core.seeds import mix, uniform
-from upliftrec.core.settings import Settings
-from upliftrec.core.state import require, saved
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec._native.seeds import mix, uniform
+from upliftrec.backends.protocol import NoEmbeddings
+from upliftrec.data.training import Training
+from upliftrec.errors import require
+from upliftrec.settings import Settings
 
 
-@saved("random-scores")
 @dataclass(frozen=True)
 class RandomScores(NoEmbeddings):
     """A number between 0 and 1 for each user and item, which the seed fixes."""

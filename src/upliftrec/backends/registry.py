@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from upliftrec.backends.protocol import Backend
-from upliftrec.core.plugins import build
+from upliftrec.settings import build
 
 # Imported on use, because some need PyTorch.
 BACKENDS = {

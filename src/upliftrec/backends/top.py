@@ -4,16 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec._native.threads import map_products, spans
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Scorer
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.catalog import Membership
-from upliftrec.core.errors import InputError
-from upliftrec.core.jit import kernel
-from upliftrec.core.lists import NO_ITEM, Candidates
-from upliftrec.core.products import map_products
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.threads import spans
+from upliftrec.data.catalog import Membership
+from upliftrec.data.lists import NO_ITEM, Candidates
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.errors import InputError
 
 BLOCK_CELLS = 1 << 22
 """The most scores held at once by one thread."""

@@ -11,7 +11,7 @@ import typer
 
 from upliftrec import __version__
 from upliftrec.cli.console import say, show_messages
-from upliftrec.core.errors import InputError, MissingExtraError
+from upliftrec.errors import InputError, MissingExtraError
 
 # Each name is a module of this package with a function of the same name, in the order of --help.
 # Those modules import the rest of the library inside their functions, so that --help is quick.

@@ -4,8 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.limits import MAX_CONFIG_BYTES, at_most
+from upliftrec.data.limits import MAX_CONFIG_BYTES, at_most
+from upliftrec.errors import InputError
 
 
 def read_settings(config: Path | None, assignments: list[str] | None) -> dict[str, Any]:

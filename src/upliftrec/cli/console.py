@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from upliftrec.io.bars import progress_bars
-from upliftrec.io.files import check_output
+from upliftrec.data.files import check_output
+from upliftrec.progress import progress_bars
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,7 +50,7 @@ def show_messages() -> Iterator[None]:
 def check_table_output(out: Path | None, *inputs: Path | None) -> None:
     """Refuse a bad `--out` for a table before the work starts."""
     if out is not None:
-        from upliftrec.io.output import table_format
+        from upliftrec.data.output import table_format
 
         check_output(out, inputs)
         table_format(out)
@@ -58,7 +58,7 @@ def check_table_output(out: Path | None, *inputs: Path | None) -> None:
 
 def emit(frame: "pl.DataFrame", out: Path | None = None) -> None:
     """Write a result to `out`, or else as a table to a terminal and as CSV to a pipe."""
-    from upliftrec.io.output import csv_chunks, write_table
+    from upliftrec.data.output import csv_chunks, write_table
 
     if out is not None:
         write_table(frame, out)

@@ -7,8 +7,8 @@ from typer import Option
 
 from upliftrec.cli.console import print_table, say
 from upliftrec.cli.options import Seed, Threads
-from upliftrec.core.errors import InputError
-from upliftrec.io.files import check_output
+from upliftrec.data.files import check_output
+from upliftrec.errors import InputError
 
 
 def demo(
@@ -28,9 +28,9 @@ def demo(
     say("Simulating a log. The first run also compiles, which can take most of a minute.")
 
     from upliftrec import simulation
-    from upliftrec.core.seeds import DEFAULT_SEED
-    from upliftrec.io.log import Log
-    from upliftrec.model import UpliftRec
+    from upliftrec._native.seeds import DEFAULT_SEED
+    from upliftrec.data.log import Log
+    from upliftrec.estimator import UpliftRec
     from upliftrec.reporting import report
     from upliftrec.simulation.contest import contest
 

@@ -10,6 +10,6 @@ def effects(
     """Show how each category's click rate responds to its share of a list."""
     check_table_output(out, model, for_users)
 
-    from upliftrec.model import load
+    from upliftrec.estimator import load
 
     emit(load(model).effects(for_users), out)

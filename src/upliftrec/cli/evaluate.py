@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from upliftrec.cli.console import check_table_output, emit
 from upliftrec.cli.options import ItemsFile, N, Out, Threads, log_options
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 
 
 @log_options

@@ -8,7 +8,7 @@ from typer import Option
 from upliftrec.cli.console import check_table_output, emit, say
 from upliftrec.cli.options import LogFile, N, Out, Threads, log_options
 from upliftrec.cli.report import CandidatesFile, ScoreKind
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 
 
 @log_options
@@ -39,7 +39,7 @@ def experiment(
     sizes = dict(map(_size, split or ()))
 
     from upliftrec import experiments
-    from upliftrec.model import load
+    from upliftrec.estimator import load
 
     result = experiments.experiment(
         log,

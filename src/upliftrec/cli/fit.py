@@ -18,8 +18,8 @@ from upliftrec.cli.options import (
     file_option,
     log_options,
 )
-from upliftrec.core.errors import InputError
-from upliftrec.io.files import check_output
+from upliftrec.data.files import check_output
+from upliftrec.errors import InputError
 
 
 @log_options
@@ -74,9 +74,9 @@ def fit(
     given = {"method": method, "seed": seed, "threads": threads}
     settings |= {key: value for key, value in given.items() if value is not None}
 
-    from upliftrec.io.log import Log
-    from upliftrec.io.pretrained import Embeddings, Scores
-    from upliftrec.model import UpliftRec
+    from upliftrec.backends.tables import Embeddings, Scores
+    from upliftrec.data.log import Log
+    from upliftrec.estimator import UpliftRec
 
     if (user_vectors is None) != (item_vectors is None):
         raise InputError("--user-vectors and --item-vectors go together. Give both.")

@@ -26,7 +26,7 @@ def _limit_threads(context: typer.Context, count: int | None) -> int | None:
     """Polars and BLAS size their pools on import, so this runs while the options are parsed."""
     if count is not None:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(count)))
-        from upliftrec.core.threads import limit_threads
+        from upliftrec._native.threads import limit_threads
 
         context.with_resource(limit_threads(count))
     return count

@@ -19,6 +19,6 @@ def recommend(
     keywords = serving_keywords(serving, out, model, for_users)
     keywords.pop("score_kind", None)  # One config file may serve both commands.
 
-    from upliftrec.model import load
+    from upliftrec.estimator import load
 
     emit(load(model).recommend(for_users, **keywords), out)

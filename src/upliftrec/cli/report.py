@@ -7,7 +7,7 @@ from typer import Option
 
 from upliftrec.cli.console import say
 from upliftrec.cli.options import ModelFile, N, Threads
-from upliftrec.io.files import check_output
+from upliftrec.data.files import check_output
 
 CandidatesFile = Annotated[
     Path | None,
@@ -40,7 +40,7 @@ def report(
     check_output(out, (model, log, candidates))
 
     from upliftrec import reporting
-    from upliftrec.model import load
+    from upliftrec.estimator import load
 
     page = reporting.report(
         load(model), log=log, candidates=candidates, for_user=for_user, n=n, score_kind=score_kind

@@ -43,7 +43,7 @@ def reproduce(
     device: Annotated[str, Option(metavar="NAME", help="Where PyTorch trains: cpu, cuda.")] = "cpu",
 ) -> None:
     """Run the paper's experiments, and write its tables and figures."""
-    from upliftrec.paper.run import reproduce
+    from upliftrec.reproduction.run import reproduce
 
     reproduce(
         dataset,

@@ -32,6 +32,6 @@ def rerank(
     if score_kind is not None:
         keywords["score_kind"] = score_kind
 
-    from upliftrec.model import load
+    from upliftrec.estimator import load
 
     emit(load(model).rerank(candidates, **keywords), out)

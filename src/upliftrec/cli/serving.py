@@ -8,7 +8,7 @@ from typer import Option
 from upliftrec.cli.config import component, read_settings
 from upliftrec.cli.console import check_table_output
 from upliftrec.cli.options import Config, Seed, Set, option_group
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 
 
 def _option(kind: Any, metavar: str, help: str) -> Any:

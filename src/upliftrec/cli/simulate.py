@@ -8,7 +8,7 @@ from typer import Option
 from upliftrec.cli.config import read_settings
 from upliftrec.cli.console import emit, say
 from upliftrec.cli.options import Config, Seed, Set, Threads
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 
 
 def simulate(

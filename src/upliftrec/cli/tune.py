@@ -19,8 +19,8 @@ from upliftrec.cli.options import (
     file_option,
     log_options,
 )
-from upliftrec.core.errors import InputError
-from upliftrec.io.files import check_output
+from upliftrec.data.files import check_output
+from upliftrec.errors import InputError
 
 
 @log_options
@@ -81,8 +81,8 @@ def tune(
     if misplaced := sorted(options.keys() & settings.keys()):
         raise InputError(f"'{misplaced[0]}' is not a setting of a method. See tune --help.")
 
-    from upliftrec.io.log import Log
-    from upliftrec.io.output import write_table
+    from upliftrec.data.log import Log
+    from upliftrec.data.output import write_table
     from upliftrec.tuning import tuner
 
     tuned = tuner.tune(Log(log, items, **columns), **settings, **options)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from upliftrec.data.output import write_table
 from upliftrec.datasets.readers import Tables
-from upliftrec.io.output import write_table
 
 
 def write_tables(tables: Tables, out: Path) -> list[Path]:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from upliftrec.core.errors import InputError
 from upliftrec.datasets.sources import fetch, locate, source_of
+from upliftrec.errors import InputError
 
 LIKED = 4
 """The lowest rating that counts as a click."""

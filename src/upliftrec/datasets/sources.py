@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.progress import track
+from upliftrec.errors import InputError
+from upliftrec.progress import track
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Bools
-from upliftrec.core.errors import InputError
+from upliftrec._native.arrays import Bools
+from upliftrec.data.columns import Columns
+from upliftrec.data.ids import Ids
+from upliftrec.data.tables import Source, Table
+from upliftrec.data.times import seconds
+from upliftrec.errors import InputError
 from upliftrec.evaluation.inputs import named_columns
-from upliftrec.io.columns import Columns
-from upliftrec.io.ids import Ids
-from upliftrec.io.tables import Source, Table
-from upliftrec.io.times import seconds
 from upliftrec.stats import splits
 
 

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Ints
-from upliftrec.core.catalog import Membership
-from upliftrec.core.errors import InputError
-from upliftrec.core.lists import NO_ITEM
-from upliftrec.core.ragged import Ragged
-from upliftrec.io import values
-from upliftrec.io.columns import STANDARD, Columns
-from upliftrec.io.ids import Ids
-from upliftrec.io.items import read_items
-from upliftrec.io.labels import membership, with_default
-from upliftrec.io.tables import Source, Table
+from upliftrec._native.arrays import Bools, Ints
+from upliftrec.data import values
+from upliftrec.data.catalog import Membership
+from upliftrec.data.columns import STANDARD, Columns
+from upliftrec.data.ids import Ids
+from upliftrec.data.items import read_items
+from upliftrec.data.labels import membership, with_default
+from upliftrec.data.lists import NO_ITEM
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.tables import Source, Table
+from upliftrec.errors import InputError
 
 logger = logging.getLogger("upliftrec")
 

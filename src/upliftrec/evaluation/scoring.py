@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.catalog import Membership
-from upliftrec.core.errors import InputError
-from upliftrec.core.limits import MAX_N
-from upliftrec.core.ragged import Ragged
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.catalog import Membership
+from upliftrec.data.columns import Columns
+from upliftrec.data.ids import Ids
+from upliftrec.data.limits import MAX_N
+from upliftrec.data.log import Log
+from upliftrec.data.output import to_library
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.tables import Source, shown
+from upliftrec.errors import InputError
 from upliftrec.evaluation import inputs
-from upliftrec.io.columns import Columns
-from upliftrec.io.ids import Ids
-from upliftrec.io.log import Log
-from upliftrec.io.output import to_library
-from upliftrec.io.tables import Source, shown
 from upliftrec.stats import metrics
 from upliftrec.stats.intervals import mean_interval, paired_difference
 

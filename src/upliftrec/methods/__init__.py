@@ -1,1 +1,1 @@
-"""Each method joins a backend, an effect estimate and a policy."""
+"""What every method shares: the protocol, groups of categories, and the verdict."""

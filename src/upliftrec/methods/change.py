@@ -5,13 +5,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.catalog import Catalog, Membership
-from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.state import require, saved
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan, shares_of
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.errors import require
 from upliftrec.methods.protocol import Method
-from upliftrec.policies.shares import shares_of
 
 
 class Comparison(NamedTuple):
@@ -70,7 +69,6 @@ def _idle(plan: Plan) -> Plan:
     return replace(plan, strength=0.0)
 
 
-@saved("change")
 @dataclass(frozen=True)
 class Change:
     """Averages over users. Each table has a row for the lists before, and one for after."""

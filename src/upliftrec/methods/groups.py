@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.threads import spans
+from upliftrec._native.vectors import unit_rows
 from upliftrec.backends.factors import click_matrix
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.catalog import Catalog, Membership
-from upliftrec.core.threads import spans
-from upliftrec.core.vectors import unit_rows
+from upliftrec.data.catalog import Catalog, Membership
 
 _MOST_POINTS = 20_000
 """k-means learns its centres from at most this many vectors."""

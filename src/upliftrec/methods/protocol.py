@@ -1,14 +1,18 @@
-"""What `UpliftRec` asks of a fitted method."""
+"""What `UpliftRec` asks of a fitted method, and the methods by name."""
 
+from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.catalog import Catalog
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.lists import Candidates, Lists, Plan
-from upliftrec.core.ragged import Ragged
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.catalog import Catalog
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.lists import Candidates, Lists, Plan
+from upliftrec.data.ragged import Ragged
+from upliftrec.errors import InputError
+from upliftrec.settings import Settings
 
 SHARES = np.arange(1, 11) / 10
 """The shares at which effects are reported."""
@@ -64,3 +68,29 @@ class Method(Protocol):
 
     def item_vectors(self) -> Floats:
         """An embedding of the fitted items, for the diversity and bandit policies."""
+
+
+DEFAULT_METHOD = "dose"
+
+# A module, its settings and its fit. Imported on use.
+METHODS = {
+    "dose": ("upliftrec.dose", "DoseSettings", "fit"),
+    "mtef": ("upliftrec.paper", "MtefSettings", "fit_mtef"),
+    "adrf": ("upliftrec.paper", "AdrfSettings", "fit_adrf"),
+}
+TAKE_SAMPLES = ("mtef", "adrf")
+"""The methods whose fit takes ready-made `samples` and `groups`."""
+
+
+class MethodEntry(NamedTuple):
+    settings: type[Settings]
+    fit: Callable[..., Method]
+    """Takes the training data, the settings and a backend or None."""
+
+
+def find_method(name: str) -> MethodEntry:
+    if not isinstance(name, str) or name not in METHODS:
+        raise InputError(f"There is no method {name!r}. Use one of {', '.join(METHODS)}.")
+    module, settings, fit = METHODS[name]
+    home = import_module(module)
+    return MethodEntry(getattr(home, settings), getattr(home, fit))

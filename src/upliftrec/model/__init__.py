@@ -1,5 +1,1 @@
-"""`UpliftRec`: ids in, ids out."""
-
-from upliftrec.model.estimator import UpliftRec, load
-
-__all__ = ["UpliftRec", "load"]
+"""What `UpliftRec` does once it is fitted: ids in, ids out."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.jit import kernel
-from upliftrec.io.lookup import first_slot
-from upliftrec.io.order import sort_rows
-from upliftrec.model.shelf import CODE, LIVE, SET
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.hashtable import first_slot
+from upliftrec._native.jit import kernel
+from upliftrec.data.order import sort_rows
+from upliftrec.model.inventory import CODE, LIVE, SET
 
 DROPPED, PINNED = -1, 1
 """What `arrange` may be told about a row."""
@@ -20,8 +20,8 @@ def arrange(
     """Keep each user's distinct, live candidates, best score first and ties in order of `key`.
 
     `key` identifies a row's item and sorts as its id does (int64). `entry` is its row of `entries`,
-    a table like `Shelf.entries`. `marks` may be empty. A repeated item keeps its best score, and
-    is pinned if any of its rows is.
+    a table like `Inventory.entries`. `marks` may be empty. A repeated item keeps its best score,
+    and is pinned if any of its rows is.
 
     Returns the new offsets; the source row, item code, score, category set and pin of each row
     kept; and -1, or else the first row whose score is not finite.

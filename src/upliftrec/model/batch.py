@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.limits import MAX_CANDIDATES, at_most
-from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
-from upliftrec.core.progress import report_progress, track
-from upliftrec.core.ragged import Ragged, offsets, owners
-from upliftrec.core.threads import map_threads
-from upliftrec.io.candidates import CandidateRows
-from upliftrec.io.ids import Ids
-from upliftrec.io.labels import read_labels
-from upliftrec.io.order import group_rows, user_blocks
-from upliftrec.io.tables import shown
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.threads import map_threads
+from upliftrec.data.candidates import CandidateRows
+from upliftrec.data.ids import Ids
+from upliftrec.data.labels import read_labels
+from upliftrec.data.limits import MAX_CANDIDATES, at_most
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.data.order import group_rows, user_blocks
+from upliftrec.data.ragged import Ragged, offsets, owners
+from upliftrec.data.tables import shown
+from upliftrec.errors import InputError
 from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
-from upliftrec.model.audience import Audience
 from upliftrec.model.choose import choose, with_jitter
-from upliftrec.model.serving import Serving
-from upliftrec.model.shelf import CODE, LIVE, SET, Categories, Shelf
+from upliftrec.model.inventory import CODE, LIVE, SET, Categories, Inventory
+from upliftrec.model.options import ListOptions
+from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import State
+from upliftrec.progress import report_progress, track
 from upliftrec.stats.metrics import contains
 
 logger = logging.getLogger("upliftrec")
@@ -57,36 +57,40 @@ class _Chosen(NamedTuple):
 
 
 def recommend(
-    audience: Audience, shelf: Shelf, options: Serving, pinned: Ids | None
+    recipients: Recipients, inventory: Inventory, options: ListOptions, pinned: Ids | None
 ) -> pl.DataFrame:
-    exclude = audience.history(options.exclude or "clicked")
-    plan = options.plan(shelf.categories)
+    exclude = recipients.history(options.exclude or "clicked")
+    plan = options.plan(inventory.categories)
     user: Ints
     place: Ints
     marks = None
     if options.policy is None and pinned is None:
-        lists = audience.method.recommend(audience.users, shelf.catalog, exclude, plan)
+        lists = recipients.method.recommend(recipients.users, inventory.catalog, exclude, plan)
         if options.jitter:
-            lists, marks = _jittered(lists, audience, shelf, exclude, options, plan)
+            lists, marks = _jittered(lists, recipients, inventory, exclude, options, plan)
             marks = marks[lists.index != NO_ITEM]
         user, place = np.nonzero(lists.index != NO_ITEM)
         item, score = lists.index[user, place], lists.score[user, place]
     else:
         depth = max(2 * plan.n, 0 if options.policy is None else POOL)
-        pool = _own_pool(audience, shelf, exclude, plan, pinned, depth)
-        chosen = _choose_all(audience, pool, options, "none")
+        pool = _own_pool(recipients, inventory, exclude, plan, pinned, depth)
+        chosen = _choose_all(recipients, pool, options, "none")
         user, place, score, marks = chosen.user, chosen.rank, chosen.score, chosen.jitter
-        item = shelf.code[pool.entry[chosen.row]]
-    labels = shelf.categories.labels.gather(shelf.catalog.categories.set_of[item])
-    frame = _frame(audience.ids.gather(user), shelf.decode(item), place, score, labels)
+        item = inventory.code[pool.entry[chosen.row]]
+    labels = inventory.categories.labels.gather(inventory.catalog.categories.set_of[item])
+    frame = _frame(recipients.ids.gather(user), inventory.decode(item), place, score, labels)
     return frame.with_columns(jitter=marks) if options.jitter else frame
 
 
 def rerank(
-    audience: Audience, shelf: Shelf, rows: CandidateRows, options: Serving, pinned: Ids | None
+    recipients: Recipients,
+    inventory: Inventory,
+    rows: CandidateRows,
+    options: ListOptions,
+    pinned: Ids | None,
 ) -> pl.DataFrame:
-    """`audience` is `rows.users`."""
-    entries, categories = candidate_entries(audience.state, shelf, rows, options)
+    """`recipients` is `rows.users`."""
+    entries, categories = candidate_entries(recipients.state, inventory, rows, options)
     pins = rows.pinned
     if pinned is not None:
         if (absent := rows.items.find(pinned) < 0).any():
@@ -95,10 +99,10 @@ def rerank(
         named = (pinned.find(rows.items) >= 0)[rows.item]
         pins = named if pins is None else pins | named
     pool = _Pool(rows.user, rows.item, rows.score, pins, entries, categories)
-    chosen = _choose_all(audience, pool, options, options.exclude or "none")
+    chosen = _choose_all(recipients, pool, options, options.exclude or "none")
     item = rows.item[chosen.row]
     frame = _frame(
-        audience.ids.gather(chosen.user),
+        recipients.ids.gather(chosen.user),
         rows.items.decode(item),
         chosen.rank,
         rows.scores_as_given(chosen.row),
@@ -108,10 +112,13 @@ def rerank(
 
 
 def candidate_entries(
-    state: State, shelf: Shelf, rows: CandidateRows, options: Serving
+    state: State, inventory: Inventory, rows: CandidateRows, options: ListOptions
 ) -> tuple[Ints, Categories]:
     """An entry for each of `rows.items`, and the categories with any that the rows add."""
-    entries, categories = shelf.entries[shelf.ids.find(rows.items)], shelf.open_categories
+    entries, categories = (
+        inventory.entries[inventory.ids.find(rows.items)],
+        inventory.open_categories,
+    )
     is_new = entries[:, CODE] < 0
     if rows.category is not None and is_new.any():
         owner = np.where(is_new, np.cumsum(is_new) - 1, -1)[rows.item]
@@ -125,16 +132,16 @@ def candidate_entries(
 
 
 def report_unknown(
-    audience: Audience, shelf: Shelf | None = None, items: Ids | None = None
+    recipients: Recipients, inventory: Inventory | None = None, items: Ids | None = None
 ) -> None:
     """Count the users and the candidates that the model does not know, in one message."""
     parts = []
-    if (unknown := audience.unknown).any():
+    if (unknown := recipients.unknown).any():
         parts.append(
             f"{unknown.sum():,} of {len(unknown):,} users (such as "
-            f"{shown(audience.ids[int(unknown.argmax())])}), who get the population's estimates"
+            f"{shown(recipients.ids[int(unknown.argmax())])}), who get the population's estimates"
         )
-    if shelf is not None and items is not None and (new := shelf.ids.find(items) < 0).any():
+    if inventory is not None and items is not None and (new := inventory.ids.find(items) < 0).any():
         parts.append(
             f"{new.sum():,} of {len(new):,} candidate items (such as "
             f"{shown(items.series[int(new.argmax())])}), which stay in the running"
@@ -150,8 +157,8 @@ def _frame(
     return pl.DataFrame(columns | {"category": labels})
 
 
-def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str) -> _Chosen:
-    indptr, order = group_rows(pool.user, len(audience.users))
+def _choose_all(recipients: Recipients, pool: _Pool, options: ListOptions, exclude: str) -> _Chosen:
+    indptr, order = group_rows(pool.user, len(recipients.users))
     at_most(
         int(np.diff(indptr).max(initial=0)),
         MAX_CANDIDATES,
@@ -163,7 +170,7 @@ def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str)
     def work(span: slice) -> _Chosen:
         start, stop = indptr[span.start], indptr[span.stop]
         rows = slice(start, stop) if order is None else order[start:stop]
-        part, bounds = audience.part(span), indptr[span.start : span.stop + 1] - start
+        part, bounds = recipients.part(span), indptr[span.start : span.stop + 1] - start
         entry = np.array(pool.entry[rows], np.int32)
         score: Floats = np.array(pool.score[rows], np.float64)
         marks = NO_MARKS if pool.pinned is None else pool.pinned[rows] * np.int8(PINNED)
@@ -198,11 +205,16 @@ def _choose_all(audience: Audience, pool: _Pool, options: Serving, exclude: str)
 
 
 def _jittered(
-    lists: Lists, audience: Audience, shelf: Shelf, exclude: Ragged, options: Serving, plan: Plan
+    lists: Lists,
+    recipients: Recipients,
+    inventory: Inventory,
+    exclude: Ragged,
+    options: ListOptions,
+    plan: Plan,
 ) -> tuple[Lists, Ints]:
     """Jitter lists of items. The spare ones come from a list twice as long."""
     longer = Plan(2 * options.n, strength=options.strength)
-    spare = audience.method.recommend(audience.users, shelf.catalog, exclude, longer)
+    spare = recipients.method.recommend(recipients.users, inventory.catalog, exclude, longer)
     listed = lists.index != NO_ITEM
     own = Ragged.from_pairs(np.nonzero(listed)[0], lists.index[listed], len(listed))
     is_spare = spare.index != NO_ITEM
@@ -211,20 +223,25 @@ def _jittered(
     kept = np.hstack([listed, is_spare])
     item = np.hstack([lists.index, spare.index])[kept].astype(np.int32)
     score = np.hstack([lists.score, np.minimum(spare.score, lowest)])[kept].astype(np.float64)
-    pool = Candidates(offsets(kept.sum(1)), item, score, shelf.catalog.categories.take(item))
+    pool = Candidates(offsets(kept.sum(1)), item, score, inventory.catalog.categories.take(item))
     rows = np.where(listed, pool.indptr[:-1, None] + np.arange(options.n), NO_ITEM)
-    moved, marks = with_jitter(Lists(rows, lists.score), audience, pool, options, plan)
+    moved, marks = with_jitter(Lists(rows, lists.score), recipients, pool, options, plan)
     return Lists(np.append(item, NO_ITEM)[moved.index], moved.score), marks
 
 
 def _own_pool(
-    audience: Audience, shelf: Shelf, exclude: Ragged, plan: Plan, pinned: Ids | None, depth: int
+    recipients: Recipients,
+    inventory: Inventory,
+    exclude: Ragged,
+    plan: Plan,
+    pinned: Ids | None,
+    depth: int,
 ) -> _Pool:
     """The method's best items as candidates, then any others that it lists or that are pinned."""
-    method, users = audience.method, audience.users
-    best = method.recommend(users, shelf.catalog, exclude, Plan(depth, strength=0.0))
-    own = method.recommend(users, shelf.catalog, exclude, plan)
-    pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(shelf, pinned, plan.n)
+    method, users = recipients.method, recipients.users
+    best = method.recommend(users, inventory.catalog, exclude, Plan(depth, strength=0.0))
+    own = method.recommend(users, inventory.catalog, exclude, plan)
+    pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(inventory, pinned, plan.n)
     lowest = np.where(best.index == NO_ITEM, np.inf, best.score).min(1, keepdims=True)
     lowest[np.isinf(lowest)] = 0
     index = np.hstack([best.index, own.index, np.broadcast_to(pins, (len(users), len(pins)))])
@@ -232,12 +249,12 @@ def _own_pool(
     listed = index != NO_ITEM
     user, item = owners(offsets(listed.sum(1))), index[listed]
     is_pinned = np.isin(item, pins) if len(pins) else None
-    entry = shelf.position[item]
-    return _Pool(user, entry, score[listed], is_pinned, shelf.entries, shelf.categories)
+    entry = inventory.position[item]
+    return _Pool(user, entry, score[listed], is_pinned, inventory.entries, inventory.categories)
 
 
-def _pinned_codes(shelf: Shelf, pinned: Ids, n: int) -> Ints:
-    entries = shelf.entries[shelf.ids.find(pinned)]
+def _pinned_codes(inventory: Inventory, pinned: Ids, n: int) -> Ints:
+    entries = inventory.entries[inventory.ids.find(pinned)]
     if (absent := (entries[:, CODE] < 0) | (entries[:, LIVE] == 0)).any():
         raise InputError(
             f"The pinned item {shown(pinned.series[int(absent.argmax())])} is not in the "

@@ -2,39 +2,39 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.lists import NO_ITEM, Candidates, Lists, Plan
-from upliftrec.core.ragged import owners
-from upliftrec.io.tables import shown
-from upliftrec.model.audience import Audience
-from upliftrec.model.serving import Serving
-from upliftrec.policies.protocol import Knowledge, Policy
+from upliftrec._native.arrays import Ints
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.data.ragged import owners
+from upliftrec.data.tables import shown
+from upliftrec.errors import InputError
+from upliftrec.model.options import ListOptions
+from upliftrec.model.recipients import Recipients
+from upliftrec.ranking.policies.protocol import Knowledge, Policy
 
 
 def choose(
-    audience: Audience, candidates: Candidates, options: Serving, plan: Plan
+    recipients: Recipients, candidates: Candidates, options: ListOptions, plan: Plan
 ) -> tuple[Lists, Ints | None]:
     """The lists, and their jitter marks if any were asked for."""
     if candidates.pinned is not None:
-        _check_pins(audience, candidates, plan.n)
+        _check_pins(recipients, candidates, plan.n)
     if options.rule is None:
-        lists = audience.method.rerank(audience.users, candidates, plan)
+        lists = recipients.method.rerank(recipients.users, candidates, plan)
     else:
-        lists = _by_policy(options.rule, audience, candidates, plan.n, _seed(audience, options))
+        lists = _by_policy(options.rule, recipients, candidates, plan.n, _seed(recipients, options))
     if not options.jitter:
         return lists, None
-    return with_jitter(lists, audience, candidates, options, plan)
+    return with_jitter(lists, recipients, candidates, options, plan)
 
 
 def with_jitter(
-    lists: Lists, audience: Audience, candidates: Candidates, options: Serving, plan: Plan
+    lists: Lists, recipients: Recipients, candidates: Candidates, options: ListOptions, plan: Plan
 ) -> tuple[Lists, Ints]:
-    from upliftrec.policies.jitter import jitter
+    from upliftrec.ranking.jitter import jitter
 
-    group, keys = audience.method.group, audience.keys(_seed(audience, options))
+    group, keys = recipients.method.group, recipients.keys(_seed(recipients, options))
     if plan.min_slots is not None or plan.max_slots is not None:
-        from upliftrec.policies.limits import at_a_limit
+        from upliftrec.ranking.rules import at_a_limit
 
         # The coin stays fair only among categories that could take either side of it.
         fixed = at_a_limit(lists.index, candidates, group, plan)
@@ -43,25 +43,25 @@ def with_jitter(
     return jitter(lists, candidates, group, options.jitter, keys)
 
 
-def _seed(audience: Audience, options: Serving) -> int:
-    return audience.state.shared.seed if options.seed is None else options.seed
+def _seed(recipients: Recipients, options: ListOptions) -> int:
+    return recipients.state.shared.seed if options.seed is None else options.seed
 
 
-def _check_pins(audience: Audience, candidates: Candidates, n: int) -> None:
+def _check_pins(recipients: Recipients, candidates: Candidates, n: int) -> None:
     pins = np.bincount(owners(candidates.indptr)[candidates.pinned])
     if pins.max(initial=0) > n:
         user = int(pins.argmax())
         raise InputError(
-            f"User {shown(audience.ids[user])} has {pins[user]:,} pinned items, and the list has "
+            f"User {shown(recipients.ids[user])} has {pins[user]:,} pinned items, and the list has "
             f"room for {n}. Pin fewer, or raise n."
         )
 
 
 def _by_policy(
-    policy: Policy, audience: Audience, candidates: Candidates, n: int, seed: int
+    policy: Policy, recipients: Recipients, candidates: Candidates, n: int, seed: int
 ) -> Lists:
-    fitted = audience.state.method
-    histories = audience.history("clicked"), audience.history("seen")
+    fitted = recipients.state.method
+    histories = recipients.history("clicked"), recipients.history("seen")
     knowledge = Knowledge(fitted.item_vectors(), fitted.catalog.categories, *histories, seed)
     rows = np.asarray(policy.select(candidates, knowledge, n))
     if not _are_lists(rows, candidates.indptr, n):

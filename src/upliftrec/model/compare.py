@@ -5,22 +5,22 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.limits import MAX_CANDIDATES, at_most
-from upliftrec.core.lists import Candidates
-from upliftrec.core.ragged import gather
-from upliftrec.io.candidates import read_candidates
-from upliftrec.io.ids import Ids
-from upliftrec.io.order import group_rows
-from upliftrec.io.tables import Source, shown
+from upliftrec._native.arrays import Ints
+from upliftrec.data.candidates import read_candidates
+from upliftrec.data.ids import Ids
+from upliftrec.data.limits import MAX_CANDIDATES, at_most
+from upliftrec.data.lists import Candidates
+from upliftrec.data.order import group_rows
+from upliftrec.data.ragged import gather
+from upliftrec.data.tables import Source, shown
+from upliftrec.dose.forecast import own_lists
+from upliftrec.dose.method import Dose
+from upliftrec.errors import InputError
 from upliftrec.methods.change import Comparison
-from upliftrec.methods.dose.forecast import own_lists
-from upliftrec.methods.dose.method import Dose
 from upliftrec.model import batch
 from upliftrec.model.arrange import NO_MARKS, PINNED, arrange
-from upliftrec.model.serving import Serving
-from upliftrec.model.shelf import Categories, Shelf
+from upliftrec.model.inventory import Categories, Inventory
+from upliftrec.model.options import ListOptions
 from upliftrec.model.state import State
 
 _USERS, _ROWS = 2000, 2_000_000
@@ -35,17 +35,21 @@ class Compared(NamedTuple):
 
 
 def compare(
-    state: State, shelf: Shelf, options: Serving, candidates: Source | None, user: Ids | None = None
+    state: State,
+    inventory: Inventory,
+    options: ListOptions,
+    candidates: Source | None,
+    user: Ids | None = None,
 ) -> Compared:
     """The lists of `user`, or else of a bounded sample of users."""
     if candidates is not None:
-        return _reranked(state, shelf, options, candidates, user)
+        return _reranked(state, inventory, options, candidates, user)
     known, method = state.users.ids, state.method
     users = _sample(len(known), state) if user is None else known.find(user).astype(np.int64)
     lists_of = own_lists if isinstance(method, Dose) else Comparison.recommended
-    exclude, plan = state.users.clicked.take(users), options.plan(shelf.categories)
-    lists = lists_of(method, users, shelf.catalog, exclude, plan)  # type: ignore[arg-type]
-    return Compared(lists, shelf.decode(lists.pool.item), shelf.categories)
+    exclude, plan = state.users.clicked.take(users), options.plan(inventory.categories)
+    lists = lists_of(method, users, inventory.catalog, exclude, plan)  # type: ignore[arg-type]
+    return Compared(lists, inventory.decode(lists.pool.item), inventory.categories)
 
 
 def group_names(state: State) -> list[str]:
@@ -67,10 +71,10 @@ def _sample(n_users: int, state: State) -> Ints:
 
 
 def _reranked(
-    state: State, shelf: Shelf, options: Serving, source: Source, user: Ids | None
+    state: State, inventory: Inventory, options: ListOptions, source: Source, user: Ids | None
 ) -> Compared:
     rows = read_candidates(source, state.shared.columns)
-    shelf.ids.require_overlap(rows.items, rows.table.name)
+    inventory.ids.require_overlap(rows.items, rows.table.name)
     if not len(rows.users):
         raise InputError(f"{rows.table.name} has no rows. Give one for each user and candidate.")
     chosen = _sample(len(rows.users), state) if user is None else rows.users.find(user)
@@ -79,7 +83,7 @@ def _reranked(
             f"{rows.table.name} has no row for user {shown(user.series[0])}. "
             "Name a user that it has, or leave the candidates out."
         )
-    entries, categories = batch.candidate_entries(state, shelf, rows, options)
+    entries, categories = batch.candidate_entries(state, inventory, rows, options)
     indptr, order = group_rows(rows.user, len(rows.users))
     lengths = np.diff(indptr)
     at_most(int(lengths.max()), MAX_CANDIDATES, "Candidates of one user", "Keep the best.")

@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.catalog import Membership
-from upliftrec.core.lists import NO_ITEM
-from upliftrec.io.ids import Ids, plain_id
-from upliftrec.io.tables import Source
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.catalog import Membership
+from upliftrec.data.ids import Ids, plain_id
+from upliftrec.data.lists import NO_ITEM, shares_of
+from upliftrec.data.tables import Source
 from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.model import batch
-from upliftrec.model.audience import Audience
 from upliftrec.model.compare import compare, group_names
-from upliftrec.model.serving import Serving
-from upliftrec.model.shelf import Shelf
+from upliftrec.model.inventory import Inventory
+from upliftrec.model.options import ListOptions
+from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import State
-from upliftrec.policies.shares import shares_of
 
 _NEW = "(new since the fit)"
 
@@ -36,17 +35,17 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    state: State, shelf: Shelf, user: Any, options: Serving, candidates: Source | None
+    state: State, inventory: Inventory, user: Any, options: ListOptions, candidates: Source | None
 ) -> Explanation:
     ids = Ids.of([plain_id(user)])[0]
-    audience = Audience.of(state, ids)
-    lists, item_ids, categories = compare(state, shelf, options, candidates, ids)
-    batch.report_unknown(audience)
+    recipients = Recipients.of(state, ids)
+    lists, item_ids, categories = compare(state, inventory, options, candidates, ids)
+    batch.report_unknown(recipients)
     method = state.method
-    effects = method.effects(audience.users, state.users.clicked)
+    effects = method.effects(recipients.users, state.users.clicked)
     names, groups = [*group_names(state), _NEW], lists.groups(method.group)
     fitted = method.catalog.categories.regroup(method.group, len(names))
-    history = {kind: _counts(fitted, audience.history(kind)[0]) for kind in ("seen", "clicked")}
+    history = {kind: _counts(fitted, recipients.history(kind)[0]) for kind in ("seen", "clicked")}
     columns: dict[str, Any] = {"category": names, **history}
     columns["logged_share"] = np.append(effects.current_share[0], 0)
 
@@ -71,7 +70,7 @@ def explain(
         for own, other in (frames, frames[::-1])
     )
     table = pl.DataFrame(columns)[order]
-    is_known = not audience.unknown[0]
+    is_known = not recipients.unknown[0]
     return Explanation(plain_id(user), is_known, table, order, effects, before, after)
 
 

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec.core.arrays import Array, Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.limits import MAX_CANDIDATES, at_most
-from upliftrec.core.lists import Candidates
-from upliftrec.io.ids import plain_id
-from upliftrec.io.labels import NO_CATEGORY, split_cell
-from upliftrec.io.plain import packed
-from upliftrec.io.tables import Source, shown
+from upliftrec._native.arrays import Array, Floats, Ints
+from upliftrec.data.ids import plain_id
+from upliftrec.data.labels import NO_CATEGORY, split_cell
+from upliftrec.data.limits import MAX_CANDIDATES, at_most
+from upliftrec.data.lists import Candidates
+from upliftrec.data.plain import packed
+from upliftrec.data.tables import Source, shown
+from upliftrec.errors import InputError
 from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
-from upliftrec.model.audience import Audience
 from upliftrec.model.choose import choose
-from upliftrec.model.serving import Serving
-from upliftrec.model.shelf import CODE, Categories, Shelf
+from upliftrec.model.inventory import CODE, Categories, Inventory
+from upliftrec.model.options import ListOptions
+from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import State
 
 
@@ -29,7 +29,7 @@ class _Pair(NamedTuple):
 class Reranked(_Pair):
     """One list. It unpacks as `item_ids, scores`, and its properties tell the rest."""
 
-    _details: tuple[Audience, Candidates, Categories, Ints, Ints, Ints | None]
+    _details: tuple[Recipients, Candidates, Categories, Ints, Ints, Ints | None]
 
     @property
     def positions(self) -> Ints:
@@ -66,11 +66,11 @@ class Reranked(_Pair):
 
 def rerank_one(
     state: State,
-    shelf: Shelf,
+    inventory: Inventory,
     user: object,
     item_ids: Any,
     scores: Any,
-    options: Serving,
+    options: ListOptions,
     recent: Source | None,
     categories: Any,
     pinned: Any,
@@ -80,21 +80,21 @@ def rerank_one(
         raise InputError("The item ids must be a list or an array with one dimension.")
     if len(ids) > MAX_CANDIDATES:
         at_most(len(ids), MAX_CANDIDATES, "Candidates", "Keep the best.")
-    entry, key = shelf.ids.find_each(ids)
+    entry, key = inventory.ids.find_each(ids)
     score = _as_scores(scores)
     if score.shape != key.shape:
         raise InputError(
             f"There are {len(key)} items and {score.size} scores. Give one score for each."
         )
     codes = np.array((state.users.ids.find_one(user),))
-    audience = Audience(state, (user,), codes, state.method, codes)
+    recipients = Recipients(state, (user,), codes, state.method, codes)
     if recent is not None:
-        audience = audience.with_recent(recent, shelf)
+        recipients = recipients.with_recent(recent, inventory)
     marks = NO_MARKS
     if pinned is not None or options.exclude is not None:
-        marks = _marks(audience, shelf, ids, entry, pinned, options.exclude)
+        marks = _marks(recipients, inventory, ids, entry, pinned, options.exclude)
     indptr, source, item, kept_score, set_of, pins, broken = arrange(
-        np.array((0, len(key))), key, entry, score, marks, shelf.entries
+        np.array((0, len(key))), key, entry, score, marks, inventory.entries
     )
     if broken >= 0 or (options.score_kind == "value" and score.min(initial=0) < 0):
         row = broken if broken >= 0 else int(np.argmax(score < 0))
@@ -102,7 +102,7 @@ def rerank_one(
             f"The score in row {row + 1} (item {shown(ids[row])}) is {score[row]}. "
             "Scores must be finite, and expected values 0 or more."
         )
-    names = shelf.open_categories
+    names = inventory.open_categories
     if categories is not None:
         cells = _new_cells(categories, ids, source[item < 0], state.shared.columns.category_sep)
         if cells:
@@ -111,12 +111,12 @@ def rerank_one(
             set_of[item < 0] = sets[[distinct[cell] for cell in cells]]
     held = pins if pinned is not None and pins.any() else None
     candidates = Candidates(indptr, item, kept_score, names.members(set_of), held)
-    lists, jitter = choose(audience, candidates, options, options.plan(names))
+    lists, jitter = choose(recipients, candidates, options, options.plan(names))
     picked = lists.index[0]
     if picked[-1] < 0:
         picked = picked[picked >= 0]
     result = Reranked(_take(ids, source[picked]), kept_score[picked])
-    result._details = audience, candidates, names, source, picked, jitter
+    result._details = recipients, candidates, names, source, picked, jitter
     return result
 
 
@@ -139,7 +139,12 @@ def _take(ids: Sequence[Any] | Array, rows: Ints) -> Array:
 
 
 def _marks(
-    audience: Audience, shelf: Shelf, ids: Any, entry: Ints, pinned: Any, exclude: str | None
+    recipients: Recipients,
+    inventory: Inventory,
+    ids: Any,
+    entry: Ints,
+    pinned: Any,
+    exclude: str | None,
 ) -> Ints:
     marks = np.zeros(len(ids), np.int8)
     if pinned is not None:
@@ -152,12 +157,12 @@ def _marks(
             marks[np.array(pins)] = PINNED
         elif pins:
             wanted = set(map(plain_id, pins))
-            for code in set(map(shelf.ids.find_one, wanted)):
+            for code in set(map(inventory.ids.find_one, wanted)):
                 for row in np.flatnonzero(entry == code).tolist():
                     if code >= 0 or plain_id(ids[row]) in wanted:
                         marks[row] = PINNED
     if exclude is not None:
-        marks[np.isin(shelf.entries[entry, CODE], audience.history(exclude).values)] = DROPPED
+        marks[np.isin(inventory.entries[entry, CODE], recipients.history(exclude).values)] = DROPPED
     return marks
 
 

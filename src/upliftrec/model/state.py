@@ -5,22 +5,20 @@ from typing import Self
 
 import numpy as np
 
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.settings import Settings
-from upliftrec.core.state import require, saved
-from upliftrec.core.threads import map_threads
-from upliftrec.io.columns import Columns
-from upliftrec.io.features import Feature
-from upliftrec.io.ids import Ids
-from upliftrec.io.labels import label_ids
-from upliftrec.io.log import Log
-from upliftrec.io.order import user_blocks
-from upliftrec.methods.protocol import Method
-from upliftrec.methods.registry import find_method
+from upliftrec._native.threads import map_threads
+from upliftrec.data.columns import Columns
+from upliftrec.data.features import Feature
+from upliftrec.data.ids import Ids
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.labels import label_ids
+from upliftrec.data.log import Log
+from upliftrec.data.order import user_blocks
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.errors import require
+from upliftrec.methods.protocol import Method, find_method
+from upliftrec.settings import Settings
 
 
-@saved("shared")
 @dataclass(frozen=True)
 class Shared:
     """How the model was fitted, and what its item, category, feature and context codes mean."""
@@ -55,7 +53,6 @@ class Shared:
         require(len(self.contexts) == len(self.columns.context), "contexts")
 
 
-@saved("users")
 @dataclass(frozen=True)
 class Users:
     """One row for each user, in the order of their codes."""
@@ -77,7 +74,6 @@ class Users:
         require(len(self.ids) == len(self.clicked) == len(self.seen), "numbers of users")
 
 
-@saved("model")
 @dataclass(frozen=True)
 class State:
     """All that a model file holds. The method has a shared part and a per-user part of its own."""

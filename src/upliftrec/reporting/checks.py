@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from upliftrec.methods.dose.diagnostics import Trials
-from upliftrec.methods.dose.state import Shared
-from upliftrec.methods.paper import diagnostics
-from upliftrec.methods.paper.method import PaperMethod
+from upliftrec.dose.diagnostics import Validation
+from upliftrec.dose.state import Shared
+from upliftrec.paper import diagnostics
+from upliftrec.paper.method import PaperMethod
 from upliftrec.reporting.facts import Facts
 from upliftrec.stats.calibration import Calibration
 
@@ -24,7 +24,7 @@ def evidence(facts: Facts) -> list[Finding]:
     """Calibration, overlap, effective sample size and propensities."""
     found = [_calibration(name, x, facts.words.outcome) for name, x in facts.calibrations.items()]
     found = found or [Finding("Calibration", "caution", "The log is too small to hold rows out.")]
-    method, referee = facts.state.method, facts.outlook.referee
+    method, referee = facts.state.method, facts.policy_value.referee
     if facts.has_dose:
         found.append(_overlap(facts))
     if isinstance(method, PaperMethod):
@@ -37,7 +37,7 @@ def evidence(facts: Facts) -> list[Finding]:
 
 def traps(facts: Facts) -> list[Finding]:
     """Each way in which a log can fake an effect. Empty where no check could run."""
-    referee = facts.outlook.referee
+    referee = facts.policy_value.referee
     if referee is None or referee.shared.diagnostics is None or not referee.shared.curves.checks:
         return []
     shared, trials = referee.shared, referee.shared.diagnostics.trials
@@ -62,7 +62,7 @@ def _overlap(facts: Facts) -> Finding:
     comparable = facts.effects.supported[0].sum(1) > 1
     logged, listed = (
         facts.effects.current_share[0] @ comparable,
-        facts.outlook.change.share[1] @ comparable,
+        facts.policy_value.change.share[1] @ comparable,
     )
     text = (
         f"{comparable.sum():,} of {len(comparable):,} categories were served at two or more shares "
@@ -72,7 +72,7 @@ def _overlap(facts: Facts) -> Finding:
     return Finding("Overlap", "passed" if min(logged, listed) >= 0.8 else "caution", text)
 
 
-def _sample_size(facts: Facts, trials: Trials) -> Finding:
+def _sample_size(facts: Facts, trials: Validation) -> Finding:
     n_users = len(facts.state.users.ids)
     users = round(trials.informative_users * n_users)
     text = (
@@ -114,7 +114,7 @@ def _reaction(shared: Shared) -> Finding:
     return Finding(name, "passed", text)
 
 
-def _viewed(shared: Shared, trials: Trials) -> Finding:
+def _viewed(shared: Shared, trials: Validation) -> Finding:
     name, check = "Are only viewed rows logged?", shared.curves.checks["slate_length"]
     sign = f" ({abs(check.statistic):.1f} standard errors)" if check.statistic else ""
     if check.fired:
@@ -126,7 +126,7 @@ def _viewed(shared: Shared, trials: Trials) -> Finding:
     return Finding(name, "passed", f"A slate's length does not depend on its clicks{sign}.")
 
 
-def _best_first(shared: Shared, trials: Trials) -> Finding:
+def _best_first(shared: Shared, trials: Validation) -> Finding:
     name, check = "Is each category filled best first?", shared.curves.checks.get("best_first")
     position = "" if trials.has_position else " The log has no position, which would help."
     if check is None:

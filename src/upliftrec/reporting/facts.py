@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.io.log import Log
-from upliftrec.io.tables import Source
-from upliftrec.methods.dose.method import Dose
-from upliftrec.methods.paper.diagnostics import held_out_calibration, plain_sums
-from upliftrec.methods.paper.method import PaperMethod
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.log import Log
+from upliftrec.data.tables import Source
+from upliftrec.dose.method import Dose
+from upliftrec.estimator import UpliftRec
 from upliftrec.methods.protocol import Effects
-from upliftrec.model import UpliftRec
 from upliftrec.model.compare import group_names
 from upliftrec.model.explain import Explanation, explain
-from upliftrec.model.outlook import Outlook, outlook
-from upliftrec.model.serving import Serving
+from upliftrec.model.options import ListOptions
+from upliftrec.model.policy_value import PolicyValue, policy_value
 from upliftrec.model.state import State
+from upliftrec.paper.diagnostics import held_out_calibration, plain_sums
+from upliftrec.paper.method import PaperMethod
 from upliftrec.reporting.logs import calibration_on, read_log
 from upliftrec.stats.calibration import Calibration
 
@@ -57,7 +57,7 @@ class Curve(NamedTuple):
 @dataclass(frozen=True)
 class Facts:
     state: State
-    outlook: Outlook
+    policy_value: PolicyValue
     effects: Effects
     """The population's."""
     unit: str
@@ -74,7 +74,7 @@ class Facts:
     @cached_property
     def largest(self) -> Ints:
         """The groups, by their share of the log and of the new lists together."""
-        share = self.effects.current_share[0] + self.outlook.change.share[1]
+        share = self.effects.current_share[0] + self.policy_value.change.share[1]
         return np.argsort(-share, kind="stable")
 
     @property
@@ -91,7 +91,7 @@ class Facts:
         naive = self.outcomes[group] / np.where(
             counts < _FEWEST_FOR_NAIVE[self.unit], np.nan, counts
         )
-        shares = self.effects.current_share[0, group], self.outlook.change.share[1, group]
+        shares = self.effects.current_share[0, group], self.policy_value.change.share[1, group]
         return Curve(*_at(self.effects, group), naive, *map(float, shares))  # type: ignore[call-arg]
 
     @staticmethod
@@ -107,17 +107,17 @@ def _at(effects: Effects, group: int) -> list[Any]:
 
 def gather(
     model: UpliftRec,
-    options: Serving,
+    options: ListOptions,
     source: Log | Source | None,
     candidates: Source | None,
     for_user: Any,
 ) -> Facts:
-    state, shelf, method = model.state, model.shelf, model.state.method
+    state, inventory, method = model.state, model.inventory, model.state.method
     if candidates is not None:
         candidates = state.shared.columns.open(candidates, "the candidates table")
-    user = None if for_user is None else explain(state, shelf, for_user, options, candidates)
+    user = None if for_user is None else explain(state, inventory, for_user, options, candidates)
     log = None if source is None else read_log(state, source)
-    ahead = outlook(state, shelf, options, candidates, log)
+    ahead = policy_value(state, inventory, options, candidates, log)
     effects = method.effects(None, state.users.clicked)
     if isinstance(method, Dose):
         curves, stored = method.shared.curves, method.shared.diagnostics

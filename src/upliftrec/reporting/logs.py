@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.impressions import Impressions
-from upliftrec.io.features import Feature
-from upliftrec.io.log import Log
-from upliftrec.io.rows import LogReader
-from upliftrec.io.tables import Source
-from upliftrec.methods.dose.method import Dose
+from upliftrec.data.features import Feature
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.log import Log
+from upliftrec.data.rows import LogReader
+from upliftrec.data.tables import Source
+from upliftrec.dose.method import Dose
+from upliftrec.errors import InputError
 from upliftrec.model.state import State
 from upliftrec.stats.calibration import Calibration
 

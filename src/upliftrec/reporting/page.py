@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from upliftrec import __version__
-from upliftrec.methods.dose.method import Dose
+from upliftrec.dose.method import Dose
 from upliftrec.reporting import checks, plots
 from upliftrec.reporting.facts import Facts
 from upliftrec.stats.lift import users_needed
@@ -39,7 +39,7 @@ def render(facts: Facts, title: str) -> str:
 
 
 def _values(facts: Facts) -> dict[str, Any]:
-    verdict, change, _, referee = facts.outlook
+    verdict, change, _, referee = facts.policy_value
     method, user = facts.state.method, facts.user
     stored = referee and referee.shared.diagnostics
     sizes = [(lift, users_needed(verdict.spread, lift)) for lift in _OTHER_LIFTS]

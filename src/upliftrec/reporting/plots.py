@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from upliftrec.core.arrays import Floats, Ints
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec.methods.change import Change
 from upliftrec.methods.protocol import SHARES
 from upliftrec.methods.verdict import Verdict
@@ -78,13 +78,13 @@ def rates(facts: Facts) -> Figure:
 
 
 def exposure(facts: Facts) -> Figure:
-    share = facts.outlook.change.share
+    share = facts.policy_value.change.share
     groups = _top(np.abs(share[1] - share[0]) + 1e-6 * share[0], MOST_ROWS)
     return _before_and_after(facts, share, groups[np.argsort(-share[0, groups], kind="stable")])
 
 
 def hidden(facts: Facts) -> Figure:
-    found = facts.outlook.change.hidden
+    found = facts.policy_value.change.hidden
     return _before_and_after(facts, found, _top(found.max(0), 8))
 
 

@@ -4,16 +4,16 @@ from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.threads import limit_threads
-from upliftrec.io.bars import progress_bars
-from upliftrec.io.files import FilePath, atomic
-from upliftrec.io.log import Log
-from upliftrec.io.tables import Source, shown
+from upliftrec._native.threads import limit_threads
+from upliftrec.data.files import FilePath, atomic
+from upliftrec.data.log import Log
+from upliftrec.data.tables import Source, shown
+from upliftrec.errors import InputError
+from upliftrec.estimator import UpliftRec
 from upliftrec.methods.verdict import Verdict
-from upliftrec.model import UpliftRec
 from upliftrec.model.explain import Explanation
-from upliftrec.model.serving import serving
+from upliftrec.model.options import serving
+from upliftrec.progress import progress_bars
 from upliftrec.reporting import plots
 from upliftrec.reporting.facts import Facts, gather
 from upliftrec.reporting.page import render
@@ -58,7 +58,7 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        return self._facts.outlook.verdict
+        return self._facts.policy_value.verdict
 
     @cached_property
     def html(self) -> str:
@@ -101,7 +101,7 @@ class Report:
 
     def plot_movement(self) -> "Figure":
         """How many items are replaced in a list."""
-        return plots.movement(self._facts.outlook.change)
+        return plots.movement(self._facts.policy_value.change)
 
     def plot_hidden(self) -> "Figure":
         """The hidden interests that lists hold, before and after."""

@@ -1,6 +1,6 @@
 """Lists over HTTP."""
 
-from upliftrec.core.errors import import_extra
+from upliftrec.errors import import_extra
 
 for _module in ("fastapi", "uvicorn", "prometheus_client"):
     import_extra(_module, "serve")

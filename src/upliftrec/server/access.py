@@ -7,7 +7,7 @@ from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
 
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 
 TOKEN_VARIABLE = "UPLIFTREC_TOKEN"
 _TOKEN = re.compile(r"[!-~]{16,1024}")

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp
 
 from upliftrec import __version__
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 from upliftrec.server import schema
 from upliftrec.server.direct import Direct
 from upliftrec.server.gate import Gate
@@ -53,21 +53,21 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
     @app.post("/rerank", response_model=schema.Reranked, responses=_REFUSALS)
     async def rerank(body: schema.RerankRequest) -> Response:
         """Choose one user's list from a ranker's candidates."""
-        edition, keywords = live.edition, body.keywords()
-        size = len(body.item_ids) * (body.n or edition.defaults.get("n", 10))
+        loaded, keywords = live.loaded, body.keywords()
+        size = len(body.item_ids) * (body.n or loaded.defaults.get("n", 10))
         if size > _INLINE_SLOTS_BY_CANDIDATES or body.recent or body.categories:
-            return respond(await run_in_threadpool(edition.rerank, body.user_id, **keywords))
-        return respond(edition.rerank(body.user_id, **keywords))
+            return respond(await run_in_threadpool(loaded.rerank, body.user_id, **keywords))
+        return respond(loaded.rerank(body.user_id, **keywords))
 
     @app.get("/recommend", response_model=schema.Recommended, responses=_REFUSALS)
     def recommend(query: Annotated[schema.RecommendQuery, Query()]) -> Response:
         """Choose one user's list from the whole catalogue."""
-        return respond(live.edition.recommend(query.user_id, **query.keywords()))
+        return respond(live.loaded.recommend(query.user_id, **query.keywords()))
 
     @app.get("/health")
     async def health() -> schema.Health:
         """Answers once the model is warm. Needs no token."""
-        return schema.Health(status="ok", model=live.edition.version, stale=live.stale)
+        return schema.Health(status="ok", model=live.loaded.version, stale=live.stale)
 
     @app.get("/metrics", response_class=Response, responses=_REFUSALS)
     async def metrics() -> Response:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 from upliftrec.server.refusals import bad_input, refusal
 from upliftrec.server.schema import MAX_BODY_BYTES
 

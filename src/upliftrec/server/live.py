@@ -9,9 +9,9 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any, NamedTuple
 
-from upliftrec.core.errors import InputError
-from upliftrec.model import UpliftRec, load
-from upliftrec.server.edition import Edition
+from upliftrec.errors import InputError
+from upliftrec.estimator import UpliftRec, load
+from upliftrec.server.loaded import LoadedModel
 from upliftrec.server.metrics import Metrics
 
 logger = logging.getLogger("upliftrec.server")
@@ -25,7 +25,7 @@ class _Stamps(NamedTuple):
 
 
 class LiveModel:
-    """Follows two files. `edition` changes in one assignment, and only to one that is warm."""
+    """Follows two files. `loaded` changes in one assignment, and only to one that is warm."""
 
     def __init__(
         self, model: Path, items: Path | None = None, defaults: dict[str, Any] | None = None
@@ -33,9 +33,9 @@ class LiveModel:
         self._model, self._items, self._defaults = model, items, defaults or {}
         self.metrics = Metrics()
         self.stale = False
-        """Whether the files hold something newer than `edition`, which was refused."""
+        """Whether the files hold something newer than `loaded`, which was refused."""
         self._served = self._tried = self._seen = self._stamps()
-        self.edition = self._prepare(*self._read_model())
+        self.loaded = self._prepare(*self._read_model())
         self.metrics.loaded_at.set(time.time())
 
     @contextmanager
@@ -72,20 +72,20 @@ class LiveModel:
             return True
         try:
             if wanted.model == self._served.model:
-                edition = self._prepare(self.edition.model, self.edition.version)
+                loaded = self._prepare(self.loaded.model, self.loaded.version)
             else:
-                edition = self._prepare(*self._read_model())
+                loaded = self._prepare(*self._read_model())
             if self._stamps() != on_disk:
                 raise InputError("The files changed while they were read, and will be read again.")
-        except Exception as error:  # Whatever went wrong, the old edition goes on serving.
+        except Exception as error:  # Whatever went wrong, the old model goes on serving.
             cause = error if isinstance(error, InputError) else repr(error)
-            logger.error(f"Still serving model {self.edition.version}. {cause}")
+            logger.error(f"Still serving model {self.loaded.version}. {cause}")
             self.metrics.reloads.labels("refused").inc()
             return False
-        self.edition, self._served = edition, wanted
+        self.loaded, self._served = loaded, wanted
         self.metrics.reloads.labels("swapped").inc()
         self.metrics.loaded_at.set(time.time())
-        logger.info(f"Now serving model {edition.version}.")
+        logger.info(f"Now serving model {loaded.version}.")
         return True
 
     def _read_model(self) -> tuple[UpliftRec, str]:
@@ -93,11 +93,11 @@ class LiveModel:
         with self._model.open("rb") as file:
             return model, hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
-    def _prepare(self, model: UpliftRec, version: str) -> Edition:
+    def _prepare(self, model: UpliftRec, version: str) -> LoadedModel:
         today = model if self._items is None else model.with_items(self._items)
-        edition = Edition(today, version, self._defaults)
-        edition.warm_up()
-        return edition
+        loaded = LoadedModel(today, version, self._defaults)
+        loaded.warm_up()
+        return loaded
 
     def _stamps(self) -> _Stamps:
         return _Stamps(_stamp(self._model), None if self._items is None else _stamp(self._items))

@@ -7,7 +7,7 @@ from typing import Any
 
 import uvicorn
 
-from upliftrec.core.errors import InputError
+from upliftrec.errors import InputError
 from upliftrec.server.access import read_token
 from upliftrec.server.app import create_app
 from upliftrec.server.live import LiveModel, logger
@@ -33,7 +33,7 @@ def serve(
     live = LiveModel(model.expanduser(), items and items.expanduser(), defaults)
     app = create_app(live, token)
     with live.watching(poll):
-        run_app(app, host, port, f"model {live.edition.version}")
+        run_app(app, host, port, f"model {live.loaded.version}")
 
 
 def run_app(app: Any, host: str, port: int, name: str) -> None:

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from upliftrec.core.limits import MAX_ID_LENGTH, MAX_N
-from upliftrec.model.serving import Slots
+from upliftrec.data.limits import MAX_ID_LENGTH, MAX_N
+from upliftrec.model.options import Slots
 
 MAX_BODY_BYTES = 4 << 20
 MAX_CANDIDATES = 10_000

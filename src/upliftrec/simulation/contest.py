@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from upliftrec.io.log import Log
-from upliftrec.model import UpliftRec
+from upliftrec.data.log import Log
+from upliftrec.estimator import UpliftRec
 from upliftrec.simulation.world import World
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.progress import track
+from upliftrec.errors import InputError
+from upliftrec.progress import track
 from upliftrec.simulation.world import World, summary
 
 Recommender = Callable[[pl.DataFrame, World], Any]

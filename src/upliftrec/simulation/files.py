@@ -6,10 +6,9 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from upliftrec.core.errors import InputError
-from upliftrec.io.files import FilePath, atomic, check_output
-from upliftrec.io.output import write_table
-from upliftrec.io.tomlfile import write_toml
+from upliftrec.data.files import FilePath, atomic, check_output
+from upliftrec.data.output import write_table, write_toml
+from upliftrec.errors import InputError
 from upliftrec.simulation.world import World
 
 FORMATS = ("csv", "parquet")

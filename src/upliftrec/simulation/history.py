@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.progress import track
-from upliftrec.core.threads import map_threads, spans, thread_count
+from upliftrec._native.arrays import Ints
+from upliftrec._native.threads import map_threads, spans, thread_count
+from upliftrec.errors import InputError
+from upliftrec.progress import track
 from upliftrec.simulation.policy import LoggingPolicy
 from upliftrec.simulation.tables import Served, lists_table, read_lists
 from upliftrec.simulation.truth import Truth

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.ragged import Ragged
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.ragged import Ragged
 from upliftrec.simulation.truth import Truth
 
 _SWAP_PASSES = 2

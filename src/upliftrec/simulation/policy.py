@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.simulation.truth import Truth
 from upliftrec.simulation.visits import Visits
 
@@ -26,21 +26,21 @@ class LoggingPolicy:
     def slates(self, visits: Visits, recent: Floats | None, rng: np.random.Generator) -> Ints:
         """One slate per visit. `recent` is users by categories: a fading count of clicks."""
         s = self.truth.settings
-        shelf = _Shelf(self, visits.day)
-        mix = self._mix(visits, recent, rng) * shelf.stocked
+        today = _DayCatalog(self, visits.day)
+        mix = self._mix(visits, recent, rng) * today.stocked
         mix /= mix.sum(1, keepdims=True)
         slots = rng.multinomial(s.slate_length, mix)
         row, category = np.nonzero(slots)
         taken = slots[row, category]
         wanted = np.repeat(category, taken).reshape(-1, s.slate_length)
         if s.best_first:
-            pool = shelf.draw(np.repeat(category[:, None], s.slate_length, 1), rng)
+            pool = today.draw(np.repeat(category[:, None], s.slate_length, 1), rng)
             score = self.truth.ranker_score(visits.users[row], pool, visits.day)
             pool = _by_descending(pool, np.where(repeats(pool), -np.inf, score))
             slates = pool[np.arange(pool.shape[1]) < taken[:, None]].reshape(wanted.shape)
         else:
-            slates = shelf.draw(wanted, rng)
-        shelf.replace_repeats(slates, wanted, rng)
+            slates = today.draw(wanted, rng)
+        today.replace_repeats(slates, wanted, rng)
         if s.best_first:
             return _by_descending(slates, self.truth.ranker_score(visits.users, slates, visits.day))
         # The categories that the visit leans to tend to come first, so position confounds too.
@@ -48,10 +48,10 @@ class LoggingPolicy:
 
     def with_spares(self, slates: Ints, day: int, rng: np.random.Generator) -> Ints:
         """Each slate, then more of its categories and of any others. Repeats are -1."""
-        shelf = _Shelf(self, day)
+        today = _DayCatalog(self, day)
         own = self.truth.first[slates]
-        others = rng.choice(np.flatnonzero(shelf.stocked), (len(slates), 2 * slates.shape[1]))
-        items = np.hstack([slates, shelf.draw(np.hstack([own, own, others]), rng)])
+        others = rng.choice(np.flatnonzero(today.stocked), (len(slates), 2 * slates.shape[1]))
+        items = np.hstack([slates, today.draw(np.hstack([own, own, others]), rng)])
         return np.where(repeats(items), -1, items)
 
     def _mix(self, visits: Visits, recent: Floats | None, rng: np.random.Generator) -> Floats:
@@ -68,7 +68,7 @@ class LoggingPolicy:
         return rng.standard_gamma(steadiness * usual + 0.16 / usual.shape[1]) + 1e-12
 
 
-class _Shelf:
+class _DayCatalog:
     """The items available on one day, ready to be drawn by category."""
 
     def __init__(self, policy: LoggingPolicy, day: int) -> None:

@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from upliftrec.core.seeds import DEFAULT_SEED
-from upliftrec.core.settings import Settings
+from upliftrec._native.seeds import DEFAULT_SEED
+from upliftrec.settings import Settings
 
 MAX_INTERESTS = 200_000_000
 """The most users x categories: the one table that a world holds for all users."""

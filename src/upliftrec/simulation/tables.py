@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Array, Ints
-from upliftrec.io.tables import Source, open_table
-from upliftrec.io.values import numbers, whole_numbers
+from upliftrec._native.arrays import Array, Ints
+from upliftrec.data.tables import Source, open_table
+from upliftrec.data.values import numbers, whole_numbers
 from upliftrec.simulation.settings import WorldSettings
 
 _LIST_COLUMNS = {"user_id", "item_id", "rank", "original_rank", "score", "category", "pinned"}

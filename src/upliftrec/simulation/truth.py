@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats, Ints
+from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.simulation.settings import WorldSettings
 
 KINDS = 6

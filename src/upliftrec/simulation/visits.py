@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Array, Floats, Ints
+from upliftrec._native.arrays import Array, Floats, Ints
 from upliftrec.simulation.truth import SURFACES, Truth
 
 _CARRY_ON = {"leave": (1.0, 0.2), "scroll": (0.7, 1.0)}

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.progress import track
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.threads import map_threads, spans
-from upliftrec.io.tables import Source
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.threads import map_threads, spans
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.tables import Source
+from upliftrec.errors import InputError
+from upliftrec.progress import track
 from upliftrec.simulation import oracle
 from upliftrec.simulation.history import Serve, log_parts
 from upliftrec.simulation.settings import PRESETS, WorldSettings

@@ -1,6 +1,6 @@
 """Fit and serve on a Spark cluster, with the functions that one machine uses."""
 
-from upliftrec.core.errors import import_extra
+from upliftrec.errors import import_extra
 
 for _module in ("pyspark", "pyarrow", "pandas"):
     import_extra(_module, "spark")

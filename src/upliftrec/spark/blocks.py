@@ -1,4 +1,4 @@
-"""`core.blocks.Blocks` on a cluster: one block of users in each partition of an RDD."""
+"""`Blocks` on a cluster: one block of users in each partition of an RDD."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel, cloudpickle
 from pyspark.sql import DataFrame
 
-from upliftrec.core.blocks import Blocks, add
+from upliftrec._native.blocks import Blocks, add
 from upliftrec.spark.frames import task_threads
 
 B = TypeVar("B")

@@ -6,17 +6,17 @@ from typing import Any, Self
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.seeds import DEFAULT_SEED
-from upliftrec.io.bars import progress_bars
-from upliftrec.io.candidates import read_pinned, read_users
-from upliftrec.io.columns import Columns
-from upliftrec.io.files import FilePath
-from upliftrec.io.log import Log
-from upliftrec.io.tables import Source, is_table
-from upliftrec.methods.dose.method import Dose
-from upliftrec.methods.dose.settings import DoseSettings
-from upliftrec.model import UpliftRec
+from upliftrec._native.seeds import DEFAULT_SEED
+from upliftrec.data.candidates import read_pinned, read_users
+from upliftrec.data.columns import Columns
+from upliftrec.data.files import FilePath
+from upliftrec.data.log import Log
+from upliftrec.data.tables import Source, is_table
+from upliftrec.dose.method import Dose
+from upliftrec.dose.settings import DoseSettings
+from upliftrec.errors import InputError
+from upliftrec.estimator import UpliftRec
+from upliftrec.progress import progress_bars
 from upliftrec.spark import lists
 from upliftrec.spark.fitting import fit_on_cluster
 from upliftrec.spark.folder import read_folder, write_folder
@@ -69,9 +69,9 @@ class SparkUpliftRec:
             raise InputError("This model cannot be divided by user. Call to_local() for all of it.")
         if is_divisible(state):
             if users is not None:
-                known = lists.chosen_users(known, self._audience(users), state.shared.columns)
+                known = lists.chosen_users(known, self._recipients(users), state.shared.columns)
             state = with_users(state, known.toArrow())
-        return lists.Stocked(state, self._local.shelf)
+        return lists.WithInventory(state, self._local.inventory)
 
     @property
     def users(self) -> DataFrame:
@@ -112,8 +112,8 @@ class SparkUpliftRec:
     def recommend(self, users: Any = None, n: int = 10, **keywords: Any) -> DataFrame:
         """As `UpliftRec.recommend`, with all its keywords. The rows come in no order."""
         base, recent, keywords = self._call(**keywords)
-        audience = None if users is None else self._audience(users)
-        return lists.recommend(base, self.users, audience, recent, n=n, **keywords)
+        recipients = None if users is None else self._recipients(users)
+        return lists.recommend(base, self.users, recipients, recent, n=n, **keywords)
 
     def rerank(self, candidates: Source, n: int = 10, **keywords: Any) -> DataFrame:
         """As `UpliftRec.rerank`, with all its keywords. The rows come in no order."""
@@ -131,7 +131,10 @@ class SparkUpliftRec:
         if isinstance(dose := state.method, Dose) and is_divisible(state):
             rows = pa.Table.from_batches(user_rows(state.users, dose.people, ids))
             state = nobody(state.shared, dose.shared)
-        self._local, self._users = lists.Stocked(state, model.shelf), spark.createDataFrame(rows)
+        self._local, self._users = (
+            lists.WithInventory(state, model.inventory),
+            spark.createDataFrame(rows),
+        )
         return self
 
     def _call(
@@ -149,7 +152,7 @@ class SparkUpliftRec:
         table = None if is_none else Remote(recent, "the recent log", spark)
         return base, table, options | {"pinned": pins and pins.series.to_list()}
 
-    def _audience(self, users: Any) -> Remote:
+    def _recipients(self, users: Any) -> Remote:
         is_path = isinstance(users, str) and ("/" in users or users.endswith(".parquet"))
         if not is_spark(users) and not is_path and (isinstance(users, str) or not is_table(users)):
             users = {"user_id": read_users(users, self._local.state.shared.columns)[0].series}

@@ -10,11 +10,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType
 
-from upliftrec.io.columns import Columns
-from upliftrec.io.tables import Source
-from upliftrec.methods.dose.fitting import choose_groups, fit_blocks
-from upliftrec.methods.dose.method import Dose
-from upliftrec.methods.dose.settings import DoseSettings
+from upliftrec.data.columns import Columns
+from upliftrec.data.tables import Source
+from upliftrec.dose.fitting import choose_groups, fit_blocks
+from upliftrec.dose.method import Dose
+from upliftrec.dose.settings import DoseSettings
 from upliftrec.model.state import Shared, State, Users
 from upliftrec.spark.blocks import SparkBlocks, Workspace
 from upliftrec.spark.frames import Remote, id_type, task_threads

@@ -7,9 +7,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from upliftrec.core.errors import InputError
-from upliftrec.io.files import FilePath
-from upliftrec.model import UpliftRec, load
+from upliftrec.data.files import FilePath
+from upliftrec.errors import InputError
+from upliftrec.estimator import UpliftRec, load
 
 SHARED, USERS = "shared", "users"
 

@@ -13,10 +13,10 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as sql
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.threads import limit_threads
-from upliftrec.io.tables import TEXT_SUFFIXES, Source, Table, open_table, shown
-from upliftrec.io.values import FILL_IN
+from upliftrec._native.threads import limit_threads
+from upliftrec.data.tables import TEXT_SUFFIXES, Source, Table, open_table, shown
+from upliftrec.data.values import FILL_IN
+from upliftrec.errors import InputError
 
 
 class Remote(Table):

@@ -14,11 +14,11 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from upliftrec.io.columns import Columns
-from upliftrec.io.ids import Ids
-from upliftrec.io.tables import Source, Table
-from upliftrec.model import UpliftRec
-from upliftrec.model.shelf import Shelf
+from upliftrec.data.columns import Columns
+from upliftrec.data.ids import Ids
+from upliftrec.data.tables import Source, Table
+from upliftrec.estimator import UpliftRec
+from upliftrec.model.inventory import Inventory
 from upliftrec.model.state import State
 from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
 from upliftrec.spark.users import with_users
@@ -26,12 +26,12 @@ from upliftrec.spark.users import with_users
 _IDS_TO_COMPARE = (1_000, 1_000_000)
 
 
-class Stocked(UpliftRec):
+class WithInventory(UpliftRec):
     """A model with a catalogue that has already been read."""
 
-    def __init__(self, state: State, shelf: Shelf) -> None:
+    def __init__(self, state: State, inventory: Inventory) -> None:
         super().__init__(state.shared.method, seed=state.shared.seed)
-        self.settings, self._fitted = state.shared.settings, (state, shelf)
+        self.settings, self._fitted = state.shared.settings, (state, inventory)
 
 
 def recommend(
@@ -43,7 +43,7 @@ def recommend(
         rows = _keyed(known).withColumn("user", sql.col("user_id"))
     else:
         rows = _per_user(users, base.state.shared.columns).join(_keyed(known), "key", "left")
-    items = for_spark(base.shelf.ids.series.alias("item_id").to_frame())
+    items = for_spark(base.inventory.ids.series.alias("item_id").to_frame())
     kinds = {"item_id": from_arrow_schema(items.schema)[0].dataType}
     return _lists(base, rows, None, recent, keywords, blank, kinds)
 
@@ -75,7 +75,7 @@ def _lists(
     blank: Any,
     kinds: dict[str, types.DataType],
 ) -> DataFrame:
-    columns, ids = base.state.shared.columns, base.shelf.ids
+    columns, ids = base.state.shared.columns, base.inventory.ids
     if recent is not None:
         _require_overlap(base, recent)
         rows = rows.join(_per_user(recent, columns, "recent").drop("user"), "key", "left")
@@ -83,8 +83,8 @@ def _lists(
     schema = types.StructType()
     for field in from_arrow_schema(for_spark(blank).schema):
         schema.add(field.name, kinds.get(field.name, field.dataType))
-    shelf = replace(base.shelf, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
-    model = rows.sparkSession.sparkContext.broadcast((base.state, shelf))
+    inventory = replace(base.inventory, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
+    model = rows.sparkSession.sparkContext.broadcast((base.state, inventory))
     nested = None if recent is None else _Nested.of(recent, columns)
     return rows.mapInArrow(_Job(model, candidates, nested, keywords, schema).run, schema)
 
@@ -128,7 +128,7 @@ class _Nested(NamedTuple):
 
 @dataclass(frozen=True)
 class _Job:
-    model: Broadcast[tuple[State, Shelf]]
+    model: Broadcast[tuple[State, Inventory]]
     candidates: _Nested | None
     recent: _Nested | None
     keywords: dict[str, Any]
@@ -141,10 +141,10 @@ class _Job:
             yield from lists.cast(to_arrow_schema(self.schema)).to_batches()
 
     def _lists(self, batch: pa.RecordBatch) -> pa.Table:
-        state, shelf = self.model.value
+        state, inventory = self.model.value
         if not len(state.users.ids):
             state = with_users(state, pa.table(batch.filter(batch["user_id"].is_valid())))
-        model, users = Stocked(state, shelf), batch["user"]
+        model, users = WithInventory(state, inventory), batch["user"]
         recent: Source | None = None
         if self.recent is not None and batch["recent"].null_count < len(batch):
             recent = self.recent.table(users, batch["recent"])
@@ -163,7 +163,7 @@ class _ComparedIds(Ids):
 
 def _require_overlap(base: UpliftRec, table: Remote) -> None:
     """Refuse a table with some other kind of item id. Its first rows nearly always settle it."""
-    names, ours = [base.state.shared.columns.need(table, "item")], base.shelf.ids
+    names, ours = [base.state.shared.columns.need(table, "item")], base.inventory.ids
     few, many = _IDS_TO_COMPARE
     items = table.select(names).dropna()
     for rows in (items.limit(few), items.distinct().limit(many)):

@@ -11,17 +11,17 @@ import pyarrow as pa
 from pyspark.sql import Row
 from pyspark.sql import functions as sql
 
-from upliftrec.core.errors import InputError
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.limits import at_most
-from upliftrec.io.columns import Columns
-from upliftrec.io.features import Feature
-from upliftrec.io.ids import Ids
-from upliftrec.io.items import build_items
-from upliftrec.io.log import Log
-from upliftrec.io.rows import LogReader
-from upliftrec.io.tables import Source, shown
-from upliftrec.io.values import FILL_IN
+from upliftrec.data.columns import Columns
+from upliftrec.data.features import Feature
+from upliftrec.data.ids import Ids
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.items import build_items
+from upliftrec.data.limits import at_most
+from upliftrec.data.log import Log
+from upliftrec.data.rows import LogReader
+from upliftrec.data.tables import Source, shown
+from upliftrec.data.values import FILL_IN
+from upliftrec.errors import InputError
 from upliftrec.spark.blocks import SparkBlocks, Workspace
 from upliftrec.spark.frames import Remote, local_table
 from upliftrec.spark.sample import draw_sample

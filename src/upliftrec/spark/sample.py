@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upliftrec.core.arrays import Ints
-from upliftrec.core.blocks import choose_users
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import offsets
-from upliftrec.io.ids import Ids
+from upliftrec._native.arrays import Ints
+from upliftrec.data.ids import Ids
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import offsets
+from upliftrec.data.sampling import choose_users
 from upliftrec.spark.blocks import SparkBlocks
 
 _MOST_IDS = 1_000_000
@@ -25,7 +25,7 @@ _MOST_IDS = 1_000_000
 def draw_sample(
     blocks: SparkBlocks[Impressions], n_users: int, rows: int, seed: int
 ) -> Impressions:
-    """What `core.blocks.sample_users` gives. Each block is paired with the ids of its users."""
+    """What `data.sampling.sample_users` gives. Each block is paired with the ids of its users."""
     names, sizes = zip(*blocks.sum_pairs(partial(_roster, _MOST_IDS / n_users, seed)), strict=True)
     ids, codes = Ids.of(pl.concat(names))
     users, most = choose_users(np.concatenate(sizes)[np.argsort(codes)], rows, seed)

@@ -1,7 +1,7 @@
 """The per-user state of `dose` as a table, and back.
 
 A row has `user_id`, the codes of the `clicked` and `seen` items, and a column for each array of
-`People`, flattened.
+`UserStates`, flattened.
 """
 
 from collections.abc import Iterator
@@ -13,15 +13,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from upliftrec.core.arrays import Array, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.state import require
-from upliftrec.core.threads import spans
-from upliftrec.io.ids import Ids
-from upliftrec.methods.dose.method import Dose
-from upliftrec.methods.dose.state import People
-from upliftrec.methods.dose.state import Shared as DoseShared
+from upliftrec._native.arrays import Array, Ints
+from upliftrec._native.threads import spans
+from upliftrec.data.ids import Ids
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.dose.method import Dose
+from upliftrec.dose.state import Shared as DoseShared
+from upliftrec.dose.state import UserStates
+from upliftrec.errors import InputError, require
 from upliftrec.model.state import Shared, State, Users
 from upliftrec.spark.frames import for_spark
 
@@ -29,7 +28,7 @@ _BATCH_USERS = 5_000
 
 
 def is_divisible(state: State) -> bool:
-    """Whether `People` is all that the method knows about each user."""
+    """Whether `UserStates` is all that the method knows about each user."""
     method = state.method
     return isinstance(method, Dose) and method.backend is None and method.chooser is None
 
@@ -44,7 +43,7 @@ def id_column(ids: Ids) -> pa.Array:
     return for_spark(pl.DataFrame({"user_id": ids.series})).column(0).combine_chunks()
 
 
-def user_rows(users: Users, people: People, ids: pa.Array) -> Iterator[pa.RecordBatch]:
+def user_rows(users: Users, people: UserStates, ids: pa.Array) -> Iterator[pa.RecordBatch]:
     """The table, a piece at a time. With no users, one empty piece gives its schema."""
     for span in spans(len(ids), _BATCH_USERS) or [slice(0, 0)]:
         rows = np.arange(span.start, span.stop)
@@ -68,7 +67,7 @@ def with_users(base: State, rows: pa.Table) -> State:
         require(len(ids) == len(rows), "ids: a user has two rows")
         rows = rows.take(np.argsort(codes))
         users = _checked(Users(ids, _ragged(rows["clicked"]), _ragged(rows["seen"])))
-        people = People.join([_filled(base.method.people, rows), base.method.people])
+        people = UserStates.join([_filled(base.method.people, rows), base.method.people])
         return _checked(State(base.shared, users, _checked(replace(base.method, people=people))))
     except (ValueError, KeyError) as error:  # Kernels do not check bounds.
         raise InputError(

@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.state import require, saved
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.errors import require
 
 _FEWEST_PER_BIN, _MOST_BINS = 100, 10
 
 
-@saved("calibration")
 @dataclass(frozen=True)
 class Calibration:
     """Rows in bins of about equal size, by rising prediction."""

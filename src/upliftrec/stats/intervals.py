@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats
+from upliftrec._native.arrays import Floats
 
 
 class Estimate(NamedTuple):

@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats
-from upliftrec.core.state import require, saved
+from upliftrec._native.arrays import Bools, Floats
+from upliftrec.errors import require
 
 _Z, _Z_POWER = 1.959964, 0.841621  # Two-sided at 5%, and 80% power.
 
 
-@saved("lift")
 @dataclass(frozen=True)
 class Lift:
     """A relative change, where 0.05 is 5% more, and its 95% interval."""

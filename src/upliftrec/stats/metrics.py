@@ -6,9 +6,9 @@ distinct relevant items. A user for whom a metric is not defined gets NaN.
 
 import numpy as np
 
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.catalog import Membership
-from upliftrec.core.ragged import Ragged, offsets
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.catalog import Membership
+from upliftrec.data.ragged import Ragged, offsets
 
 
 def contains(sets: Ragged, rows: Ints, values: Ints) -> Bools:

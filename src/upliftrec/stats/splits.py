@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upliftrec.core.arrays import Array, Bools, Ints
+from upliftrec._native.arrays import Array, Bools, Ints
 
 
 def at_random(n_rows: int, fraction: float, seed: int = 0) -> Bools:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec.core.errors import import_extra
-from upliftrec.core.progress import track
+from upliftrec.errors import import_extra
+from upliftrec.progress import track
 
 
 @dataclass(frozen=True)

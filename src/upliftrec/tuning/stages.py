@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from upliftrec.backends.protocol import Backend, Scorer, Training
-from upliftrec.methods.paper import PaperStages
-from upliftrec.methods.paper.settings import PaperSettings
-from upliftrec.methods.protocol import Method
-from upliftrec.methods.registry import find_method
+from upliftrec.backends.protocol import Backend, Scorer
+from upliftrec.data.training import Training
+from upliftrec.methods.protocol import Method, find_method
+from upliftrec.paper import PaperStages
+from upliftrec.paper.settings import PaperSettings
 from upliftrec.tuning.search import Space
 from upliftrec.tuning.spaces import method_space
 

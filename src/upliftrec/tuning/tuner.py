@@ -13,22 +13,21 @@ import polars as pl
 from pydantic import Field
 
 from upliftrec import __version__
-from upliftrec.backends.protocol import Scorer, Training
+from upliftrec._native.seeds import DEFAULT_SEED
+from upliftrec._native.threads import limit_threads
+from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.registry import make_backend
-from upliftrec.core.errors import InputError, import_extra
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.limits import MAX_N
-from upliftrec.core.progress import report_progress
-from upliftrec.core.seeds import DEFAULT_SEED
-from upliftrec.core.settings import Settings
-from upliftrec.core.threads import limit_threads
-from upliftrec.io.bars import progress_bars
-from upliftrec.io.files import FilePath
-from upliftrec.io.log import Log
-from upliftrec.io.tables import Source
-from upliftrec.io.tomlfile import write_toml
-from upliftrec.methods.protocol import Method
-from upliftrec.methods.registry import DEFAULT_METHOD, find_method
+from upliftrec.data.files import FilePath
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.limits import MAX_N
+from upliftrec.data.log import Log
+from upliftrec.data.output import write_toml
+from upliftrec.data.tables import Source
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError, import_extra
+from upliftrec.methods.protocol import DEFAULT_METHOD, Method, find_method
+from upliftrec.progress import progress_bars, report_progress
+from upliftrec.settings import Settings
 from upliftrec.stats.intervals import Estimate, paired_difference
 from upliftrec.tuning.search import Range, Space, best, search
 from upliftrec.tuning.spaces import backend_space

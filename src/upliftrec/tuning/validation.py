@@ -5,17 +5,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from upliftrec.backends.protocol import Scorer, Training
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.threads import spans
+from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import BLOCK_CELLS, checked_scores, top_items
-from upliftrec.core.arrays import Bools, Floats, Ints
-from upliftrec.core.errors import InputError
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.lists import NO_ITEM, Candidates, Plan
-from upliftrec.core.ragged import Ragged, offsets
-from upliftrec.core.threads import spans
-from upliftrec.methods.dose.method import Dose
-from upliftrec.methods.paper import PaperMethod
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.lists import NO_ITEM, Candidates, Plan
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.training import Training
+from upliftrec.dose.method import Dose
+from upliftrec.errors import InputError
 from upliftrec.methods.protocol import Method
+from upliftrec.paper import PaperMethod
 from upliftrec.stats import metrics, splits
 
 _MOST_USERS = 20_000

@@ -27,8 +27,8 @@ from upliftrec.backends.trained.models.idcf import Confounder, IDCFModel
 from upliftrec.backends.trained.models.interd import InterDModel, interpolate
 from upliftrec.backends.trained.models.ips import ExplicitIPSModel, IPSModel, unbiased_loss
 from upliftrec.backends.trained.models.loop import fit
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import offsets
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import offsets
 
 DATA = tribes()
 BRIEF = {"epochs": 3, "holdout": 0}

@@ -19,8 +19,8 @@ from upliftrec.backends.trained.models.loop import fit
 from upliftrec.backends.trained.models.mf import MFModel
 from upliftrec.backends.trained.pairs import Clicks
 from upliftrec.backends.trained.plain import FM, MF, LightGCN
-from upliftrec.core.catalog import Catalog
-from upliftrec.core.impressions import Impressions
+from upliftrec.data.catalog import Catalog
+from upliftrec.data.impressions import Impressions
 
 DATA = tribes()
 CLICKS = click_matrix(DATA.log.clicked(), 40).toarray()

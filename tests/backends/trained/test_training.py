@@ -20,9 +20,9 @@ from upliftrec.backends.trained.models.loop import train
 from upliftrec.backends.trained.models.mf import MFModel
 from upliftrec.backends.trained.plain import MF
 from upliftrec.backends.trained.validation import Judge, hold_out
-from upliftrec.core.errors import InputError
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.progress import report_progress
+from upliftrec.data.impressions import Impressions
+from upliftrec.errors import InputError
+from upliftrec.progress import report_progress
 
 DATA = tribes()
 USERS = np.arange(60)
@@ -147,7 +147,8 @@ def test_without_pytorch_the_settings_load_and_fitting_names_the_extra():
     script = """
 import sys
 sys.modules["torch"] = None
-from upliftrec.backends.registry import BACKENDS, make_backend
+from upliftrec.backends.registry import BACKENDS
+from upliftrec.backends.registry import make_backend
 [make_backend(name) for name in BACKENDS]
 make_backend("mf").fit(None)
 """

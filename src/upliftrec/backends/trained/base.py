@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
-from upliftrec.core.errors import InputError, import_extra
-from upliftrec.core.settings import Settings
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError, import_extra
+from upliftrec.settings import Settings
 
 Dimensions = Annotated[int, Field(ge=1, le=4096)]
 Negatives = Annotated[int, Field(ge=1, le=4096)]

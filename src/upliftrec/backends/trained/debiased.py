@@ -5,11 +5,11 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from upliftrec._native.arrays import Floats
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.base import Dimensions, Negatives, Trained
-from upliftrec.core.arrays import Floats
-from upliftrec.core.errors import InputError
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError
 
 
 class IPS(Trained):

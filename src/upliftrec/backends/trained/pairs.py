@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.jit import kernel
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.seeds import uniform
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec._native.seeds import uniform
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import Ragged
 from upliftrec.stats.metrics import contains
 
 

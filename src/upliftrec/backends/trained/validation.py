@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from upliftrec._native.arrays import Floats
+from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.top import BLOCK_CELLS, top_items
 from upliftrec.backends.trained.base import Trained
-from upliftrec.core.arrays import Floats
-from upliftrec.core.lists import NO_ITEM
-from upliftrec.core.progress import report_progress
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.threads import spans
+from upliftrec.data.lists import NO_ITEM
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.training import Training
+from upliftrec.progress import report_progress
 from upliftrec.stats import metrics
 from upliftrec.stats.splits import per_user
 

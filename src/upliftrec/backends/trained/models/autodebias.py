@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import AutoDebias
 from upliftrec.backends.trained.models.blockwise import Block, BlockwiseModel
 from upliftrec.backends.trained.models.inner import gathered_inner
 from upliftrec.backends.trained.models.model import Model, with_biases
 from upliftrec.backends.trained.pairs import observed_pairs
+from upliftrec.data.training import Training
 
 UNOBSERVED = 1
 """The code of y = 0. A label y has code y + 1."""

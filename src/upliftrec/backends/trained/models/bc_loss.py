@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import BCLoss
 from upliftrec.backends.trained.models.inner import gathered_inner, inner
 from upliftrec.backends.trained.models.loop import make_optimizer, run_epoch
 from upliftrec.backends.trained.models.model import Model, array, penalty
 from upliftrec.backends.trained.pairs import Clicks, batch_size
-from upliftrec.core.progress import track
-from upliftrec.core.threads import spans
+from upliftrec.data.training import Training
+from upliftrec.progress import track
 
 
 def contrast(user: Tensor, item: Tensor, users: Tensor, items: Tensor) -> Tensor:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import Blockwise
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, with_biases
 from upliftrec.backends.trained.pairs import Pairs, observed_pairs
-from upliftrec.core.ragged import offsets
-from upliftrec.core.threads import spans
+from upliftrec.data.ragged import offsets
+from upliftrec.data.training import Training
 
 _PAIRS_PER_BLOCK = 16_384
 _MAX_BLOCKS = 16

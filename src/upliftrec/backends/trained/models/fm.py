@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding_bag
 
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.models.model import Model, array
 from upliftrec.backends.trained.pairs import Clicks, batch_size
 from upliftrec.backends.trained.plain import FM
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.ragged import Ragged
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.training import Training
 
 
 class Ids(nn.Module):

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, leaky_relu, linear, mse_loss
 
+from upliftrec._native.arrays import Ints
+from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import IDCF
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.loop import keep_best, run_epoch
 from upliftrec.backends.trained.models.model import Model, array, weight_decay, with_biases
 from upliftrec.backends.trained.pairs import Clicks, Pairs, batch_size, observed_pairs
-from upliftrec.core.arrays import Ints
-from upliftrec.core.ragged import Ragged
-from upliftrec.core.threads import spans
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.training import Training
 
 _HIDDEN = 64
 _DRAWS = 10

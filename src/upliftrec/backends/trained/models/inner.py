@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from upliftrec.core.arrays import Floats, Ints
-from upliftrec.core.jit import kernel
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.jit import kernel
 
 # A matrix product scores a cell about this many times as fast as a lone pair can be scored.
 _CELLS_PER_PAIR = {"cpu": 6, "cuda": 64}

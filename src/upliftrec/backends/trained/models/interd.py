@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import InterD
 from upliftrec.backends.trained.models.autodebias import AutoDebiasModel
 from upliftrec.backends.trained.models.blockwise import Block, BlockwiseModel
@@ -14,8 +13,9 @@ from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.loop import fit
 from upliftrec.backends.trained.models.model import array
 from upliftrec.backends.trained.pairs import observed_pairs
-from upliftrec.core.impressions import Impressions
-from upliftrec.core.ragged import offsets
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import offsets
+from upliftrec.data.training import Training
 
 
 def interpolate(

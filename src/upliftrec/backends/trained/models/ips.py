@@ -6,14 +6,14 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from upliftrec._native.arrays import Floats
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.debiased import IPS, ExplicitIPS
 from upliftrec.backends.trained.models.blockwise import BlockwiseModel
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, weight_decay
 from upliftrec.backends.trained.pairs import Clicks, batch_size, observed_pairs
-from upliftrec.core.arrays import Floats
+from upliftrec.data.training import Training
 
 
 def unbiased_loss(logits: Tensor, weighted_clicks: Tensor, form: str) -> Tensor:

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, softplus
 
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, penalty
 from upliftrec.backends.trained.pairs import Clicks, batch_size
 from upliftrec.backends.trained.plain import LightGCN
-from upliftrec.core.ragged import Ragged
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.training import Training
 
 
 class LightGCNModel(Model):

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from upliftrec.backends.protocol import Training
+from upliftrec._native.threads import thread_count
 from upliftrec.backends.trained.base import DivergedError, Trained
 from upliftrec.backends.trained.models.model import Model
 from upliftrec.backends.trained.validation import Judge, hold_out
-from upliftrec.core.errors import InputError
-from upliftrec.core.progress import track
-from upliftrec.core.threads import thread_count
+from upliftrec.data.training import Training
+from upliftrec.errors import InputError
+from upliftrec.progress import track
 
 M = TypeVar("M", bound=Model)
 

@@ -6,13 +6,13 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, penalty
 from upliftrec.backends.trained.pairs import Clicks, batch_size
 from upliftrec.backends.trained.plain import MF
-from upliftrec.core.threads import spans
+from upliftrec.data.training import Training
 
 
 class MFModel(Model):

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from upliftrec._native.arrays import Array
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.protocol import Training
 from upliftrec.backends.trained.base import Trained
-from upliftrec.core.arrays import Array
+from upliftrec.data.training import Training
 
 
 class Model(nn.Module):

@@ -1,1 +1,0 @@
-"""Integer-coded arrays, errors, settings, seeds, threads and progress."""

@@ -1,0 +1,133 @@
+"""Read an items table into a catalogue."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec._native.arrays import Ints
+from upliftrec.data.catalog import Catalog
+from upliftrec.data.columns import Columns
+from upliftrec.data.features import Feature, one_hot
+from upliftrec.data.ids import Ids
+from upliftrec.data.labels import Labels, label_ids, membership, read_labels, with_default
+from upliftrec.data.limits import MAX_CATEGORIES, at_most
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.tables import Column, Source, Table
+from upliftrec.errors import InputError
+
+logger = logging.getLogger("upliftrec")
+
+
+class ItemRows(NamedTuple):
+    """A table that describes items. An item may have several rows, and gets the labels of all."""
+
+    table: Table
+    ids: Ids
+    codes: Ints
+    """Each row's item, among `ids`."""
+    category: Column | None
+    features: list[Column | None]
+
+    def labels(self, items: Ids, separator: str | None) -> Labels:
+        """The categories of each of `items`. Those that the table lacks have none."""
+        if self.category is None:
+            return Labels(label_ids([])[0], Ragged.empty(len(items)))
+        labels = read_labels(self.category, items.find(self.ids)[self.codes], len(items), separator)
+        remedy = "Name a coarser column with --category."
+        at_most(len(labels.names), MAX_CATEGORIES, f"Categories in {self.category}", remedy)
+        return labels
+
+    def feature_values(self, items: Ids, features: Sequence[Feature]) -> Ragged:
+        if not features:
+            return Ragged.empty(len(items))
+        return one_hot(features, self.features, items.find(self.ids)[self.codes], len(items))
+
+
+class Items(NamedTuple):
+    """Every item of a fit."""
+
+    ids: Ids
+    catalog: Catalog
+    categories: Ids
+    """The categories' names, by code."""
+    features: tuple[Feature, ...]
+
+
+def read_items(source: Source, columns: Columns, known: Ids, strict: bool = False) -> ItemRows:
+    """`known` are the log's items. If `strict`, the features that `columns` names must be there."""
+    table = columns.open(source, "the items table")
+    item = table.need(columns.item, "item_id", option="--item" if strict else None)
+    category, features = _described(table, columns, strict)
+    table.prefetch([item, category, *features])
+    column = table.column(item)
+    ids, codes = Ids.read(column)
+    if not len(ids):
+        raise InputError(f"{table.name} has no rows. It should list every item.")
+    known.require_overlap(ids, table.name)
+    if not table.typed and len(ids.words) == 1 and not len(known.words):
+        is_word = codes == len(ids.numbers)
+        if is_word[-1] and is_word.sum() == 1:
+            column.fail(is_word, "text among integer ids", "If it is a total or a note, remove it.")
+    return _item_rows(table, ids, codes, category, features)
+
+
+def build_items(
+    columns: Columns, logged: Ids, item: Ints, log: Table, source: Source | None
+) -> Items:
+    """The log's items and the table's. `item` codes the rows of `log` among `logged`.
+
+    The log's own columns describe the items where there is no table, or it has no categories.
+    """
+    ids, listed = logged, None
+    if source is not None:
+        table = columns.open(source, "the items table")
+        if columns.category and columns.find(log, "category") is None:
+            columns.need(table, "category", strict=True)
+        listed = read_items(table, columns, logged, strict=True)
+        ids = logged.union(listed.ids)
+    if listed is None:
+        columns.find(log, "category", strict=True)
+        described = categorised = _item_rows(log, logged, item, *_described(log, columns, True))
+    elif listed.category is None:
+        described = listed
+        categorised = _item_rows(log, logged, item, columns.find(log, "category"), [])
+    else:
+        described = categorised = listed
+        if missing := len(ids) - len(listed.ids):
+            logger.warning(
+                f"{listed.table.name} lacks {missing:,} of the log's {len(logged):,} items. "
+                "They share one category."
+            )
+    labels = categorised.labels(ids, columns.category_sep)
+    has_categories = len(labels.names) > 0
+    names, rows = with_default(labels)
+    features = tuple(
+        Feature.learn(name, column, several=True)
+        for name, column in zip(columns.features, described.features, strict=True)
+        if column is not None
+    )
+    catalog = Catalog(
+        membership(rows, len(names)),
+        described.feature_values(ids, features),
+        sum(map(len, features)),
+        np.ones(len(ids), bool),
+        has_categories,
+    )
+    return Items(ids, catalog, names, features)
+
+
+def _described(table: Table, columns: Columns, strict: bool) -> tuple[str | None, list[str | None]]:
+    features = [
+        table.need(name, option="--features") if strict else table.find(name)
+        for name in columns.features
+    ]
+    return columns.find(table, "category"), features
+
+
+def _item_rows(
+    table: Table, ids: Ids, codes: Ints, category: str | None, features: Sequence[str | None]
+) -> ItemRows:
+    read = [None if x is None else table.column(x, repetitive=True) for x in (category, *features)]
+    return ItemRows(table, ids, codes, read[0], read[1:])

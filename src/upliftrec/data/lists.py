@@ -1,0 +1,69 @@
+"""What goes into choosing lists, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.catalog import Membership
+
+NO_ITEM = -1
+"""Pads a short list, and stands for an item or a user that the model does not know."""
+
+
+class Candidates(NamedTuple):
+    """Each user's distinct candidates, best score first."""
+
+    indptr: Ints
+    """User u's rows are `indptr[u]:indptr[u + 1]` (int64)."""
+    item: Ints
+    """Item codes (int32). A negative code, or one past the fitted items, is an unknown item."""
+    score: Floats
+    """Finite (float64)."""
+    categories: Membership
+    """One entry per row. Codes past the fitted categories are new ones."""
+    pinned: Bools | None = None
+    """Rows that the list must hold."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to fill lists. The public API has validated it."""
+
+    n: int = 10
+    score_kind: Literal["rank", "value"] = "rank"
+    strength: float = 1.0
+    """How much of the estimated effect to act on. 0 keeps the ranker's list."""
+    max_shift: int | None = None
+    """The most slots that a category may gain or lose. None leaves it to the method."""
+    explore: float = 0.0
+    """Posterior standard deviations added to each interest."""
+    min_slots: Ints | None = None
+    """The fewest slots for each category code, as far as the candidates allow."""
+    max_slots: Ints | None = None
+    """The most slots for each category code."""
+
+
+class Lists(NamedTuple):
+    """Users by n, in list order, padded at the end with `NO_ITEM`."""
+
+    index: Ints  # type: ignore[assignment]
+    """Item codes from `recommend`; rows of the candidates from `rerank` (int64)."""
+    score: Floats
+
+
+def list_shares(candidates: Candidates, n: int) -> Floats:
+    """Users by categories: the shares of each user's first `n` candidates (the paper's t₀)."""
+    rows = candidates.indptr[:-1, None] + np.arange(n)
+    return shares_of(np.where(rows < candidates.indptr[1:, None], rows, -1), candidates.categories)
+
+
+def shares_of(lists: Ints, categories: Membership) -> Floats:
+    """Users by categories, for lists that index `categories` and are padded with -1."""
+    listed = lists >= 0
+    own = categories.take(lists[listed]).per_item()
+    entry = own.rows
+    cell = np.nonzero(listed)[0][entry] * categories.n_categories + own.values
+    slots = np.bincount(cell, 1 / own.lengths[entry], len(lists) * categories.n_categories)
+    return slots.reshape(-1, categories.n_categories) / np.maximum(listed.sum(1), 1)[:, None]

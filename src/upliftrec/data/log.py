@@ -1,0 +1,177 @@
+"""An impression log, read and checked."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from upliftrec._native.arrays import Ints
+from upliftrec.data.columns import Columns
+from upliftrec.data.features import Feature, one_hot
+from upliftrec.data.ids import Ids
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.items import build_items
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.rows import LogReader
+from upliftrec.data.tables import Source
+from upliftrec.data.training import Training
+from upliftrec.data.values import flags
+from upliftrec.errors import InputError
+
+logger = logging.getLogger("upliftrec")
+
+
+class Log:
+    """One row per item served, and optionally a table of the items.
+
+    Each table is a path (CSV, TSV, gzipped or Parquet), a Polars, pandas or Arrow table, or a dict
+    of columns. The keywords name columns that do not have the standard names, and "" ignores an
+    optional column that does.
+
+    Args:
+        impressions: The log: `user_id`, `item_id` and `click`, and optionally `slate_id`,
+            `timestamp`, `position`, `viewed`, `score` and `jitter`.
+        items: `item_id`, and optionally `category`. Without it, the log's own `category` is used.
+        category_sep: What separates several categories in one cell, in place of `|`.
+        threshold: A value of this or more is a click.
+        reward: In place of `click`, a non-negative outcome such as watch time.
+        rating: In place of `click`, ratings of items that users chose. Needs `threshold`.
+        features: Columns of the items table for the model to learn from.
+        context: Columns of the log for the estimate to adjust for.
+
+    >>> log = Log({"user_id": ["b", "a", "a"], "item_id": [7, 7, 9], "click": [0, 1, 0]})
+    >>> log
+    Log(3 impressions, 2 users, 2 items, no categories)
+    """
+
+    def __init__(
+        self,
+        impressions: Source,
+        items: Source | None = None,
+        *,
+        user: str | None = None,
+        item: str | None = None,
+        click: str | None = None,
+        slate: str | None = None,
+        time: str | None = None,
+        position: str | None = None,
+        viewed: str | None = None,
+        score: str | None = None,
+        category: str | None = None,
+        category_sep: str | None = None,
+        threshold: float | None = None,
+        reward: str | None = None,
+        rating: str | None = None,
+        features: str | Sequence[str] | None = None,
+        context: str | Sequence[str] | None = None,
+    ) -> None:
+        self.columns = Columns(
+            *(user, item, click, slate, time, position, viewed, score, category, category_sep),
+            *(threshold, reward, rating, features, context),  # type: ignore[arg-type]
+        )
+        reader = LogReader(impressions, self.columns, strict=True)
+        self.name = reader.table.name
+        self.library = reader.table.library
+        self.users, user_codes = reader.users()
+        if not len(user_codes):
+            raise InputError(f"{self.name} has no rows. It needs one for each item served.")
+        logged, item_codes = reader.items()
+        self.items, self.catalog, self.categories, self.features = build_items(
+            self.columns, logged, item_codes, reader.table, items
+        )
+        if self.items is not logged:
+            item_codes = self.items.find(logged)[item_codes]
+        self.contexts = reader.learn_contexts()
+        self.impressions = reader.impressions(
+            user_codes, len(self.users), item_codes, len(self.items), self.contexts
+        )
+
+    def __len__(self) -> int:
+        return len(self.impressions)
+
+    def __repr__(self) -> str:
+        return f"Log({self.summary})"
+
+    @property
+    def summary(self) -> str:
+        categories = f"{len(self.categories):,}" if self.catalog.categorised else "no"
+        return (
+            f"{len(self):,} impressions, {len(self.users):,} users, "
+            f"{len(self.items):,} items, {categories} categories"
+        )
+
+    def training(
+        self,
+        seed: int = 0,
+        user_features: Source | None = None,
+        random_log: Source | None = None,
+        validation: Source | None = None,
+    ) -> Training:
+        """The arrays that methods and backends learn from. See `UpliftRec.fit` for the tables."""
+        self._require_both_outcomes()
+        return Training(
+            self.impressions,
+            self.catalog,
+            seed,
+            None if user_features is None else self._user_features(user_features),
+            None if random_log is None else self.align(random_log, "the random log"),
+            None if validation is None else self.clicks(validation, "the validation table"),
+        )
+
+    def align(self, source: Source, what: str = "the other log") -> Impressions:
+        """Another log in this one's codes, less the users and items that this one lacks."""
+        reader = LogReader(source, self.columns, what)
+        user, item = self.codes(reader.table.name, reader.users(), reader.items())
+        return reader.impressions(user, len(self.users), item, len(self.items), self.contexts)
+
+    def clicks(self, source: Source, what: str = "the clicks") -> Ragged:
+        """Each user's clicked items in another table. With no outcome column, every row counts."""
+        table = self.columns.open(source, what)
+        if self.columns.find(table, self.columns.kind) is not None:
+            return self.align(table).clicked()
+        names = [self.columns.need(table, word) for word in ("user", "item")]
+        table.prefetch(names, names)
+        user, item = self.codes(table.name, *(Ids.read(table.column(x, True)) for x in names))
+        known = (user >= 0) & (item >= 0)
+        if (click := table.find("click")) is not None:
+            known &= flags(table.column(click))
+        return Ragged.from_pairs(user[known], item[known], len(self.users))
+
+    def codes(
+        self, name: str, users: tuple[Ids, Ints], items: tuple[Ids, Ints]
+    ) -> tuple[Ints, Ints]:
+        """The codes here of another table's rows, given its own coding of them. -1 is unknown."""
+        self.users.require_overlap(users[0], name, "user")
+        self.items.require_overlap(items[0], name)
+        user, item = self.users.find(users[0])[users[1]], self.items.find(items[0])[items[1]]
+        if unknown := np.count_nonzero((user < 0) | (item < 0)):
+            logger.warning(
+                f"{name}: left out {unknown:,} of {len(user):,} rows, "
+                "whose user or item the log does not have."
+            )
+        return user, item
+
+    def _user_features(self, source: Source) -> Ragged:
+        table = self.columns.open(source, "the table of user features")
+        user = self.columns.need(table, "user")
+        names = sorted(table.need(name) for name in table.header if name and name != user)
+        if not names:
+            raise InputError(f"{table.name} has only user ids. Add a column for each feature.")
+        table.prefetch([user, *names])
+        ids, codes = Ids.read(table.column(user))
+        if not len(ids):
+            raise InputError(f"{table.name} has no rows. It needs one for each user.")
+        self.users.require_overlap(ids, table.name, "user")
+        columns = [table.column(name) for name in names]
+        features = [Feature.learn(x.values.name, x, several=True) for x in columns]
+        return one_hot(features, columns, self.users.find(ids)[codes], len(self.users))
+
+    def _require_both_outcomes(self) -> None:
+        outcome = self.impressions.outcome
+        if outcome.max() > 0 and (self.columns.reward or outcome.min() == 0):
+            return
+        found = "only clicks" if outcome.max() > 0 else "no clicks"
+        remedy = "Log every item served, clicked or not."
+        if self.columns.threshold is not None:
+            remedy = f"Check --threshold {self.columns.threshold:g} against the column's values."
+        raise InputError(f"{self.name} has {found}, and the method needs both outcomes. {remedy}")

@@ -1,0 +1,173 @@
+"""Put rows in an order that does not depend on the order they came in."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from upliftrec._native.arrays import Array, Ints
+from upliftrec._native.jit import kernel
+from upliftrec._native.threads import map_threads, spans
+
+BLOCK_ROWS = 1 << 16
+_SHORT_RUN = 12
+# After slate and time. The rest only settle ties between rows that are otherwise the same.
+_TIE_BREAKS = ("position", "item", "outcome", "rating", "viewed", "score", "jitter", "context")
+
+
+def group_rows(owner: Ints, n_owners: int) -> tuple[Ints, Ints | None]:
+    """Each owner's offsets, and the rows in that order: None if they already are."""
+    indptr, in_order = _count(owner, n_owners)
+    return indptr, None if in_order else _scatter(owner, indptr)
+
+
+def take_rows(values: Array, rows: Ints | None) -> Array:
+    """A writable copy of `values[rows]`."""
+    if rows is None:
+        return values.copy()
+    if len(rows) <= BLOCK_ROWS:
+        return values[rows]
+    taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
+
+    def take(span: slice) -> None:
+        values.take(rows[span], axis=0, out=taken[span], mode="clip")
+
+    list(map_threads(take, spans(len(rows), BLOCK_ROWS)))
+    return taken
+
+
+def user_blocks(indptr: Ints, rows: int = BLOCK_ROWS) -> list[slice]:
+    """Cut the users into runs with about `rows` rows each."""
+    if indptr[-1] <= rows:
+        return [slice(0, len(indptr) - 1)] if len(indptr) > 1 else []
+    cuts = np.searchsorted(indptr, np.arange(rows, indptr[-1], rows))
+    cuts = np.unique(np.r_[0, cuts, len(indptr) - 1]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(cuts)]
+
+
+def sort_within_users(indptr: Ints, columns: dict[str, Array]) -> None:
+    """Sort each user's rows in place as `Impressions` describes, and renumber their slates."""
+    if "slate" not in columns and "time" not in columns:
+        return
+    names = [name for name in ("slate", "time", *_TIE_BREAKS) if name in columns]
+    by_first_time = "slate" in columns and "time" in columns
+
+    def sort(users: slice) -> None:
+        offsets = indptr[users.start : users.stop + 1]
+        block = {name: x[offsets[0] : offsets[-1]] for name, x in columns.items()}
+        parts = [key for name in names for key in np.atleast_2d(block[name].T)]
+        keys = np.empty((len(parts), offsets[-1] - offsets[0]), np.int64)
+        for key, part in zip(keys, parts, strict=True):
+            key[:] = _sortable(part)
+        order, slate, moved = _order_users(offsets - offsets[0], keys, by_first_time)
+        if moved:
+            for values in block.values():
+                values[:] = values.take(order, axis=0)
+        if "slate" in block:
+            block["slate"][:] = slate
+
+    list(map_threads(sort, user_blocks(indptr)))
+    if "slate" in columns:
+        columns["slate"] = columns["slate"].astype(np.int32, copy=False)
+
+
+def _sortable(values: Array) -> Array:
+    """Integers in the order of `values`."""
+    if values.dtype.kind != "f":
+        return values
+    bits: Array = values.view(np.int64 if values.itemsize == 8 else np.int32)
+    return (
+        bits
+        if values.min(initial=0) >= 0
+        else np.where(bits < 0, ~bits + np.iinfo(bits.dtype).min, bits)
+    )
+
+
+@kernel
+def _count(owner: Ints, n_owners: int) -> tuple[Ints, bool]:
+    indptr = np.zeros(n_owners + 1, np.int64)
+    in_order, last = True, 0
+    for code in owner:
+        indptr[code + 1] += 1
+        in_order &= code >= last
+        last = code
+    for code in range(n_owners):
+        indptr[code + 1] += indptr[code]
+    return indptr, in_order
+
+
+@kernel
+def _scatter(owner: Ints, indptr: Ints) -> Ints:
+    rows = np.empty(len(owner), np.int32)
+    free = indptr.copy()
+    for row in range(len(owner)):
+        rows[free[owner[row]]] = row
+        free[owner[row]] += 1
+    return rows
+
+
+@kernel
+def _before(keys: Ints, a: int, b: int) -> bool:
+    for k in range(len(keys)):
+        if keys[k, a] != keys[k, b]:
+            return keys[k, a] < keys[k, b]
+    return False
+
+
+@kernel
+def sort_rows(keys: Ints, order: Ints, spare: Ints, start: int, stop: int) -> None:
+    """Sort `order[start:stop]` by the columns of `keys` that it points to.
+
+    A stable merge sort that takes linear time on rows that are already in order.
+    """
+    for run in range(start, stop, _SHORT_RUN):
+        for next_up in range(run + 1, min(run + _SHORT_RUN, stop)):
+            row, place = order[next_up], next_up
+            while place > run and _before(keys, row, order[place - 1]):
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = row
+    width = _SHORT_RUN
+    while width < stop - start:
+        for first in range(start, stop - width, 2 * width):
+            middle, end = first + width, min(first + 2 * width, stop)
+            if not _before(keys, order[middle], order[middle - 1]):
+                continue
+            for place in range(first, middle):
+                spare[place] = order[place]
+            left, right, place = first, middle, first
+            while left < middle:
+                if right < end and _before(keys, order[right], spare[left]):
+                    order[place] = order[right]
+                    right += 1
+                else:
+                    order[place] = spare[left]
+                    left += 1
+                place += 1
+        width *= 2
+
+
+@kernel
+def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, Ints, bool]:
+    """The order, each user's runs of the first key numbered from 0, and whether any row moved."""
+    n_rows = keys.shape[1]
+    order, spare = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
+    first_time = np.empty((1, n_rows), np.int64)
+    number, moved = np.zeros(n_rows, np.int32), False
+    for user in range(len(indptr) - 1):
+        start, stop = indptr[user], indptr[user + 1]
+        for row in range(start, stop):
+            order[row] = row
+        sort_rows(keys, order, spare, start, stop)
+        if by_first_time:
+            head, in_order = start, True
+            for place in range(start, stop):
+                if keys[0, order[place]] != keys[0, order[head]]:
+                    in_order &= keys[1, order[place]] >= keys[1, order[head]]
+                    head = place
+                first_time[0, order[place]] = keys[1, order[head]]
+            if not in_order:
+                sort_rows(first_time, order, spare, start, stop)
+        for row in range(start + 1, stop):
+            moved |= order[row] != row
+            number[row] = number[row - 1] + (keys[0, order[row]] != keys[0, order[row - 1]])
+    return order, number, moved

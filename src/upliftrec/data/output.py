@@ -1,0 +1,89 @@
+"""Hand tables back: in the caller's library, as files, or as CSV text."""
+
+import gzip
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import tomli_w
+
+from upliftrec.data.files import FilePath, atomic
+from upliftrec.data.tables import PARQUET_SUFFIXES, TEXT_SUFFIXES, Library
+from upliftrec.errors import InputError
+
+FORMULA = r"^('*[=+\-@])"
+"""How a cell starts if a spreadsheet would run it, or would once its apostrophes were gone."""
+NUMBER = r"^-\d+(\.\d+)?$"
+_CHUNK_ROWS = 500_000
+
+
+def to_library(frame: pl.DataFrame, library: Library | None) -> Any:
+    """`frame` as a table of the given library, or as it is."""
+    if library == "pandas":
+        import pandas as pd
+
+        return pd.DataFrame({x.name: x.to_numpy(writable=True) for x in frame}, copy=False)
+    return frame.to_arrow() if library == "pyarrow" else frame
+
+
+def table_format(path: FilePath) -> str:
+    """The suffix that decides how a table is written to `path`."""
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in TEXT_SUFFIXES or name.endswith(PARQUET_SUFFIXES):
+        return suffix
+    raise InputError(
+        f"Cannot tell which format to write from the name {path}. "
+        "End it in .csv, .tsv, .csv.gz or .parquet."
+    )
+
+
+def write_table(frame: pl.DataFrame, path: FilePath) -> None:
+    """Replace the file at `path` atomically, in the format that its name gives."""
+    suffix = table_format(path)
+    separator = "\t" if suffix in (".tsv", ".tab") else ","
+    with atomic(path) as draft, draft.open("wb") as file:
+        try:
+            if suffix in PARQUET_SUFFIXES:
+                frame.write_parquet(file)
+            elif str(path).lower().endswith(".gz"):
+                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                    packed.writelines(csv_chunks(frame, separator))
+            else:
+                file.writelines(csv_chunks(frame, separator))
+        except pl.exceptions.ComputeError as error:  # How Polars reports a full disk.
+            raise OSError(str(error)) from error
+
+
+def csv_chunks(frame: pl.DataFrame, separator: str = ",") -> Iterator[bytes]:
+    """The table as UTF-8 CSV, a piece at a time."""
+    for start in range(0, max(len(frame), 1), _CHUNK_ROWS):
+        part = _defused(frame.slice(start, _CHUNK_ROWS))
+        yield part.write_csv(separator=separator, include_header=start == 0).encode()
+
+
+def _defused(frame: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run. Reading a CSV takes it off."""
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
+    risky = frame.select(is_formula.any())
+    cells = [pl.col(x.name) for x in risky if x[0]]
+    return frame.with_columns(
+        pl.when(x.str.contains(NUMBER)).then(x).otherwise(x.str.replace(FORMULA, "'$1"))
+        for x in cells
+    )
+
+
+def write_toml(settings: Mapping[str, Any], path: FilePath) -> None:
+    """TOML has no null, so a setting that is None is left out, and takes its default."""
+    with atomic(path) as draft:
+        draft.write_text(tomli_w.dumps(_without_none(settings)), encoding="utf-8")
+
+
+def _without_none(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_none(value) if isinstance(value, Mapping) else value
+        for key, value in settings.items()
+        if value is not None
+    }

@@ -1,0 +1,35 @@
+"""Turn a request's lists into arrays without Polars, whose calls cost tens of microseconds."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from upliftrec._native.arrays import Array
+
+
+def packed(values: Sequence[Any], code: str) -> Array | None:
+    """`values` as int64 (code "q") or float64 ("d"), or None if one of them is no such number.
+
+    Several times as fast as `np.array`, which would also round floats and parse text.
+
+    >>> packed([1, 2], "q"), packed([1, 2.5], "q"), packed([1, "2"], "d")
+    (array([1, 2]), None, None)
+    """
+    array = np.empty(len(values), np.int64 if code == "q" else np.float64)
+    try:
+        struct.Struct(f"{len(values)}{code}").pack_into(array, 0, *values)  # type: ignore[arg-type]
+    except (struct.error, TypeError, OverflowError):
+        return None
+    return array
+
+
+def plain_numbers(values: Any) -> Array | None:
+    """A list or a NumPy array as numbers, if it holds nothing else."""
+    if type(values) is np.ndarray:
+        return values if values.ndim == 1 and values.dtype.kind in "biuf" else None
+    if not isinstance(values, list | tuple):
+        return None
+    whole = packed(values, "q")
+    return packed(values, "d") if whole is None else whole

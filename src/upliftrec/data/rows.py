@@ -1,0 +1,173 @@
+"""Turn a table of impressions into arrays, given the codes of its users and items."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from upliftrec._native.arrays import Array, Ints
+from upliftrec.data import values
+from upliftrec.data.columns import Columns
+from upliftrec.data.features import Feature
+from upliftrec.data.ids import Ids
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.limits import MAX_REWARD
+from upliftrec.data.order import group_rows, sort_within_users, take_rows
+from upliftrec.data.tables import Column, Source, shown
+from upliftrec.data.times import seconds
+from upliftrec.errors import InputError
+from upliftrec.progress import track
+
+_OPTIONAL = ("slate", "time", "position", "viewed", "score")
+
+
+class LogReader:
+    """Reads a log, a part of one, or the impressions that came after a fit.
+
+    If `strict`, the table must have every column that `columns` names. Otherwise it may use the
+    standard names instead, and may leave out any but the item and the outcome.
+    """
+
+    def __init__(
+        self, source: Source, columns: Columns, what: str = "the log", strict: bool = False
+    ) -> None:
+        self.table = table = columns.open(source, what)
+        self.columns = columns
+        self._user = (columns.need if strict else columns.find)(table, "user", strict)
+        self._item = columns.need(table, "item", strict)
+        self._outcome = columns.need(table, columns.kind, strict)
+        found = {word: columns.find(table, word, strict) for word in _OPTIONAL}
+        found["jitter"] = table.find("jitter")
+        self._optional = {word: name for word, name in found.items() if name is not None}
+        self._context = [
+            table.need(name, option="--context") if strict else table.find(name)
+            for name in columns.context
+        ]
+        if strict:
+            self._require_distinct()
+        # Later tables may give clicks where the log gave a value and a threshold.
+        renamed = columns.click and not strict and table.find(columns.click) is None
+        self._threshold = None if renamed else columns.threshold
+        repetitive = [self._user, self._item, found["slate"], *self._context]
+        table.prefetch([*repetitive, self._outcome, *self._optional.values()], repetitive)
+
+    @property
+    def has_users(self) -> bool:
+        return self._user is not None
+
+    def users(self) -> tuple[Ids, Ints]:
+        """The distinct users, and the code of each row."""
+        name = self._user or self.columns.need(self.table, "user")
+        return Ids.read(self.table.column(name, repetitive=True))
+
+    def items(self) -> tuple[Ids, Ints]:
+        """The distinct items, and the code of each row."""
+        return Ids.read(self.table.column(self._item, repetitive=True))
+
+    def codes(self, word: Literal["user", "item"], known: Ids) -> Ints:
+        """The code among `known` of each row's user or item, or -1."""
+        name = self._item if word == "item" else self.columns.need(self.table, word)
+        return known.encode(self.table.column(name, repetitive=True))
+
+    def learn_contexts(self) -> tuple[Feature, ...]:
+        """The coding of the context columns, which later tables must share."""
+        return tuple(
+            Feature.learn(name, self.table.column(found, repetitive=True), several=False)
+            for name, found in zip(self.columns.context, self._context, strict=True)
+            if found is not None
+        )
+
+    def impressions(
+        self, user: Ints, n_users: int, item: Ints, n_items: int, contexts: Sequence[Feature] = ()
+    ) -> Impressions:
+        """Read the other columns. Rows whose `user` or `item` code is -1 are left out."""
+        if min(user.min(initial=0), item.min(initial=0)) < 0:
+            kept = np.flatnonzero((user >= 0) & (item >= 0))
+            indptr, rows = group_rows(user[kept], n_users)
+            rows = kept if rows is None else kept[rows]
+        else:
+            indptr, rows = group_rows(user, n_users)
+        # Each column is regrouped as soon as it is read, so that one at a time is held twice.
+        arrays: dict[str, Any] = {"item": take_rows(item, rows)}
+        total = 1 + len(self._optional) + bool(self.columns.rating) + bool(contexts)
+        for name, array in track(self._parse(len(item), contexts), "Reading the log", total):
+            arrays[name] = take_rows(array, rows)
+            del array
+        arrays["outcome"] = arrays["outcome"].astype(np.float32, copy=False)
+        if "viewed" in arrays:
+            arrays["viewed"] |= arrays["outcome"] > 0
+        sort_within_users(indptr, arrays)
+        n_contexts = sum(map(len, contexts))
+        return Impressions(
+            indptr, n_items=n_items, kind=self.columns.kind, n_contexts=n_contexts, **arrays
+        )
+
+    def _require_distinct(self) -> None:
+        """An outcome that also explains itself, or users who are items, is a slip."""
+        parts = {"user": self._user, "item": self._item, self.columns.kind: self._outcome}
+        others = [*self._optional.items(), *(("context", name) for name in self._context)]
+        pairs = [*combinations(parts.items(), 2)]
+        pairs += [((self.columns.kind, self._outcome), other) for other in others]
+        for (word, name), (other_word, other_name) in pairs:
+            if name == other_name:
+                raise InputError(
+                    f"{self.table.name}: the column {shown(name)} cannot be both --{word} and "
+                    f"--{other_word}. Name another column for one of them."
+                )
+
+    def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
+        yield from self._outcomes(self.table.column(self._outcome))
+        for word, name in self._optional.items():
+            yield word, _optional(word, self.table.column(name, repetitive=word == "slate"))
+        if contexts:
+            codes, start = np.full((n_rows, len(contexts)), -1, np.int32), 0
+            for k, (feature, found) in enumerate(zip(contexts, self._context, strict=True)):
+                if found is not None:
+                    code = feature.encode(self.table.column(found, repetitive=True))
+                    codes[:, k] = np.where(code < 0, -1, code + start)
+                start += len(feature)
+            yield "context", codes
+
+    def _outcomes(self, column: Column) -> Iterator[tuple[str, Array]]:
+        if self.columns.reward:
+            reward = values.small_numbers(column)
+            column.refuse(reward < 0, "a negative reward", "Rewards are 0 or more: correct them.")
+            column.refuse(reward > MAX_REWARD, f"a reward beyond {MAX_REWARD:g}", "Rescale them.")
+            yield "outcome", reward
+        elif self._threshold is None:
+            remedy = "Say which values are clicks with --threshold, or name it with --reward."
+            yield "outcome", values.flags(column, remedy)
+        else:
+            yield "outcome", values.at_least(column, self._threshold)
+            if self.columns.rating:
+                yield "rating", values.small_numbers(column) - np.float32(self._threshold)
+
+
+def _optional(word: str, column: Column) -> Array:
+    remedy = f"Correct or remove those rows, or ignore the column with --{word} ''."
+    if word == "slate":
+        if column.plain is not None and column.plain.dtype.kind == "i":
+            return _narrowed(column.plain)
+        if column.values.dtype.is_temporal():  # The request's time serves as its id.
+            column = Column(column.values.to_physical(), column.table)
+        if column.values.dtype.is_signed_integer() and column.values.dtype != pl.Int128:
+            values.require_values(column, remedy)
+            return _narrowed(column.values)
+        return Ids.read(column, remedy)[1]
+    if word == "time":
+        return seconds(column, remedy)
+    if word == "position":
+        return values.whole_numbers(column, 0, 2**31 - 1, remedy)
+    if word == "viewed":
+        return values.flags(column, remedy)
+    if word == "score":
+        return values.small_numbers(column, remedy)
+    remedy = "Log the column as `rerank --jitter` returns it, or rename it."
+    return values.whole_numbers(values.filled(column), -1, 1, remedy).astype(np.int8)
+
+
+def _narrowed(slates: pl.Series | Array) -> Ints:
+    is_small = not len(slates) or (slates.min() >= 0 and slates.max() < 2**31)  # type: ignore[operator]
+    return values.to_array(slates, np.int32 if is_small else np.int64)

@@ -1,0 +1,93 @@
+"""Read a column of times as seconds since 1970."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from upliftrec._native.arrays import Floats
+from upliftrec.data.tables import Column
+from upliftrec.data.values import FILL_IN, is_text, numbers, parse_numbers, require_values
+
+_CLOCKS = (" %H:%M:%S%.f", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")
+_CLEAR_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
+_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+_UNIT_FLOORS = (1e11, 1e14, 1e17)
+_USE_ISO = "Write times as 2024-03-04 15:30:00, or as seconds since 1970."
+
+
+def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
+    """Dates, text, or numbers in any unit from seconds to nanoseconds (float64)."""
+    require_values(column, remedy)
+    if column.plain is None:
+        values = column.values
+        if values.dtype in (pl.Datetime, pl.Date):
+            return values.dt.epoch("us").to_numpy() / 1e6
+        if is_text(values) and len(values):
+            text = values.cast(pl.String)
+            if parse_numbers(text.head(100)).null_count():
+                return _from_text(column, text)
+    return _from_numbers(numbers(column, remedy), column.table.typed)
+
+
+def _from_numbers(values: Floats, typed: bool) -> Floats:
+    if not len(values):
+        return values
+    low, high = values.min(), values.max()
+    if not typed and low >= 36_526 and high < 54_789:  # A spreadsheet's days, from 2000 to 2050.
+        return np.round((values - 25_569) * 86_400, 3)
+    for scale, layout in ((1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S")):
+        if low >= 1970_01_01 * scale and high < 2100_01_01 * scale and not (values % 1).any():
+            digits = pl.Series(values).cast(pl.Int64).cast(pl.String)
+            dates = digits.str.to_datetime(layout, strict=False)
+            if not dates.null_count():
+                return dates.dt.epoch("us").to_numpy() / 1e6
+    # Seconds reach 1e11 in the year 5138, and milliseconds passed it in 1973.
+    least, most = np.searchsorted(_UNIT_FLOORS, [low, high], "right")
+    if least < most:
+        return values / 1e3 ** np.searchsorted(_UNIT_FLOORS, values, "right")
+    return values / 1e3**most if most else values
+
+
+def _from_text(column: Column, text: pl.Series) -> Floats:
+    text = text.str.strip_chars().str.replace(r"(\d)[Tt](\d)", "$1 $2")
+    text = text.str.replace(r"\s*(?:[Zz]|UTC|GMT)$", "+00:00").str.replace_all(r",?\s+", " ")
+    zoned = text.str.contains(r":\d\d(?:\.\d+)? ?[+-]\d\d(?::?\d\d)?$")
+    zone = "%#z" if zoned.any() else ""
+    micros = _parse(text, _CLEAR_DATES, zone)
+    if micros.null_count():
+        unread = text.set(micros.is_not_null(), None)
+        day, month = _parse(unread, _DAY_FIRST, zone), _parse(unread, _MONTH_FIRST, zone)
+        if day.null_count() == month.null_count():
+            column.refuse(
+                day.ne_missing(month),
+                "an ambiguous date, which could be day/month or month/day",
+                _USE_ISO,
+            )
+        micros = micros.fill_null(day if day.null_count() <= month.null_count() else month)
+    if zone:
+        column.refuse(~zoned, "no time zone, while others have one", "Give all a zone, or none.")
+    column.refuse(micros.is_null(), "a value that is not a time like the others", _USE_ISO)
+    return micros.to_numpy() / 1e6
+
+
+def _parse(text: pl.Series, dates: Iterable[str], zone: str) -> pl.Series:
+    """Microseconds, and null where no layout fits. Layouts are tried on a few values first."""
+    micros = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    layouts = [date + clock + zone for date in dates for clock in _CLOCKS]
+    while micros.null_count() > text.null_count():
+        unread = text.set(micros.is_not_null(), None)
+        sample = unread.drop_nulls().head(20)
+        layout = next((x for x in layouts if _micros(sample, x).is_not_null().any()), None)
+        if layout is None:
+            break
+        layouts.remove(layout)
+        micros = micros.fill_null(_micros(unread, layout))
+    return micros
+
+
+def _micros(text: pl.Series, layout: str) -> pl.Series:
+    times = text.str.to_datetime(layout, time_unit="us", strict=False)
+    # %Y would read the 03 of 03/04/24 as a year.
+    return times.dt.epoch("us").set(times.dt.year() < 1000, None)

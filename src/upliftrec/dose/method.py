@@ -1,0 +1,206 @@
+"""A fitted `dose` model: lists from its own predictions or from anyone's candidates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.threads import map_threads, spans
+from upliftrec.backends.protocol import Scorer
+from upliftrec.backends.top import top_items
+from upliftrec.data.catalog import Catalog
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.data.ragged import Ragged, owners
+from upliftrec.dose.preferences.interest import NO_BAND
+from upliftrec.dose.preferences.scoring import predict, row_means
+from upliftrec.dose.preferences.shortlist import ItemIndex, index_items, shortlist
+from upliftrec.dose.preferences.users import VARIANCE
+from upliftrec.dose.rules import rules_for
+from upliftrec.dose.state import Shared, UserStates
+from upliftrec.dose.summary import category_vectors, effects_of
+from upliftrec.errors import InputError, require
+from upliftrec.methods.protocol import Effects
+from upliftrec.progress import track
+from upliftrec.ranking.allocate import Rules, allocate
+from upliftrec.ranking.rules import is_limited
+
+_BLOCK_ROWS = 400_000
+_USERS_IN_AVERAGE = 5000
+_RARE = 0.005
+_MANY_GROUPS = 11
+
+
+@dataclass(frozen=True)
+class Dose:
+    shared: Shared
+    people: UserStates
+    """The last row is the population's."""
+    backend: Scorer | None = None
+    """Someone else's ranker, whose candidates `recommend` then re-ranks."""
+    chooser: Scorer | None = None
+    """For a rating log: how likely each user is to choose each item."""
+    origin: Ints | None = None
+    """After `fold_in`, each user's code in the backend or the chooser."""
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.shared.catalog
+
+    @property
+    def group(self) -> Ints:
+        return self.shared.group
+
+    @property
+    def n_users(self) -> int:
+        return len(self.people.share) - 1
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.shared.notes
+
+    def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
+        own = self.backend is None and self.chooser is None
+        item_index = self._item_index(catalog) if own else None
+        if item_index and not plan.strength and plan.min_slots is None and plan.max_slots is None:
+            item_index = item_index.as_one()  # The best n of all are the list.
+        width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
+        # The more groups of users there are, the more exposure has decided, and needs offsetting.
+        hinted = min((len(self.shared.response.prior.weights) - 1) / _MANY_GROUPS, 1)
+        discovery = self.shared.settings.discovery * hinted if own else 0.0
+
+        def fill(span: slice) -> Lists:
+            barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
+            pool = self._pool(users[span], catalog, item_index, barred, plan.n)
+            if self.backend is not None:
+                rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
+            else:
+                rows, dose = self._fill(users[span], pool, pool.score, plan, discovery)
+                score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
+                order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
+                rows, score = (
+                    np.take_along_axis(rows, order, 1),
+                    np.take_along_axis(score, order, 1),
+                )
+            return Lists(np.append(pool.item, NO_ITEM)[rows], score)
+
+        blocks = spans(len(users), max(1, _BLOCK_ROWS // width)) or [slice(0, 0)]
+        parts = track(map_threads(fill, blocks), "Filling lists", len(blocks))
+        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
+        rows, _ = self._fill(users, candidates, self.values(users, candidates, plan), plan)
+        score = candidates.score
+        return Lists(rows, score[rows] if len(score) else np.zeros(rows.shape))
+
+    def values(self, users: Ints, candidates: Candidates, plan: Plan) -> Floats:
+        """What each of someone else's candidates is taken to be worth, before the dose."""
+        shared, people = self.shared, self.people
+        if plan.score_kind == "value":
+            if candidates.score.min(initial=0) < 0:
+                raise InputError(
+                    f"A candidate's score is {candidates.score.min():g}, but expected values "
+                    "cannot be negative. For scores on any other scale, use --score-kind rank."
+                )
+            return candidates.score
+        group = shared.whole_group(candidates.categories.n_categories)
+        value = predict(shared.response, people.response, users, candidates, group, borrow=True)
+        if shared.ranker is not None and people.beside_ranker is not None and plan.strength:
+            missed = people.beside_ranker.take(users)
+            theirs = shared.ranker.values(missed, candidates, group, plan.strength)
+            same_ranker = shared.ranker.scale.recognises(candidates)
+            value = np.where(same_ranker[owners(candidates.indptr)], theirs, value)
+        return value
+
+    def expected(self, users: Ints, log: Impressions) -> Floats:
+        """The expected outcome of each row of `log`, whose user k is `users[k]`."""
+        shared, people, categories = self.shared, self.people.response, self.catalog.categories
+        rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
+        groups = categories.regroup(shared.group, shared.n_groups)
+        value = predict(shared.response, people, users, rows, shared.group)
+        value *= shared.curves.multiplier(log, groups, people.group[users])
+        return np.minimum(value, 1) if shared.response.bounded else value
+
+    def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
+        average = users is None
+        if users is None:
+            users = np.unique(np.linspace(0, self.n_users - 1, _USERS_IN_AVERAGE).astype(np.int64))
+        lists = self.recommend(users, self.catalog, exclude.take(users), Plan())
+        return effects_of(self.shared, self.people.take(users), lists.index, average)
+
+    def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
+        people = self.people.take(users)
+        if len(recent):
+            people = self.shared.fold_in(recent, people, catalog)
+        people = UserStates.join([people, self.people.take(np.array([-1]))])
+        folded = replace(self, people=people, origin=np.append(self._origins(users), NO_ITEM))
+        folded.__dict__["_cache"] = self._cache
+        return folded
+
+    def item_vectors(self) -> Floats:
+        for scorer in (self.backend, self.chooser):
+            if scorer is not None and (vectors := scorer.item_vectors()) is not None:
+                return vectors
+        if "vectors" not in self._cache:
+            self._cache["vectors"] = category_vectors(self.shared)
+        return self._cache["vectors"]
+
+    def check(self) -> None:
+        users = self.people.response
+        require(len(users.group) and users.interest.shape[2] == self.shared.n_groups, "users")
+        require((users.group < len(self.shared.response.prior.weights)).all(), "user groups")
+
+    @cached_property
+    def _cache(self) -> dict[str, Any]:
+        """Things derived from the shared state alone."""
+        return {"rules": rules_for(self.shared, Plan())}
+
+    def _rules(self, plan: Plan) -> Rules:
+        plain = plan.strength == 1 and not is_limited(plan)
+        return self._cache["rules"] if plain else rules_for(self.shared, plan)
+
+    def _item_index(self, catalog: Catalog) -> ItemIndex:
+        indexed_for, item_index = self._cache.get("item_index", (None, None))
+        if indexed_for is not catalog:
+            group = self.shared.whole_group(catalog.categories.n_categories)
+            groups = catalog.categories.regroup(group, int(group.max()) + 1).merged()
+            item_index = index_items(self.shared.response, catalog, groups)
+            self._cache["item_index"] = catalog, item_index
+        return item_index
+
+    def _origins(self, users: Ints) -> Ints:
+        return users if self.origin is None else self.origin[users]
+
+    def _pool(
+        self, users: Ints, catalog: Catalog, item_index: ItemIndex | None, exclude: Ragged, n: int
+    ) -> Candidates:
+        """The items that lists may be made of, best first."""
+        shared, people = self.shared, self.people.response
+        if item_index is not None:
+            return shortlist(shared.response, people, users, item_index, exclude, catalog, n)
+        scorer = self.backend or self.chooser
+        assert scorer is not None
+        count = max(n, shared.settings.candidates)
+        top = top_items(scorer, self._origins(users), count, exclude, catalog.available)
+        pool = top.candidates(catalog.categories)
+        if self.backend is not None:
+            return pool
+        group = shared.whole_group(catalog.categories.n_categories)
+        score = np.maximum(pool.score, 1e-6) * predict(shared.response, people, users, pool, group)
+        order = np.lexsort((-score, owners(pool.indptr)))
+        return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
+
+    def _fill(
+        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, discovery: float = 0
+    ) -> tuple[Ints, Floats]:
+        people = self.people.response
+        group = self.shared.whole_group(candidates.categories.n_categories)
+        if (plan.explore or discovery) and plan.strength:
+            boost = np.minimum(plan.explore * np.sqrt(people.interest[users, VARIANCE]), 20)
+            # Hints from exposure inherit the old ranker's blind spots, and this offsets them.
+            shown = np.log((self.people.share[users] + _RARE) / (self.people.share[-1] + _RARE))
+            boost = np.exp(boost - discovery * shown * (people.band[users] != NO_BAND))
+            value = value * row_means(boost, candidates.indptr, candidates.categories, group)
+        return allocate(candidates, value, group, people.group[users], self._rules(plan), plan.n)

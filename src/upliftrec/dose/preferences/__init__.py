@@ -1,0 +1,1 @@
+"""Who likes what: each user's interests and taste, and each item's quality."""

@@ -1,0 +1,123 @@
+"""Predict outcomes, before the dose, for someone else's candidates."""
+
+import numpy as np
+
+from upliftrec._native.arrays import Floats, Int, Ints
+from upliftrec._native.jit import kernel, step
+from upliftrec._native.simd import WIDTH, load, store, total
+from upliftrec.data.catalog import Membership
+from upliftrec.data.lists import Candidates
+from upliftrec.dose.preferences.model import Response
+from upliftrec.dose.preferences.users import LEVEL, VARIANCE, Users, expected_level, fast_exp
+
+
+def predict(
+    response: Response, people: Users, users: Ints, candidates: Candidates, group: Ints,
+    borrow: bool = False,
+) -> Floats:  # fmt: skip
+    """Each row's expected outcome. With `borrow`, a user's j-th row gets their j-th highest."""
+    sets = candidates.categories
+    return _predict(
+        users, candidates.indptr, candidates.item, sets.set_of, sets.sets.indptr, sets.sets.values,
+        group, people.interest, people.taste, response.vectors, response.taste_scale,
+        response.bounded, borrow,
+    )  # fmt: skip
+
+
+def row_means(table: Floats, indptr: Ints, categories: Membership, group: Ints) -> Floats:
+    """For each row, the mean over its groups of its user's row of `table`."""
+    padded, sets = np.column_stack([table, table.mean(1)]).astype(float), categories.sets
+    return _row_means(padded, indptr, categories.set_of, sets.indptr, sets.values, group)
+
+
+@kernel
+def _row_means(
+    table: Floats, indptr: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints
+) -> Floats:
+    means = np.zeros(len(set_of))
+    for user in range(len(table)):
+        for row in range(indptr[user], indptr[user + 1]):
+            low, high = set_ptr[set_of[row]], set_ptr[set_of[row] + 1]
+            for j in range(low, high):
+                means[row] += table[user, min(group[members[j]], table.shape[1] - 1)] / (high - low)
+    return means
+
+
+@step
+def prepare_user(
+    interest: Floats, taste: Floats, user: Int, taste_scale: float, bounded: bool,
+    level: Floats, liking: Floats,
+) -> None:  # fmt: skip
+    """Fill in a user's levels, with their mean last for new categories, and their scaled taste."""
+    user = user % len(interest)
+    n, mean = interest.shape[2], 0.0
+    for c in range(n):
+        level[c] = expected_level(interest[user, LEVEL, c], interest[user, VARIANCE, c], bounded)
+        mean += level[c] / n
+    level[n] = mean
+    store(liking, 0, taste_scale * load(taste, 2 * user))
+    liking[0] = 1
+
+
+@step
+def rate(eta: float, bounded: bool) -> float:
+    odds = fast_exp(eta)
+    return np.float64(odds) / (1 + np.float64(odds)) if bounded else np.float64(odds)
+
+
+@step
+def descending(values: Floats, count: int, order: Ints, buckets: Ints) -> None:
+    """Put in `order` the places of the first `count` values, largest first, ties by place.
+
+    Dealing the values into buckets leaves insertion sort almost nothing to do. On short lists that
+    is several times as fast as a comparison sort, whose branches cannot be predicted.
+    """
+    low = high = values[0] if count else np.float32(0)
+    for k in range(count):
+        low, high = min(low, values[k]), max(high, values[k])
+    scale = (2 * count - 1) / (high - low + 1e-20)
+    for b in range(2 * count + 1):
+        buckets[b] = 0
+    for k in range(count):
+        buckets[int((high - values[k]) * scale) + 1] += 1
+    for b in range(2 * count):
+        buckets[b + 1] += buckets[b]
+    for k in range(count):
+        b = int((high - values[k]) * scale)
+        order[buckets[b]] = k
+        buckets[b] += 1
+    for k in range(1, count):
+        moving, place = order[k], k
+        while place > 0 and values[order[place - 1]] < values[moving]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = moving
+
+
+@kernel
+def _predict(
+    users: Ints, indptr: Ints, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints,
+    interest: Floats, taste: Floats, vectors: Floats, taste_scale: float, bounded: bool,
+    borrow: bool,
+) -> Floats:  # fmt: skip
+    n, unknown, longest = interest.shape[2], len(vectors) - 1, 0
+    for user in range(len(users)):
+        longest = max(longest, indptr[user + 1] - indptr[user])
+    level, liking = np.empty(n + 1, np.float32), np.empty(WIDTH, np.float32)
+    eta, order = np.empty(longest, np.float32), np.empty(longest, np.int32)
+    buckets, rates = np.empty(2 * longest + 1, np.int32), np.empty(len(item))
+    for user in range(len(users)):
+        prepare_user(interest, taste, np.int64(users[user]), taste_scale, bounded, level, liking)
+        first, count, lanes = indptr[user], indptr[user + 1] - indptr[user], load(liking, 0)
+        for k in range(count):
+            low, high = set_ptr[set_of[first + k]], set_ptr[set_of[first + k] + 1]
+            base = np.float32(0)
+            for j in range(low, high):
+                base += level[min(group[members[j]], n)]
+            code = item[first + k] if 0 <= item[first + k] < unknown else unknown
+            eta[k] = base / np.float32(high - low) + total(lanes * load(vectors, 2 * code))
+        if borrow:
+            descending(eta, count, order, buckets)
+        for k in range(count):
+            rates[first + k] = rate(eta[order[k] if borrow else k], bounded)
+    return rates

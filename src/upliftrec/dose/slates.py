@@ -1,0 +1,161 @@
+"""Which rows were served together, and each category's share of them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec.data.catalog import Membership
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import Ragged
+
+Source = Literal["slate_id", "timestamps", "visits", "windows", "none"]
+
+
+@dataclass(frozen=True)
+class SlateDefinition:
+    """How to find the slates of this log, and of later rows like it."""
+
+    source: Source
+    window: int
+    """Rows in a trailing window."""
+    gap: float
+    """Seconds of inactivity that end a visit."""
+
+
+def define_slates(log: Impressions, window: int, gap: float) -> SlateDefinition:
+    """Take the first source that groups most rows: ids, shared times, pages, or else windows."""
+
+    def sizes(source: Source) -> Ints:
+        return np.diff(np.flatnonzero(_starts(log, source, gap)), append=len(log))
+
+    def groups_most_rows(sizes: Ints) -> bool:
+        return bool(sizes[sizes > 1].sum() > len(log) / 2)
+
+    source: Source = "none"
+    if log.kind == "rating":
+        pass
+    elif log.slate is not None and groups_most_rows(sizes("slate_id")):
+        source = "slate_id"
+    elif log.time is not None and groups_most_rows(sizes("timestamps")):
+        source = "timestamps"
+    elif log.time is not None and groups_most_rows(visits := sizes("visits")):
+        # Visits that nearly all have one length are pages whose rows were stamped one by one.
+        source = "visits" if np.mean(visits == np.median(visits)) > 0.8 else "windows"
+    return SlateDefinition(source, window, gap)
+
+
+@dataclass(frozen=True)
+class Slates:
+    """For each row, the rows `start:stop` that set its dose, and its categories' shares of them."""
+
+    start: Ints
+    stop: Ints
+    categories: Ragged
+    """Each row's categories. Every array "per entry" lines up with its values."""
+    n_categories: int
+    share: Floats
+    """Per entry."""
+
+    @property
+    def length(self) -> Ints:
+        return self.stop - self.start
+
+    def means(self, start: Ints, stop: Ints, weight: Floats) -> Floats:
+        """Per entry, its category's part of `weight` per row, over `start:stop` of its row."""
+        rows = self.categories
+        return _window_means(start, stop, rows.indptr, rows.values, self.n_categories, weight)
+
+    def per_row(self, values: Floats) -> Floats:
+        """The mean over each row's entries."""
+        if len(values) == len(self.start):
+            return values
+        return np.add.reduceat(values, self.categories.indptr[:-1]) / self.categories.lengths
+
+
+def find_slates(log: Impressions, groups: Membership, slating: SlateDefinition) -> Slates:
+    """Shares as served. With no source of slates, each row stands alone."""
+    source = slating.source
+    if log.slate is not None and source == "timestamps" and log.time is None:
+        source = "slate_id"
+    elif log.slate is None and source == "slate_id":
+        source = "timestamps"
+    window = slating.window if source == "windows" else 0
+    start, stop = _bounds(_starts(log, source, slating.gap), window)
+    rows = Ragged(*_row_categories(log.item, groups.set_of, groups.sets.indptr, groups.sets.values))
+    ones = np.ones(len(log), np.float32)
+    share = _window_means(start, stop, rows.indptr, rows.values, groups.n_categories, ones)
+    if window:  # Early in a visit, the rest of the window holds nothing yet.
+        share *= np.repeat((stop - start) / window, rows.lengths)
+    return Slates(start, stop, rows, groups.n_categories, share)
+
+
+def _starts(log: Impressions, source: Source, gap: float) -> Bools:
+    """Mark the first row of each slate or visit."""
+    first = np.ones(len(log) + 1, bool)
+    if source == "slate_id" and log.slate is not None:
+        first[1:-1] = log.slate[1:] != log.slate[:-1]
+    elif source != "none":
+        # Recent rows may come without times. They then count as one slate.
+        pause = 0 if source == "timestamps" else gap
+        first[1:-1] = False if log.time is None else np.diff(log.time) > pause
+    first[log.indptr] = True
+    return first[:-1]
+
+
+@kernel
+def _bounds(first: Bools, window: int) -> tuple[Ints, Ints]:
+    start, stop = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
+    edge = 0
+    for row in range(len(first)):
+        edge = row if first[row] else edge
+        start[row] = max(edge, row + 1 - window) if window else edge
+    edge = len(first)
+    for row in range(len(first) - 1, -1, -1):
+        stop[row] = row + 1 if window else edge
+        edge = row if first[row] else edge
+    return start, stop
+
+
+@kernel
+def _row_categories(item: Ints, set_of: Ints, set_ptr: Ints, members: Ints) -> tuple[Ints, Ints]:
+    indptr = np.zeros(len(item) + 1, np.int64)
+    for row in range(len(item)):
+        which = set_of[item[row]]
+        indptr[row + 1] = indptr[row] + set_ptr[which + 1] - set_ptr[which]
+    values = np.empty(indptr[-1], np.int32)
+    for row in range(len(item)):
+        shift = set_ptr[set_of[item[row]]] - indptr[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            values[entry] = members[entry + shift]
+    return indptr, values
+
+
+@kernel
+def _window_means(
+    start: Ints, stop: Ints, indptr: Ints, category: Ints, n_categories: int, weight: Floats
+) -> Floats:
+    """Slide one window down the rows. Neither of its edges may move back."""
+    # Flat runs of entries, rather than a loop for each row, keep the branches predictable.
+    part, means = np.empty(len(category), np.float32), np.empty(len(category), np.float32)
+    for row in range(len(start)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            part[entry] = weight[row] / np.float32(indptr[row + 1] - indptr[row])
+    held = np.zeros(n_categories)
+    low = high = row = 0
+    while row < len(start):
+        last = row + 1
+        while last < len(start) and start[last] == start[row] and stop[last] == stop[row]:
+            last += 1
+        for entry in range(high, indptr[stop[row]]):
+            held[np.uint64(category[entry])] += part[entry]
+        for entry in range(low, indptr[start[row]]):
+            held[np.uint64(category[entry])] -= part[entry]
+        low, high = indptr[start[row]], indptr[stop[row]]
+        scale = 1 / max(stop[row] - start[row], 1)
+        for entry in range(indptr[row], indptr[last]):
+            means[entry] = max(held[np.uint64(category[entry])], 0.0) * scale
+        row = last
+    return means

@@ -1,0 +1,94 @@
+"""Describe a fitted `dose` model: its curves in click rates, and its items as vectors."""
+
+import numpy as np
+
+from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.lists import NO_ITEM
+from upliftrec.dose.preferences.users import LEVEL, PRECISION, VARIANCE
+from upliftrec.dose.state import Shared, UserStates
+from upliftrec.dose.tally import usual_mix
+from upliftrec.methods.protocol import Effects
+from upliftrec.ranking.knots import KNOTS
+
+# Users and items that were rarely shown are not a random few, so part of their error is shared.
+# With few groups of users to tell them apart, up to twice as much is.
+_EXTRAPOLATION = 0.13
+
+
+def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -> Effects:
+    """The click rate of a category's average item in the average place, by share."""
+    curves, response, users = shared.curves, shared.response, people.response
+    level, variance = users.interest[:, LEVEL].astype(float), users.interest[:, VARIANCE]
+    quality, spread = _quality_by_group(shared)
+
+    def base_rate(level: Floats, variance: Floats) -> Floats:
+        eta, variance = level + quality, variance + spread
+        if not response.bounded:
+            return np.exp(eta + variance / 2) * curves.place.typical
+        return curves.place.typical / (1 + np.exp(-eta / np.sqrt(1 + 0.35 * variance)))
+
+    base = base_rate(level, variance)
+    dose = np.exp(curves.acted_on[np.minimum(users.group, len(curves.acted_on) - 1), :, 1:])
+    ctr, current, recommended = base[..., None] * dose, people.share, _shares(shared, lists)
+    if average:
+        ctr, current, recommended = (x.mean(0, keepdims=True) for x in (ctr, current, recommended))
+        # The error of a mean of users' levels, of which unseen categories tell nothing.
+        precision, prior = users.interest[:, PRECISION], np.diag(response.prior.covariance)
+        known = (precision / (1 + precision * (prior + spread))).sum(0)
+        items = np.bincount(
+            shared.group[shared.catalog.categories.per_item().values], minlength=len(prior)
+        )
+        noise = 1 / (known + 1) + spread / (4 * np.maximum(items, 1))
+        shared_part = _EXTRAPOLATION * (1 + 1 / len(response.prior.weights))
+        error = np.sqrt(noise + shared_part**2 * (variance.mean(0) + spread))[None]
+        slope = (base_rate(level + 0.01, variance).mean(0) / base.mean(0) - 1) / 0.01
+        down = up = 1.96 * error * slope
+    else:
+        margin = 1.96 * np.sqrt(variance)
+        down = np.log(base / base_rate(level - margin, 0 * variance)).clip(0)
+        up = np.log(base_rate(level + margin, 0 * variance) / base).clip(0)
+
+    # Levels are pinned down at the shares in the log, so a curve's error counts from there.
+    mix = usual_mix(curves.rows * (curves.slating.source != "none"))
+    value, low, high = curves.contrast(np.eye(KNOTS)[1:] - mix[:, None])
+    low = ctr * np.exp(-np.hypot(down[..., None], value - low))
+    high = ctr * np.exp(np.hypot(up[..., None], high - value))
+    if response.bounded:
+        ctr, low, high = (np.minimum(x, 1) for x in (ctr, low, high))
+    supported = np.broadcast_to(curves.supported[:, 1:], ctr.shape)
+    return Effects(ctr, low, high, supported, current, recommended)
+
+
+def category_vectors(shared: Shared) -> Floats:
+    """Items placed so that products are the covariance of their appeal across users."""
+    response, prior = shared.response, shared.response.prior
+    sizes, directions = np.linalg.eigh(prior.spread)
+    categories = shared.catalog.categories
+    places = (directions * np.sqrt(sizes)).astype(np.float32)[shared.group[categories.sets.values]]
+    places = np.add.reduceat(places, categories.sets.indptr[:-1]) / categories.sets.lengths[:, None]
+    own = response.vectors[:-1, 0, : response.rank + 1]
+    return np.hstack([places[categories.set_of], own]).astype(np.float32)
+
+
+def _quality_by_group(shared: Shared) -> tuple[Floats, Floats]:
+    """The mean quality of each group's items, and the variance of their appeal around it."""
+    members = shared.catalog.categories.per_item()
+    group, weight = shared.group[members.values], 1 / members.lengths[members.rows]
+    means, variances = shared.response.vectors[:-1, 0], shared.response.vectors[:-1, 1]
+
+    def mean(values: Floats) -> Floats:
+        total = np.bincount(group, weight * values[members.rows], shared.n_groups)
+        return total / np.maximum(np.bincount(group, weight, shared.n_groups), 1e-9)
+
+    quality = mean(means[:, 0])
+    return quality, mean(means[:, 0] ** 2 + variances[:, 0]) - quality**2
+
+
+def _shares(shared: Shared, lists: Ints) -> Floats:
+    """Each group's share of each user's list."""
+    user, place = np.nonzero(lists != NO_ITEM)
+    members = shared.catalog.categories.take(lists[user, place]).per_item()
+    cell = user[members.rows] * shared.n_groups + shared.group[members.values]
+    slots = np.bincount(cell, 1 / members.lengths[members.rows], len(lists) * shared.n_groups)
+    slots = slots.reshape(len(lists), shared.n_groups)
+    return slots / np.maximum(slots.sum(1, keepdims=True), 1)

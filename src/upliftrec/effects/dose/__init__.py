@@ -1,1 +1,0 @@
-"""Dose curves: what a category's share does, found by comparing each user with themselves."""

@@ -1,0 +1,360 @@
+"""The public class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from numbers import Integral
+from typing import Any, Self
+
+import polars as pl
+
+from upliftrec._native.seeds import DEFAULT_SEED
+from upliftrec._native.threads import limit_threads
+from upliftrec.backends.protocol import Backend, Pretrained
+from upliftrec.data.candidates import read_candidates, read_pinned, read_users
+from upliftrec.data.files import FilePath
+from upliftrec.data.log import Log
+from upliftrec.data.output import to_library
+from upliftrec.data.tables import Library, Source
+from upliftrec.errors import InputError
+from upliftrec.methods.protocol import DEFAULT_METHOD, TAKE_SAMPLES, find_method
+from upliftrec.methods.verdict import Verdict
+from upliftrec.model import batch, online
+from upliftrec.model.effects import effects_table
+from upliftrec.model.inventory import Inventory
+from upliftrec.model.options import serving, serving_for
+from upliftrec.model.recipients import Recipients
+from upliftrec.model.state import Shared, State, Users
+from upliftrec.persistence.modelfile import read_state, write_state
+from upliftrec.progress import progress_bars
+
+
+class UpliftRec:
+    """Learns how each category's share of a list moves its click rate, and fills lists to suit.
+
+    A fitted model is safe to share between threads.
+
+    Args:
+        method: "dose", or the paper's "mtef" or "adrf".
+        backend: Who likes what: a name such as "als", `mypackage:Mine`, a `Backend`, a fitted
+            `implicit` model, `Embeddings` or `Scores`. By default the method chooses.
+        seed: The same log and seed give the same model.
+        threads: The most cores to use for kernels and BLAS. Polars takes its own limit from
+            POLARS_MAX_THREADS when it is imported.
+        backend_settings: The settings of a backend given by name.
+        settings: The method's settings.
+    """
+
+    def __init__(
+        self,
+        /,
+        method: str = DEFAULT_METHOD,
+        backend: Any = None,
+        seed: int = DEFAULT_SEED,
+        threads: int | None = None,
+        backend_settings: dict[str, Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.method = method
+        self.settings = find_method(method).settings(**settings)
+        self.backend = _backend(backend, backend_settings)
+        self.seed = _whole(seed, "seed", 0, 2**32 - 1)
+        self.threads = None if threads is None else _whole(threads, "threads", 1, 1024)
+        self._fitted: tuple[State, Inventory] | None = None
+        self._library: Library | None = None
+
+    @classmethod
+    def from_state(cls, state: State, threads: int | None = None) -> Self:
+        """A fitted model made of `state`."""
+        model = cls(state.shared.method, seed=state.shared.seed, threads=threads)
+        model.settings = state.shared.settings
+        model._fitted = state, Inventory.fitted(state.shared, state.method.catalog)
+        return model
+
+    def __repr__(self) -> str:
+        if self._fitted is None:
+            return f"UpliftRec({self.method!r}, not fitted)"
+        return f"UpliftRec({self.method!r}, {len(self.users):,} users, {len(self.items):,} items)"
+
+    @property
+    def state(self) -> State:
+        """The fitted arrays, by integer code."""
+        return self._parts()[0]
+
+    @property
+    def inventory(self) -> Inventory:
+        """The items on offer, by integer code."""
+        return self._parts()[1]
+
+    @property
+    def users(self) -> pl.Series:
+        """The ids of the users in the log."""
+        return self.state.users.ids.series.alias("user_id")
+
+    @property
+    def items(self) -> pl.Series:
+        """The ids of the items in the log and its items table."""
+        return self.state.shared.items.series.alias("item_id")
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return self.state.shared.categories
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the fit found that you should know."""
+        return self.state.method.notes
+
+    def fit(
+        self,
+        log: Log | Source,
+        *,
+        user_features: Source | None = None,
+        random_log: Source | None = None,
+        validation: Source | None = None,
+        groups: Source | None = None,
+        samples: Source | None = None,
+        histories: Source | None = None,
+    ) -> Self:
+        """Learn from a `Log`, or from a table with the standard column names.
+
+        The other tables are for the backends and methods that use them.
+
+        Args:
+            user_features: User ids, and one column for each feature.
+            random_log: Randomly assigned impressions, with the columns of the log.
+            validation: Held-out clicks, for early stopping.
+            groups: For `mtef` and `adrf`, in place of k-means: `category` and `group`, or a dict.
+            samples: For the same, in place of those cut from the log: `sample_id`, `category` (or
+                `group`, if you give `groups`), `share`, `ctr`, and optionally `user_id`.
+            histories: What was clicked before each of `samples`: `sample_id` and `item_id`.
+        """
+        with self._working():
+            log = log if isinstance(log, Log) else Log(log)
+            data = log.training(self.seed, user_features, random_log, validation)
+            ready = _ready_made(self.method, log, groups, samples, histories)
+            backend = _coded(self.backend, log)
+            method = find_method(self.method).fit(data, self.settings, backend, **ready)
+            shared = Shared.of(log, self.method, self.settings, self.seed, method)
+            state = State(shared, Users.of(log.users, log.impressions), method)
+        self._fitted, self._library = (state, Inventory.fitted(shared, method.catalog)), log.library
+        return self
+
+    def with_items(self, items: Source) -> Self:
+        """A cheap copy that serves today's catalogue: it adds new items and retires absent ones.
+
+        `save` writes the catalogue of the fit, not this one.
+        """
+        state, model = self.state, copy(self)
+        model._fitted = state, Inventory.today(state.shared, state.method.catalog, items)
+        return model
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        items: Source | None = None,
+        recent: Source | None = None,
+        pinned: Any = None,
+        **options: Any,
+    ) -> Any:
+        """A table of `user_id`, `item_id`, `rank`, `score` and `category`.
+
+        Args:
+            users: Ids, or a table of them. By default every user in the log.
+            items: Today's catalogue. See `with_items`.
+            recent: Impressions since the fit, which personalise the lists without a refit.
+            pinned: Ids of items that every list must hold.
+            options: `exclude`, `strength`, `max_shift`, `explore`, `min_slots`, `max_slots`,
+                `policy`, `policy_settings`, `jitter` and `seed`. `ListOptions` describes them.
+        """
+        state, inventory = (self if items is None else self.with_items(items))._parts()
+        how = serving_for(inventory, n, options)
+        with self._working():
+            ids, order, library = state.users.ids, None, None
+            if users is not None:
+                ids, order, library = read_users(users, state.shared.columns)
+            recipients = Recipients.of(state, ids)
+            if recent is not None:
+                recipients = recipients.with_recent(recent, inventory, ids)
+            frame = batch.recommend(recipients, inventory, how, read_pinned(pinned))
+        batch.report_unknown(recipients)
+        if order is not None:
+            frame = _in_order(frame, ids.decode(order))
+        return to_library(frame, library or self._library)
+
+    def rerank(
+        self,
+        candidates: Source,
+        n: int = 10,
+        *,
+        items: Source | None = None,
+        recent: Source | None = None,
+        pinned: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Each user's list from any ranker's `user_id`, `item_id` and `score`.
+
+        The candidates may also have `pinned`, and `category` for items that the model does not
+        know. The result is as for `recommend`, with the ranker's scores and `original_rank`. The
+        keywords are those of `recommend`, and `score_kind`. Only candidates can be pinned.
+        """
+        state, inventory = (self if items is None else self.with_items(items))._parts()
+        how = serving_for(inventory, n, options)
+        with self._working():
+            rows = read_candidates(candidates, state.shared.columns)
+            inventory.ids.require_overlap(rows.items, rows.table.name)
+            recipients = Recipients.of(state, rows.users)
+            if recent is not None:
+                recipients = recipients.with_recent(recent, inventory, rows.users)
+            frame = batch.rerank(recipients, inventory, rows, how, read_pinned(pinned))
+        batch.report_unknown(recipients, inventory, rows.items)
+        return to_library(frame, rows.table.library or self._library)
+
+    def rerank_one(
+        self,
+        user: Any,
+        item_ids: Any,
+        scores: Any,
+        n: int = 10,
+        recent: Source | None = None,
+        categories: Any = None,
+        pinned: Any = None,
+        items: Source | None = None,
+        **options: Any,
+    ) -> online.Reranked:
+        """The list that `rerank` gives one user, from arrays to arrays: `item_ids, scores`.
+
+        Args:
+            recent: The user's impressions since the fit, as a dict of the log's columns.
+            categories: Those of items that the model does not know: a dict by item id, or a
+                sequence with one entry for each candidate.
+            pinned: Ids of candidates that the list must hold, or a mask of them.
+            items: Today's catalogue, read on every call. `with_items` reads it once.
+            options: As for `rerank`.
+        """
+        state, inventory = (self if items is None else self.with_items(items))._parts()
+        return online.rerank_one(
+            state,
+            inventory,
+            user,
+            item_ids,
+            scores,
+            serving_for(inventory, n, options),
+            recent,
+            categories,
+            pinned,
+        )
+
+    def effects(self, users: Any = None) -> Any:
+        """Each category's click rate at shares from 0.1 to 1: on average, or for `users`."""
+        state, library = self.state, None
+        with self._working():
+            if users is None:
+                frame = effects_table(state, state.method.effects(None, state.users.clicked), None)
+            else:
+                ids, order, library = read_users(users, state.shared.columns)
+                recipients = Recipients.of(state, ids)
+                curves = state.method.effects(recipients.users[order], state.users.clicked)
+                frame = effects_table(state, curves, ids.decode(order))
+                batch.report_unknown(recipients)
+        return to_library(frame, library or self._library)
+
+    def explain(
+        self, user: Any, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
+    ) -> Any:
+        """Why `user` gets their list: a row for each category in their history or either list.
+
+        `seen`, `clicked` and `logged_share` are the history. `share_`, `ctr_` and `items_` each
+        come `before` (the top n of the backend, or of `candidates`) and `after`. `curve` is the
+        user's click rate at shares from 0.1 to 1.
+        """
+        from upliftrec.model.explain import explain
+
+        with self._working():
+            found = explain(
+                *self._parts(), user, serving(n, {"score_kind": score_kind}), candidates
+            )
+        return to_library(found.table, self._library)
+
+    def verdict(
+        self, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
+    ) -> Verdict:
+        """Whether the lists are predicted to beat the top n of the backend, or of `candidates`."""
+        from upliftrec.model.policy_value import policy_value
+
+        with self._working():
+            return policy_value(
+                *self._parts(), serving(n, {"score_kind": score_kind}), candidates
+            ).verdict
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as one file, atomically and without pickle."""
+        write_state(self.state, path)
+
+    def _parts(self) -> tuple[State, Inventory]:
+        if self._fitted is None:
+            raise InputError("This model is not fitted. Call fit, or load one with upliftrec.load.")
+        return self._fitted
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with limit_threads(self.threads), progress_bars():
+            yield
+
+
+def load(path: FilePath, threads: int | None = None) -> UpliftRec:
+    """The model that `UpliftRec.save` or `upliftrec fit` wrote."""
+    state = read_state(path)
+    if not isinstance(state, State):
+        raise InputError(
+            f"{path} is not an UpliftRec model. Name a file that `upliftrec fit` wrote."
+        )
+    return UpliftRec.from_state(state, threads)
+
+
+def _whole(value: object, name: str, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def _backend(spec: Any, settings: dict[str, Any] | None) -> Any:
+    if spec is None or hasattr(spec, "coded"):
+        if settings:
+            raise InputError(
+                f"The backend settings {', '.join(settings)} need a backend's name: give --backend."
+            )
+        return spec
+    from upliftrec.backends.registry import make_backend
+
+    return make_backend(spec, settings or {})
+
+
+def _coded(backend: Any, log: Log) -> Backend | None:
+    """The backend in the log's codes, if it came with ids or rows of its own."""
+    if hasattr(backend, "coded"):
+        return backend.coded(log)
+    if isinstance(backend, Pretrained) and getattr(backend, "user_rows", None) is None:
+        from upliftrec.backends.tables import rows_by_id
+
+        return backend.with_rows(rows_by_id(log.users, "user"), rows_by_id(log.items, "item"))
+    return backend
+
+
+def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, object]:
+    if all(table is None for table in tables):
+        return {}
+    if method not in TAKE_SAMPLES:
+        raise InputError(
+            f"Ready-made groups and samples are for {' and '.join(TAKE_SAMPLES)}. "
+            "Name one with --method."
+        )
+    from upliftrec.paper.ready_made import read_ready_made
+
+    return read_ready_made(log, *tables)
+
+
+def _in_order(frame: pl.DataFrame, users: pl.Series) -> pl.DataFrame:
+    return users.alias("user_id").to_frame().join(frame, "user_id", maintain_order="left_right")

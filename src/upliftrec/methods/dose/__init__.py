@@ -1,6 +1,0 @@
-"""The default method: within-user dose curves, a response model, and exact list allocation."""
-
-from upliftrec.methods.dose.fitting import fit
-from upliftrec.methods.dose.settings import DoseSettings
-
-__all__ = ["DoseSettings", "fit"]

@@ -1,0 +1,33 @@
+"""A method's curves as a table."""
+
+import numpy as np
+import polars as pl
+
+from upliftrec._native.arrays import Array
+from upliftrec.methods.protocol import SHARES, Effects
+from upliftrec.model.state import State
+
+
+def effects_table(state: State, effects: Effects, users: pl.Series | None) -> pl.DataFrame:
+    """One row per user, category and share. A category reports the curve of its group."""
+    group = state.method.group
+    shape = (len(effects.ctr), len(group), len(SHARES))
+
+    def rows(values: Array) -> Array:
+        return np.broadcast_to(values, shape).ravel()
+
+    names = pl.Series(state.shared.categories, dtype=pl.String)
+    columns = {
+        "category": names.gather(rows(np.arange(len(group))[:, None])),
+        "share": rows(SHARES),
+        "ctr": rows(effects.ctr[:, group]),
+        "ctr_low": rows(effects.low[:, group]),
+        "ctr_high": rows(effects.high[:, group]),
+        "supported": rows(effects.supported[:, group]),
+        "current_share": rows(effects.current_share[:, group, None]),
+        "recommended_share": rows(effects.recommended_share[:, group, None]),
+    }
+    if users is None:
+        return pl.DataFrame(columns)
+    user = users.gather(rows(np.arange(len(users))[:, None, None]))
+    return pl.DataFrame({"user_id": user} | columns)

@@ -1,0 +1,159 @@
+"""The items on offer: those of the fit, or today's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from upliftrec._native.arrays import Ints
+from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.ids import Ids
+from upliftrec.data.items import read_items
+from upliftrec.data.labels import NO_CATEGORY, Labels, membership, with_default
+from upliftrec.data.lists import NO_ITEM
+from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.tables import Source
+from upliftrec.model.state import Shared
+
+CODE, SET, LIVE = range(3)
+"""The columns of a table of entries."""
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Category names by code, and the combinations of them that items have."""
+
+    names: tuple[str, ...]
+    sets: Ragged
+
+    @cached_property
+    def code(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.names)}
+
+    @cached_property
+    def labels(self) -> pl.Series:
+        """Each combination as lists show it: `a|b`."""
+        names = pl.Series(self.names, dtype=pl.String).gather(self.sets.values)
+        frame = pl.DataFrame({"set": self.sets.rows, "name": names})
+        return frame.group_by("set", maintain_order=True).agg(pl.col("name").str.join("|"))["name"]
+
+    def label(self, row: int) -> str:
+        return "|".join(self.names[code] for code in self.sets[row])
+
+    def members(self, set_of: Ints) -> Membership:
+        return Membership(set_of, self.sets, len(self.names))
+
+    def extend(self, combinations: Sequence[Sequence[str]]) -> tuple[Self, Ints]:
+        """Add combinations of names, and say which rows they take. New names get the next codes."""
+        new = sorted({name for names in combinations for name in names if name not in self.code})
+        code = (
+            self.code | {name: len(self.names) + k for k, name in enumerate(new)}
+            if new
+            else self.code
+        )
+        added = [sorted(code[name] for name in names) for names in combinations]
+        ends = offsets(np.array([len(codes) for codes in added], np.int64))[1:]
+        sets = Ragged(
+            np.concatenate([self.sets.indptr, self.sets.indptr[-1] + ends]),
+            np.concatenate([self.sets.values, np.array([x for xs in added for x in xs], np.int32)]),
+        )
+        rows = np.arange(len(self.sets), len(sets), dtype=np.int32)
+        return type(self)((*self.names, *new), sets), rows
+
+    def adopt(self, labels: Labels) -> tuple[Self, Ints]:
+        """As `extend`, for the labels of many items. Each distinct combination is added once."""
+        ids, rows = with_default(labels)
+        distinct, names = membership(rows, len(ids)), ids.series.to_list()
+        sets = (distinct.sets[row].tolist() for row in range(len(distinct.sets)))
+        categories, added = self.extend([[names[code] for code in codes] for codes in sets])
+        return categories, added[distinct.set_of]
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Fitted items keep their codes, and items added since take the next ones."""
+
+    ids: Ids
+    code: Ints
+    """The item code of each of `ids` (int32)."""
+    catalog: Catalog
+    categories: Categories
+
+    @classmethod
+    def fitted(cls, shared: Shared, catalog: Catalog) -> Self:
+        code = np.arange(len(shared.items), dtype=np.int32)
+        return cls(
+            shared.items, code, catalog, Categories(shared.categories, catalog.categories.sets)
+        )
+
+    @classmethod
+    def today(cls, shared: Shared, catalog: Catalog, source: Source) -> Self:
+        """The catalogue of the fit, with the items that `source` adds, and without those it lacks.
+
+        An item follows the table's categories where it gives any, unless the fit had none.
+        """
+        listed = read_items(source, shared.columns, shared.items)
+        ids = shared.items.union(listed.ids)
+        code = shared.items.find(ids)
+        is_new = code < 0
+        code[is_new] = np.arange(catalog.n_items, len(ids))
+
+        labels = listed.labels(ids, shared.columns.category_sep)
+        changed = np.flatnonzero(is_new | (shared.categorised & (labels.rows.lengths > 0)))
+        fitted = Categories(shared.categories, catalog.categories.sets)
+        categories, sets = fitted.adopt(Labels(labels.names, labels.rows.take(changed)))
+        set_of = np.resize(catalog.categories.set_of, len(ids))
+        set_of[code[changed]] = sets
+        categories, set_of = _without_repeats(categories, set_of)
+
+        added = listed.feature_values(ids, shared.features).take(np.flatnonzero(is_new))
+        features = Ragged(
+            offsets(np.r_[catalog.features.lengths, added.lengths]),
+            np.r_[catalog.features.values, added.values],
+        )
+        available = np.zeros(len(ids), bool)
+        available[code[ids.find(listed.ids)]] = True
+        today = Catalog(
+            categories.members(set_of), features, catalog.n_features, available, catalog.categorised
+        )
+        return cls(ids, code, today, categories)
+
+    @cached_property
+    def open_categories(self) -> Categories:
+        """`categories`, and last the combination that unknown items share."""
+        return self.categories.extend([[NO_CATEGORY]])[0]
+
+    @cached_property
+    def entries(self) -> Ints:
+        """`CODE`, `SET` and `LIVE` for each of `ids`, and last for an unknown item (int32)."""
+        known = [
+            self.code,
+            self.catalog.categories.set_of[self.code],
+            self.catalog.available[self.code],
+        ]
+        unknown = [[NO_ITEM, len(self.categories.sets), True]]
+        return np.concatenate([np.column_stack(known), unknown]).astype(np.int32, order="C")
+
+    def encode(self, ids: Ids) -> Ints:
+        """The item code of each of `ids`, or -1."""
+        return self.entries[self.ids.find(ids), CODE]
+
+    def decode(self, items: Ints) -> pl.Series:
+        return self.ids.decode(self.position[items])
+
+    @cached_property
+    def position(self) -> Ints:
+        """Where each item code stands among `ids`."""
+        return np.argsort(self.code, kind="stable")
+
+
+def _without_repeats(categories: Categories, set_of: Ints) -> tuple[Categories, Ints]:
+    """Point items at the first of equal combinations, and drop the later ones."""
+    same = membership(categories.sets, len(categories.names)).set_of
+    first = np.unique(same, return_index=True)[1]
+    kept = np.sort(first)
+    row = np.searchsorted(kept, first[same]).astype(np.int32)
+    return Categories(categories.names, categories.sets.take(kept)), row[set_of]

@@ -1,0 +1,98 @@
+"""The users of one call: their codes, their histories, and the method that serves them."""
+
+from hashlib import blake2b
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from upliftrec._native.arrays import Bools, Ints
+from upliftrec._native.seeds import mix
+from upliftrec.data.ids import Ids, plain_id
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.ragged import Ragged
+from upliftrec.data.rows import LogReader
+from upliftrec.data.tables import Source
+from upliftrec.methods.protocol import Method
+from upliftrec.model.inventory import CODE, Inventory
+from upliftrec.model.state import State
+
+
+class Recipients(NamedTuple):
+    state: State
+    ids: Any
+    """A sequence of the users' ids."""
+    fitted: Ints
+    """Their codes in the fit, or -1 (int64)."""
+    method: Method
+    users: Ints
+    """Their codes in `method`, which differ once it has taken in recent impressions."""
+    recent: Impressions | None = None
+
+    @classmethod
+    def of(cls, state: State, ids: Ids) -> Self:
+        known = state.users.ids
+        codes = np.arange(len(ids)) if ids is known else known.find(ids).astype(np.int64)
+        return cls(state, ids.series, codes, state.method, codes)
+
+    def with_recent(self, source: Source, inventory: Inventory, ids: Ids | None = None) -> Self:
+        """Take in the impressions since the fit. `ids` are these users, if there are several.
+
+        Rows of other users, and of items that are not in the inventory, are passed over.
+        """
+        if isinstance(source, list | dict) and not source:
+            return self
+        shared = self.state.shared
+        reader = LogReader(source, shared.columns, "the recent log")
+        if ids is None:
+            item = inventory.entries[reader.codes("item", inventory.ids), CODE]
+            user: Ints = np.zeros(len(item), np.int32)
+            if reader.has_users:
+                user = reader.codes("user", Ids.only(self.ids[0]))
+        else:
+            items, item = reader.items()
+            inventory.ids.require_overlap(items, reader.table.name)
+            user, item = reader.codes("user", ids), inventory.encode(items)[item]
+        n_users = len(self.fitted)
+        recent = reader.impressions(user, n_users, item, inventory.catalog.n_items, shared.contexts)
+        if not len(recent):
+            return self
+        method = self.method.fold_in(self.fitted, recent, inventory.catalog)
+        return self._replace(method=method, users=np.arange(n_users), recent=recent)
+
+    def part(self, span: slice) -> Self:
+        recent = self.recent and self.recent.users_between(span.start, span.stop)
+        return type(self)(
+            self.state, self.ids[span], self.fitted[span], self.method, self.users[span], recent
+        )
+
+    @property
+    def unknown(self) -> Bools:
+        """Who gets the population's estimates."""
+        if self.recent is None:
+            return self.fitted < 0
+        return (self.fitted < 0) & (np.diff(self.recent.indptr) == 0)
+
+    def history(self, kind: str) -> Ragged:
+        """Each user's "clicked" or "seen" items, recent ones included, or "none"."""
+        if kind == "none":
+            return Ragged.empty(len(self.fitted))
+        items: Ragged = getattr(self.state.users, kind)
+        if len(self.fitted) != len(items) or (self.fitted != np.arange(len(items))).any():
+            items = items.take(self.fitted)
+        if self.recent is None:
+            return items
+        more: Ragged = getattr(self.recent, kind)()
+        rows, values = np.r_[items.rows, more.rows], np.r_[items.values, more.values]
+        return Ragged.from_pairs(rows, values, len(items))
+
+    def keys(self, seed: int) -> Ints:
+        """A hash of the seed and each user's id, the same in any batch, process and model."""
+        return np.array([mix(seed, _number(plain_id(user))) for user in self.ids], np.int64)
+
+
+def _number(key: int | str) -> int:
+    if isinstance(key, int):
+        return key
+    return int.from_bytes(
+        blake2b(key.encode(errors="replace"), digest_size=8).digest(), "little", signed=True
+    )

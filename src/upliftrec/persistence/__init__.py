@@ -1,0 +1,1 @@
+"""The model file, its table of classes, and the migrations between its formats."""

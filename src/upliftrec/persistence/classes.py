@@ -1,0 +1,64 @@
+"""The classes that a model file may hold. Their names here and their fields are the format.
+
+Fields hold arrays, numbers, text, None, other classes of this table, and tuples or text-keyed dicts
+of these. Kernels do not check bounds, so the loader calls each object's `check()`, if it has one.
+"""
+
+from importlib import import_module
+
+CLASSES = {
+    "als": "backends.als:AlsFactors",
+    "item-weights": "backends.ease:ItemWeights",
+    "factors": "backends.factors:Factors",
+    "mean-factors": "backends.factors:MeanFactors",
+    "frozen-scores": "backends.frozen:Frozen",
+    "item-scores": "backends.popularity:ItemScores",
+    "random-scores": "backends.random:RandomScores",
+    "catalog": "data.catalog:Catalog",
+    "membership": "data.catalog:Membership",
+    "columns": "data.columns:Columns",
+    "feature": "data.features:Feature",
+    "ids": "data.ids:Ids",
+    "ragged": "data.ragged:Ragged",
+    "dose.check": "dose.checks:Check",
+    "place": "dose.controls:Controls",
+    "dose.curves": "dose.curves:Curves",
+    "dose.slant": "dose.diagnostics:CalibrationSlopes",
+    "dose.diagnostics": "dose.diagnostics:Diagnostics",
+    "dose.forecast": "dose.diagnostics:Forecast",
+    "dose.replica": "dose.diagnostics:SplitSample",
+    "dose.trials": "dose.diagnostics:Validation",
+    "dose.method": "dose.method:Dose",
+    "response.prior": "dose.preferences.interest:Prior",
+    "response": "dose.preferences.model:Response",
+    "response.users": "dose.preferences.users:Users",
+    "dose.ranker": "dose.ranker:Ranker",
+    "dose.score-scale": "dose.ranker:ScoreScale",
+    "dose.settings": "dose.settings:DoseSettings",
+    "slating": "dose.slates:SlateDefinition",
+    "dose.shared": "dose.state:Shared",
+    "dose.people": "dose.state:UserStates",
+    "dose.reading": "dose.weights:RowWeights",
+    "change": "methods.change:Change",
+    "shared": "model.state:Shared",
+    "model": "model.state:State",
+    "users": "model.state:Users",
+    "adrf-curves": "paper.adrf:Curves",
+    "adrf-pool": "paper.adrf:Pool",
+    "paper-method": "paper.method:PaperMethod",
+    "adrf-settings": "paper.settings:AdrfSettings",
+    "mtef-settings": "paper.settings:MtefSettings",
+    "calibration": "stats.calibration:Calibration",
+    "lift": "stats.lift:Lift",
+}
+_NAMES = {f"upliftrec.{home}": name for name, home in CLASSES.items()}
+
+
+def class_named(name: str) -> type:
+    module, _, attribute = CLASSES[name].partition(":")
+    return getattr(import_module(f"upliftrec.{module}"), attribute)
+
+
+def name_of(value: object) -> str | None:
+    """The name under which `value` is saved, or None if a model file cannot hold it."""
+    return _NAMES.get(f"{type(value).__module__}:{type(value).__qualname__}")

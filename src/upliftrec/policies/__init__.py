@@ -1,1 +1,0 @@
-"""Scores and curves in, a list out."""

@@ -1,0 +1,1 @@
+"""Candidates and their values in, a list out."""

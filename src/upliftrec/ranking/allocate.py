@@ -1,0 +1,219 @@
+"""Fill a list for the most clicks, when each category's clicks depend on its share.
+
+A list is worth Σ_c dose[c, k_c / n] · (the values of its items in c). With one category per item,
+dynamic programming finds the best list exactly. Otherwise swaps improve on that start.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.jit import kernel, step
+from upliftrec.data.lists import NO_ITEM, Candidates
+from upliftrec.ranking.knots import read
+from upliftrec.ranking.list_value import (
+    COUNT,
+    FEWEST,
+    MOST,
+    SLACK,
+    enter,
+    group_worth,
+    list_worth,
+    move,
+    set_bounds,
+)
+from upliftrec.ranking.swaps import swap
+
+UNLIMITED = 1 << 30
+_NONE_PINNED = np.zeros(0, bool)
+
+
+class Rules(NamedTuple):
+    """What lists are filled by. Groups past the last row of a table share that row."""
+
+    curves: Floats
+    """Kinds of user by groups by knots: the multiplier of an item's value."""
+    supported: Ints
+    """Groups by 2: the lowest and highest knot that a list may move to."""
+    slots: Ints
+    """Groups by 2: the fewest and most slots."""
+    max_shift: int
+
+
+def allocate(
+    candidates: Candidates, value: Floats, group: Ints, kind: Ints, rules: Rules, n: int
+) -> tuple[Ints, Floats]:
+    """Each user's rows in their given order, padded with `NO_ITEM`, and the dose that each gets.
+
+    `value` is each row's non-negative worth before the dose, `group` each category's group and
+    `kind` each user's curves. The pinned rows and then the first rows are the list to improve on.
+    """
+    sets, pinned = candidates.categories, candidates.pinned
+    return _allocate(
+        candidates.indptr, value, _NONE_PINNED if pinned is None else pinned,
+        sets.set_of, sets.sets.indptr, sets.sets.values, group, kind, *rules, n,
+    )  # fmt: skip
+
+
+@kernel
+def _allocate(
+    indptr: Ints, values: Floats, pinned: Bools, set_of: Ints, set_ptr: Ints, members: Ints,
+    group: Ints, kind: Ints, curves: Floats, supported: Ints, slots: Ints, max_shift: int, n: int,
+) -> tuple[Ints, Floats]:  # fmt: skip
+    n_groups = longest = 0
+    for g in group:
+        n_groups = max(n_groups, g + 1)
+    for user in range(len(kind)):
+        longest = max(longest, indptr[user + 1] - indptr[user])
+    lists, doses = np.empty((len(kind), n), np.int64), np.zeros((len(kind), n))
+    lists[:] = NO_ITEM
+    totals, value = np.empty((n_groups, 8)), np.empty(longest)
+    chosen, rival = np.empty(n, np.int64), np.empty(n, np.int64)
+    pool, is_pinned = np.empty(longest, np.int64), np.zeros(longest, np.bool_)
+    adding, bits = np.empty(longest), np.empty(longest, np.int64)
+    ptr, entries = np.zeros(longest + 1, np.int64), np.empty(0, np.int32)
+
+    for user in range(len(kind)):
+        first, count = indptr[user], indptr[user + 1] - indptr[user]
+        size, curve = min(n, count), curves[min(kind[user], len(curves) - 1)]
+        top, n_pinned = 1e-300, 0
+        for k in range(count):
+            which = set_of[first + k]
+            ptr[k + 1] = ptr[k] + set_ptr[which + 1] - set_ptr[which]
+            top = min(values[first + k], 1e300) if values[first + k] > top else top
+            is_pinned[k] = len(pinned) > 0 and pinned[first + k] and n_pinned < size
+            n_pinned += is_pinned[k]
+        if ptr[count] > len(entries):
+            entries = np.empty(2 * ptr[count], np.int32)
+        for k in range(count):
+            value[k] = min(values[first + k], 1e300) / top if values[first + k] > 0 else 0
+            for j in range(ptr[k + 1] - ptr[k]):
+                entries[ptr[k] + j] = group[members[set_ptr[set_of[first + k]] + j]]
+
+        taken, free = 0, size - n_pinned
+        for k in range(count):
+            if is_pinned[k] or free > 0:
+                free -= not is_pinned[k]
+                chosen[taken] = k
+                taken += 1
+                if taken == size:
+                    break
+        enter(totals, chosen, size, value, ptr, entries)
+        set_bounds(totals, supported, slots, max_shift, size)
+
+        best = list_worth(totals, curve, size)
+        if size < count and not (best >= 0 and _cannot_gain(curve, value, count)):
+            n_pool = _program(
+                totals, curve, size, count, value, is_pinned, ptr, entries, rival, pool
+            )
+            enter(totals, rival, size, value, ptr, entries)
+            if list_worth(totals, curve, size) > best + 1e-9:
+                for k in range(size):
+                    chosen[k] = rival[k]
+            enter(totals, chosen, size, value, ptr, entries)
+            if ptr[count] > count:
+                swap(
+                    totals,
+                    curve,
+                    size,
+                    value,
+                    is_pinned,
+                    ptr,
+                    entries,
+                    chosen,
+                    pool[:n_pool],
+                    adding,
+                    bits,
+                )
+
+        for k in range(1, size):
+            while k > 0 and chosen[k] < chosen[k - 1]:
+                chosen[k], chosen[k - 1] = chosen[k - 1], chosen[k]
+                k -= 1
+        taken = size
+        for k in range(size - 1, -1, -1):  # Better a short list than a broken maximum.
+            for j in range(ptr[chosen[k]], ptr[chosen[k] + 1]):
+                row = entries[j]
+                if totals[row, COUNT] > totals[row, MOST] + SLACK and not is_pinned[chosen[k]]:
+                    move(totals, chosen[k], -1.0, value, ptr, entries)
+                    chosen[k] = NO_ITEM
+                    taken -= 1
+                    break
+        place = 0
+        for k in chosen[:size]:
+            if k != NO_ITEM:
+                lists[user, place] = first + k
+                for j in range(ptr[k], ptr[k + 1]):
+                    dose = read(curve, np.int64(entries[j]), totals[entries[j], COUNT] / taken)
+                    doses[user, place] += dose / (ptr[k + 1] - ptr[k])
+                place += 1
+    return lists, doses
+
+
+@step
+def _cannot_gain(curve: Floats, value: Floats, count: int) -> bool:
+    """With flat curves and falling values, the first rows are the best list."""
+    for dose in curve.flat:
+        if dose != 1:
+            return False
+    falling = True
+    for k in range(1, count):
+        falling &= value[k] <= value[k - 1]
+    return falling
+
+
+@kernel
+def _program(
+    totals: Floats, curve: Floats, size: int, count: int, value: Floats, pinned: Bools,
+    ptr: Ints, entries: Ints, chosen: Ints, pool: Ints,
+) -> int:  # fmt: skip
+    """The best list if each row belonged to its first group alone.
+
+    Also lists in `pool` the rows worth trying in a swap, and returns how many they are.
+    """
+    n_groups = len(totals)
+    # Each group's best rows, pinned ones first, and in the last column how many it has.
+    best = np.empty((n_groups, size + 1), np.int32)
+    for g in range(n_groups):
+        best[g, size] = 0
+    for row in range(count):
+        g = entries[ptr[row]]
+        place = best[g, size]
+        best[g, size] = min(place + 1, size)
+        rank = value[row] + 2 * pinned[row]
+        while place > 0 and rank > value[best[g, place - 1]] + 2 * pinned[best[g, place - 1]]:
+            if place < size:
+                best[g, place] = best[g, place - 1]
+            place -= 1
+        if place < size:
+            best[g, place] = row
+
+    # table[g, s] is the most that the groups before g can make of s slots.
+    table, gains = np.empty((n_groups + 1, size + 1)), np.empty((n_groups, size + 1))
+    table[:] = -1e300
+    table[0, 0] = 0
+    for g in range(n_groups):
+        held = 0.0
+        for k in range(best[g, size] + 1):
+            held += value[best[g, k - 1]] if k else 0.0
+            gains[g, k] = group_worth(totals, curve, size, g, np.float64(k), held)
+            if k < best[g, size] and pinned[best[g, k]]:
+                gains[g, k] = -1e300
+            gain, shift = gains[g, k], np.uint64(k)  # Unsigned, so that the loop vectorises.
+            for s in range(np.uint64(size + 1 - k)):
+                table[g + 1, s + shift] = max(table[g + 1, s + shift], table[g, s] + gain)
+
+    left, n_pool = size, 0
+    for g in range(n_groups - 1, -1, -1):
+        taken = 0
+        for k in range(1, min(best[g, size], left) + 1):
+            if table[g, left - k] + gains[g, k] > table[g, left - taken] + gains[g, taken]:
+                taken = k
+        for k in range(taken):
+            left -= 1
+            chosen[left] = best[g, k]
+        for k in range(min(best[g, size], taken + 2 if totals[g, FEWEST] == 0 else size)):
+            pool[n_pool] = best[g, k]
+            n_pool += 1
+    return n_pool

@@ -1,0 +1,1 @@
+"""The diversity and bandit policies, which re-rank by a rule of their own."""

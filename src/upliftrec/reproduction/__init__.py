@@ -1,0 +1,1 @@
+"""The paper's experiments: every method under one protocol, as tables and figures."""

@@ -1,0 +1,115 @@
+"""One loaded model with its catalogue, and the answers that it gives."""
+
+import struct
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from upliftrec.errors import InputError
+from upliftrec.estimator import UpliftRec
+from upliftrec.model.online import Reranked
+from upliftrec.progress import report_progress
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A request keeps the model that it started with, whatever is swapped in meanwhile."""
+
+    model: UpliftRec
+    version: str
+    defaults: dict[str, Any]
+    """Keywords that a request's own override."""
+    _labels: dict[int | str, str] = field(default_factory=dict)
+
+    def rerank(
+        self, user: int | str, item_ids: list[Any], scores: list[float], **keywords: Any
+    ) -> dict[str, Any]:
+        keywords = self.defaults | keywords
+        result = self.model.rerank_one(
+            user, _packed(item_ids, "q"), _packed(scores, "d"), **keywords
+        )
+        items = result.item_ids.tolist()
+        answer = {
+            "item_ids": items,
+            "scores": result.scores.tolist(),
+            "categories": self._categories(items, result),
+            "original_ranks": result.original_ranks.tolist(),
+            "unknown_user": result.unknown_user,
+            "unknown_items": result.unknown_items,
+            "model": self.version,
+        }
+        if keywords.get("jitter"):
+            answer["jitter"] = result.jitter.tolist()
+        return answer
+
+    def recommend(self, user: int | str, **keywords: Any) -> dict[str, Any]:
+        with report_progress(lambda *_: None):  # No bars on the server's terminal.
+            # In a list, because a bare string could name a file.
+            lists = self.model.recommend([user], **(self.defaults | keywords))
+        answer = {
+            "item_ids": lists["item_id"].to_list(),
+            "scores": lists["score"].to_list(),
+            "categories": lists["category"].to_list(),
+            "unknown_user": self.model.state.users.ids.find_one(user) < 0,
+            "model": self.version,
+        }
+        if "jitter" in lists.columns:
+            answer["jitter"] = lists["jitter"].to_list()
+        return answer
+
+    def warm_up(self) -> None:
+        """Compile the kernels and build the lookups that requests will need.
+
+        Raises `InputError` if this model cannot serve with the defaults.
+        """
+        state, inventory = self.model.state, self.model.inventory
+        user = state.users.ids.series[0] if len(state.users.ids) else 0
+        items = inventory.decode(np.flatnonzero(inventory.catalog.available)[:50]).to_list()
+        scores = np.linspace(1, 0, len(items)).tolist()
+        self.rerank(user, item_ids=items, scores=scores)
+        self.recommend(str(user))
+
+        ids, scores = [*map(str, items), "a new item"], [*scores, 0.5]
+        steering: list[dict[str, Any]] = [
+            {"pinned": items[:1], "exclude": "seen", "jitter": 1.0},
+            {"strength": 0.5, "max_shift": 1, "explore": 1.0},
+            {"strength": 0.0},
+        ]
+        describing: list[dict[str, Any]] = [
+            {"categories": {ids[-1]: "a new category"}},
+            {"score_kind": "value", "max_slots": 2, "min_slots": {self.model.categories[0]: 1}},
+            *({"recent": recent} for recent in self._recent_logs(items)),
+        ]
+        # A method may lack an option. Requests for it will be refused too.
+        for keywords in steering:
+            with suppress(InputError):
+                self.recommend(str(user), **keywords)
+        for keywords in steering + describing:
+            with suppress(InputError):
+                self.rerank(user, item_ids=ids, scores=scores, **keywords)
+
+    def _categories(self, items: list[int | str], result: Reranked) -> list[str]:
+        """Spelling them out takes a tenth of a request, so the catalogue's are remembered."""
+        try:
+            return [self._labels[item] for item in items]
+        except KeyError:
+            labels, find = result.categories, self.model.inventory.ids.find_one
+            self._labels.update(x for x in zip(items, labels, strict=True) if find(x[0]) >= 0)
+            return labels
+
+    def _recent_logs(self, items: list[int | str]) -> list[dict[str, Any]]:
+        columns, rows = self.model.state.shared.columns, range(len(items))
+        ones = [1] * len(items)
+        least: dict[str, Any] = {"item_id": items, columns.kind: [row % 2 for row in rows]}
+        most = {"slate_id": ones, "timestamp": ones, "viewed": ones, "score": ones}
+        return [least, least | most | {"position": list(rows)}]
+
+
+def _packed(values: list[Any], code: str) -> Any:
+    """An array, in half the time that NumPy takes. Text and huge integers stay a list."""
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code)
+    except struct.error:
+        return values
