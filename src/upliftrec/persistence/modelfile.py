@@ -29,7 +29,7 @@ _NUMERIC_KINDS = "biuf"
 
 
 def write_state(state: object, path: FilePath) -> None:
-    """Save an object made of the classes in the table, atomically. Equal states give equal bytes."""
+    """Save an object made of the table's classes, atomically. Equal states give equal bytes."""
     writer = _Writer()
     index = json.dumps({"format": FORMAT_VERSION, "state": writer.encode(state)}, allow_nan=False)
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
