@@ -74,7 +74,7 @@ DEFAULT_METHOD = "dose"
 
 # A module, its settings and its fit. Imported on use.
 METHODS = {
-    "dose": ("upliftrec.dose", "DoseSettings", "fit"),
+    "dose": ("upliftrec.dose.fitting", "DoseSettings", "fit"),
     "mtef": ("upliftrec.paper", "MtefSettings", "fit_mtef"),
     "adrf": ("upliftrec.paper", "AdrfSettings", "fit_adrf"),
 }

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upliftrec import dose
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Plan
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
 from upliftrec.dose.diagnose import AGAINST_BACKEND
+from upliftrec.dose.fitting import fit
 from upliftrec.dose.forecast import forecast
 from upliftrec.dose.method import Dose
+from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.verdict import judge
 from upliftrec.methods.change import Change
 from upliftrec.methods.verdict import BETWEEN_USERS, Verdict
@@ -65,4 +66,4 @@ def _fit_referee(state: State, log: Impressions | None) -> Dose | None:
     if log is None or not np.ptp(log.outcome):
         return None
     catalog = replace(state.method.catalog, categorised=True)
-    return dose.fit(Training(log, catalog, state.shared.seed), dose.DoseSettings.model_validate({}))
+    return fit(Training(log, catalog, state.shared.seed), DoseSettings.model_validate({}))
