@@ -103,7 +103,7 @@ def test_tables_in_memory(make):
     [
         ("", "is empty"),
         ("user_id,item_id,click\n", "has no rows"),
-        (CLEAN.replace("click", "liked"), "no column 'click'.*'liked'.*--click"),
+        (CLEAN.replace("click", "liked"), "no column 'click'.*'liked'.*`click=`"),
         (CLEAN.replace("score", "click"), "2 columns that could be 'click'"),
         (
             "Title\n" + CLEAN + "\n,10,1,2\n,20,1,2\n",
@@ -111,7 +111,7 @@ def test_tables_in_memory(make):
         ),
         (CLEAN + "1,,1,2\n", "'item_id': 1 row has no id, first in row 5"),
         (CLEAN + "1,10\n", "'click': 1 row has no value, first in row 5"),
-        (CLEAN + "1,10,5,2\n", r"row 5 \(5\).*--threshold"),
+        (CLEAN + "1,10,5,2\n", r"row 5 \(5\).*`threshold=`"),
         (CLEAN + "1,10,1,2,5\n", "row 5 has more cells"),
         (CLEAN + "1,10,1,2,5,6,7\n", "more cells|more fields|number of columns"),
         (CLEAN + "1.23457E+15,10,1,2\n", "a spreadsheet has rounded"),

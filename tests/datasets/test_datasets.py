@@ -86,7 +86,7 @@ def test_a_changed_archive_is_refused_and_not_kept(publish, tmp_path):
 def test_a_missing_archive_names_the_remedies(publish, tmp_path, server):
     archive = publish("coat")
     moved = archive.rename(archive.with_name("mirror.zip"))
-    with pytest.raises(InputError, match=r"404.*--url.*--data"):
+    with pytest.raises(InputError, match=r"404.*`url=`.*`data=`"):
         load("coat", cache=tmp_path / "cache")
     mirrored = load("coat", cache=tmp_path / "cache", url=f"{server}/mirror.zip")
     assert mirrored.log.equals(load("coat", moved, cache=tmp_path / "other").log)

@@ -71,7 +71,7 @@ def test_only_the_truths_clicks_count(column, options):
 @pytest.mark.parametrize(
     ("truth", "options", "message"),
     [
-        (pairs({1: [4]}, rating=[5]), {}, "--threshold"),
+        (pairs({1: [4]}, rating=[5]), {}, "`threshold=`"),
         (pairs({1: [4]}, click=[0]), {}, "no clicks"),
         (pairs({1: [4]}), {"click": "liked"}, "no column 'liked'"),
         (pairs({"u1": [4]}), {}, "no user id matches"),

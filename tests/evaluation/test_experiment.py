@@ -96,8 +96,8 @@ def test_users_in_two_arms_are_counted_and_left_out():
 @pytest.mark.parametrize(
     ("log", "options", "message"),
     [
-        (lambda: world().log, {}, "--arm"),
-        (lambda: arms(names="xy"), {}, "--control"),
+        (lambda: world().log, {}, "`arm=`"),
+        (lambda: arms(names="xy"), {}, "`control=`"),
         (lambda: arms(names="xx"), {}, "two arms"),
         (lambda: arms(names=("x", None)), {}, "Give every row its arm"),
         (lambda: arms(pl.col("position") == 1), {}, "several arms"),
@@ -106,7 +106,7 @@ def test_users_in_two_arms_are_counted_and_left_out():
         (arms, {"control": "old"}, "no arm"),
         (arms, {"split": {"new": 1}}, "leaves out"),
         (arms, {"split": {"new": 1, "control": 0}}, "above 0"),
-        (arms, {"candidates": "candidates.csv"}, "--model"),
+        (arms, {"candidates": "candidates.csv"}, "`model=`"),
     ],
 )
 def test_bad_input(log, options, message):

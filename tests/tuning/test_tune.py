@@ -160,7 +160,7 @@ def test_a_trial_that_cannot_fit_is_skipped(caplog):
 @pytest.mark.parametrize(
     ("log", "options", "message"),
     [
-        (WORLD.log.drop("timestamp"), {}, "--validation"),
+        (WORLD.log.drop("timestamp"), {}, "`validation=`"),
         (WORLD.log.with_columns(timestamp=1_700_000_000), {}, "same time"),
         (LOG, {"validation": WORLD.log}, "Only 0 users"),
         (LOG, {"metric": "auc"}, "'recall', 'ndcg', 'ndcg_shown' or 'r2'"),

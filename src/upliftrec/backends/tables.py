@@ -10,6 +10,7 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec.backends import pretrained
 from upliftrec.backends.protocol import Backend
 from upliftrec.data import values
+from upliftrec.data.columns import STANDARD
 from upliftrec.data.ids import Ids
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Column, Source
@@ -72,7 +73,7 @@ def _vectors(source: Any, log: Log, noun: str, known: Ids) -> tuple[Floats, Ints
         matrix = np.asarray(source[1])
         if matrix.ndim != 2 or len(matrix) != len(source[0]):
             raise InputError(f"The {noun} vectors must be a matrix with one row for each id.")
-        source = {f"{noun}_id": source[0], "vector": matrix}
+        source = {STANDARD[noun]: source[0], "vector": matrix}
     table = log.columns.open(source, f"the table of {noun} vectors")
     key = log.columns.need(table, noun)
     names = [table.need(name) for name in table.header if name and name != key]

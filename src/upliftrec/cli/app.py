@@ -12,6 +12,7 @@ import typer
 from upliftrec import __version__
 from upliftrec.cli.console import say, show_messages
 from upliftrec.errors import InputError, MissingExtraError
+from upliftrec.spelling import as_flags
 
 # Each name is a module of this package with a function of the same name, in the order of --help.
 # Those modules import the rest of the library inside their functions, so that --help is quick.
@@ -73,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)  # And collecting at exit takes a fifth.
     chosen = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
-        with show_messages():
+        with show_messages(), as_flags():
             build_app(chosen or COMMANDS)(arguments, prog_name="upliftrec")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,6 +9,7 @@ from upliftrec.cli.console import print_table, say
 from upliftrec.cli.options import Seed, Threads
 from upliftrec.data.files import check_output
 from upliftrec.errors import InputError
+from upliftrec.spelling import respelled
 
 
 def demo(
@@ -46,5 +47,5 @@ def demo(
     page = report(model, candidates=candidates, for_user=0, title="UpliftRec demo: a simulated log")
     page.save(page_path)
     say("All of this is simulated: it shows how the method works, not what your log would gain.")
-    say(f"From the log alone: {page.verdict.reason}")
+    say(f"From the log alone: {respelled(page.verdict.reason)}")
     say(f"Wrote the log, the model and the report to {out}. Open {page_path} in a browser.")

@@ -38,8 +38,8 @@ def experiment(
     check_table_output(out, log, model, candidates)
     sizes = dict(map(_size, split or ()))
 
-    from upliftrec import experiments
     from upliftrec.estimator import load
+    from upliftrec.evaluation import experiments
 
     result = experiments.experiment(
         log,

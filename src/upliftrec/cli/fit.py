@@ -20,6 +20,7 @@ from upliftrec.cli.options import (
 )
 from upliftrec.data.files import check_output
 from upliftrec.errors import InputError
+from upliftrec.spelling import respelled
 
 
 @log_options
@@ -93,4 +94,4 @@ def fit(
     model.save(out)
     say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
     for note in model.notes:
-        say(note)
+        say(respelled(note))

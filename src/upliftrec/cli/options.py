@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from upliftrec.data.columns import STANDARD, WORDS, Word
+
 Command = Callable[..., None]
 
 _THREAD_VARIABLES = (
@@ -32,8 +34,10 @@ def _limit_threads(context: typer.Context, count: int | None) -> int | None:
     return count
 
 
-def _column(help: str, metavar: str = "COLUMN", kind: Any = str) -> Any:
-    return Annotated[kind | None, Option(metavar=metavar, help=help, show_default=False)]
+def _column_option(word: Word) -> Any:
+    replaced = STANDARD["click"] if word.role == "outcome" else word.standard
+    help = f"{word.help}, in place of {replaced}." if replaced else f"{word.help}."
+    return Annotated[word.kind | None, Option(metavar=word.metavar, help=help, show_default=False)]
 
 
 LogFile = Annotated[Path, Argument(metavar="LOG", help="One row per item served: CSV or Parquet.")]
@@ -72,23 +76,7 @@ Set = Annotated[
     Option("--set", metavar="KEY=VALUE", help="One setting, which overrides --config. Repeatable."),
 ]
 
-LOG_OPTIONS = {
-    "user": _column("User ids, in place of user_id."),
-    "item": _column("Item ids in every table, in place of item_id."),
-    "click": _column("Clicks, in place of click."),
-    "threshold": _column("A value of X or more is a click.", "X", float),
-    "reward": _column("A non-negative outcome such as watch time, in place of clicks."),
-    "rating": _column("Ratings of items that users chose. Needs --threshold."),
-    "slate": _column("The request or page, in place of slate_id."),
-    "time": _column("Times, in place of timestamp."),
-    "position": _column("Places in the slate, in place of position."),
-    "viewed": _column("Whether the item was scrolled into view, in place of viewed."),
-    "score": _column("The ranker's scores, in place of score."),
-    "category": _column("Categories, in place of category."),
-    "category_sep": _column("What separates an item's categories, in place of |.", "TEXT"),
-    "features": _column("Columns of the items table to learn from.", "A,B"),
-    "context": _column("Columns of the log to adjust for.", "A,B"),
-}
+LOG_OPTIONS = {name: _column_option(word) for name, word in WORDS.items()}
 
 
 def option_group(name: str, options: dict[str, Any]) -> Callable[[Command], Command]:

@@ -8,6 +8,7 @@ from typer import Option
 from upliftrec.cli.console import say
 from upliftrec.cli.options import ModelFile, N, Threads
 from upliftrec.data.files import check_output
+from upliftrec.spelling import respelled
 
 CandidatesFile = Annotated[
     Path | None,
@@ -47,4 +48,4 @@ def report(
     )
     page.save(out)
     say(f"Wrote {out}.")
-    say(str(page.verdict))
+    say(respelled(str(page.verdict)))

@@ -48,7 +48,7 @@ class CandidateRows(NamedTuple):
 def read_candidates(source: Source, columns: Columns) -> CandidateRows:
     table = columns.open(source, "the candidates table")
     user, item = columns.need(table, "user"), columns.need(table, "item")
-    score, pinned = table.need(columns.score, "score"), table.find("pinned")
+    score, pinned = columns.need(table, "score"), table.find("pinned")
     category = columns.find(table, "category")
     table.prefetch([user, item, score, pinned], [user, item])
     score_column = table.column(score)

@@ -8,7 +8,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Ints
 from upliftrec.data.catalog import Catalog
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import ITEM_ID, Columns
 from upliftrec.data.features import Feature, one_hot
 from upliftrec.data.ids import Ids
 from upliftrec.data.labels import Labels, label_ids, membership, read_labels, with_default
@@ -16,6 +16,7 @@ from upliftrec.data.limits import MAX_CATEGORIES, at_most
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Column, Source, Table
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 logger = logging.getLogger("upliftrec")
 
@@ -35,7 +36,7 @@ class ItemRows(NamedTuple):
         if self.category is None:
             return Labels(label_ids([])[0], Ragged.empty(len(items)))
         labels = read_labels(self.category, items.find(self.ids)[self.codes], len(items), separator)
-        remedy = "Name a coarser column with --category."
+        remedy = f"Name a coarser column with {spelled('category')}."
         at_most(len(labels.names), MAX_CATEGORIES, f"Categories in {self.category}", remedy)
         return labels
 
@@ -58,7 +59,7 @@ class Items(NamedTuple):
 def read_items(source: Source, columns: Columns, known: Ids, strict: bool = False) -> ItemRows:
     """`known` are the log's items. If `strict`, the features that `columns` names must be there."""
     table = columns.open(source, "the items table")
-    item = table.need(columns.item, "item_id", option="--item" if strict else None)
+    item = table.need(columns.item, ITEM_ID, keyword="item" if strict else None)
     category, features = _described(table, columns, strict)
     table.prefetch([item, category, *features])
     column = table.column(item)
@@ -120,7 +121,7 @@ def build_items(
 
 def _described(table: Table, columns: Columns, strict: bool) -> tuple[str | None, list[str | None]]:
     features = [
-        table.need(name, option="--features") if strict else table.find(name)
+        table.need(name, keyword="features") if strict else table.find(name)
         for name in columns.features
     ]
     return columns.find(table, "category"), features

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import WORDS, Columns
 from upliftrec.data.features import Feature, one_hot
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
@@ -17,6 +17,7 @@ from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
 from upliftrec.data.values import flags
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 logger = logging.getLogger("upliftrec")
 
@@ -65,10 +66,7 @@ class Log:
         features: str | Sequence[str] | None = None,
         context: str | Sequence[str] | None = None,
     ) -> None:
-        self.columns = Columns(
-            *(user, item, click, slate, time, position, viewed, score, category, category_sep),
-            *(threshold, reward, rating, features, context),  # type: ignore[arg-type]
-        )
+        self.columns = Columns(**{word: x for word, x in locals().items() if word in WORDS})
         reader = LogReader(impressions, self.columns, strict=True)
         self.name = reader.table.name
         self.library = reader.table.library
@@ -173,5 +171,6 @@ class Log:
         found = "only clicks" if outcome.max() > 0 else "no clicks"
         remedy = "Log every item served, clicked or not."
         if self.columns.threshold is not None:
-            remedy = f"Check --threshold {self.columns.threshold:g} against the column's values."
+            given = spelled("threshold", self.columns.threshold)
+            remedy = f"Check {given} against the column's values."
         raise InputError(f"{self.name} has {found}, and the method needs both outcomes. {remedy}")

@@ -9,7 +9,7 @@ import polars as pl
 
 from upliftrec._native.arrays import Array, Ints
 from upliftrec.data import values
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import OPTIONAL, Columns
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
@@ -19,8 +19,7 @@ from upliftrec.data.tables import Column, Source, shown
 from upliftrec.data.times import seconds
 from upliftrec.errors import InputError
 from upliftrec.progress import track
-
-_OPTIONAL = ("slate", "time", "position", "viewed", "score")
+from upliftrec.spelling import spelled
 
 
 class LogReader:
@@ -38,11 +37,11 @@ class LogReader:
         self._user = (columns.need if strict else columns.find)(table, "user", strict)
         self._item = columns.need(table, "item", strict)
         self._outcome = columns.need(table, columns.kind, strict)
-        found = {word: columns.find(table, word, strict) for word in _OPTIONAL}
+        found = {word: columns.find(table, word, strict) for word in OPTIONAL}
         found["jitter"] = table.find("jitter")
         self._optional = {word: name for word, name in found.items() if name is not None}
         self._context = [
-            table.need(name, option="--context") if strict else table.find(name)
+            table.need(name, keyword="context") if strict else table.find(name)
             for name in columns.context
         ]
         if strict:
@@ -113,8 +112,8 @@ class LogReader:
         for (word, name), (other_word, other_name) in pairs:
             if name == other_name:
                 raise InputError(
-                    f"{self.table.name}: the column {shown(name)} cannot be both --{word} and "
-                    f"--{other_word}. Name another column for one of them."
+                    f"{self.table.name}: the column {shown(name)} cannot be both {spelled(word)} "
+                    f"and {spelled(other_word)}. Name another column for one of them."
                 )
 
     def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
@@ -137,7 +136,10 @@ class LogReader:
             column.refuse(reward > MAX_REWARD, f"a reward beyond {MAX_REWARD:g}", "Rescale them.")
             yield "outcome", reward
         elif self._threshold is None:
-            remedy = "Say which values are clicks with --threshold, or name it with --reward."
+            remedy = (
+                f"Say which values are clicks with {spelled('threshold')}, "
+                f"or name it with {spelled('reward')}."
+            )
             yield "outcome", values.flags(column, remedy)
         else:
             yield "outcome", values.at_least(column, self._threshold)
@@ -146,7 +148,7 @@ class LogReader:
 
 
 def _optional(word: str, column: Column) -> Array:
-    remedy = f"Correct or remove those rows, or ignore the column with --{word} ''."
+    remedy = f"Correct or remove those rows, or ignore the column with {spelled(word, '')}."
     if word == "slate":
         if column.plain is not None and column.plain.dtype.kind == "i":
             return _narrowed(column.plain)
@@ -164,7 +166,7 @@ def _optional(word: str, column: Column) -> Array:
         return values.flags(column, remedy)
     if word == "score":
         return values.small_numbers(column, remedy)
-    remedy = "Log the column as `rerank --jitter` returns it, or rename it."
+    remedy = f"Log the column as rerank returns it with {spelled('jitter')}, or rename it."
     return values.whole_numbers(values.filled(column), -1, 1, remedy).astype(np.int8)
 
 

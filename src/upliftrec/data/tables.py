@@ -15,6 +15,7 @@ from upliftrec.data.dialect import find_dialect, not_utf8, plain_name
 from upliftrec.data.limits import MAX_ROWS, at_most
 from upliftrec.data.plain import plain_numbers
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 Source = Any
 """A path; a Polars, pandas or Arrow table; a dict of columns; or a list of rows as dicts."""
@@ -93,13 +94,15 @@ class Table:
                 return found[0]
         return None
 
-    def need(self, *names: str | None, option: str | None = None) -> str:
-        """As `find`, but the column must be there. `option` is the one that names another."""
+    def need(self, *names: str | None, keyword: str | None = None) -> str:
+        """As `find`, but the column must be there. `keyword` is the one that names another."""
         if (found := self.find(*names)) is not None:
             return found
         wanted = " or ".join(map(repr, dict.fromkeys(filter(None, names))))
         have = ", ".join(map(shown, self.header[:30])) + (", ..." if len(self.header) > 30 else "")
-        remedy = f"Name the right one with {option}." if option else "Add it, or rename one."
+        remedy = "Add it, or rename one."
+        if keyword:
+            remedy = f"Name the right one with {spelled(keyword)}."
         if not self.typed and any(name.isdecimal() for name in self.header[:1]):
             remedy = "If that is a row of data, add a header above it."
         raise InputError(f"{self.name} has no column {wanted}. Its columns are: {have}. {remedy}")

@@ -11,6 +11,7 @@ from typing import IO
 
 from upliftrec.errors import InputError
 from upliftrec.progress import track
+from upliftrec.spelling import spelled
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def fetch(source: Source, cache: Path | None = None, url: str | None = None) -> 
     if source.url is None:
         raise InputError(
             f"{source.title} cannot be downloaded: its licence is personal. "
-            f"Give --data the folder that holds your copy of {' and '.join(source.files)}."
+            f"Give {spelled('data')} the folder that holds your copy of "
+            f"{' and '.join(source.files)}."
         )
     url = url or source.url
     try:
@@ -97,13 +99,13 @@ def fetch(source: Source, cache: Path | None = None, url: str | None = None) -> 
         )
     except OSError as error:
         raise InputError(
-            f"Could not download {url} ({error}). Try again, give --url a mirror, "
-            "or fetch the archive yourself and give it to --data."
+            f"Could not download {url} ({error}). Try again, give {spelled('url')} a mirror, "
+            f"or fetch the archive yourself and give it to {spelled('data')}."
         ) from error
     except ValueError as error:
         raise InputError(
             f"What {url} sent is not {source.title} as released: its checksum differs. Try again, "
-            "or unpack a copy that you trust and give --data its folder."
+            f"or unpack a copy that you trust and give {spelled('data')} its folder."
         ) from error
     return _unpack(Path(archive), source, Path(archive).parent)
 
@@ -123,7 +125,7 @@ def locate(source: Source, data: Path, cache: Path | None = None) -> list[Path]:
         if not digest or pooch.file_hash(str(data), algorithm) != digest:
             raise InputError(
                 f"{data} is not the {source.title} archive as released. If you trust it, "
-                "unpack it and give --data the folder."
+                f"unpack it and give {spelled('data')} the folder."
             )
         data = _unpack(data, source, cache or default_cache())
     optional = [source.users] if source.users and any(data.rglob(source.users)) else []
@@ -133,12 +135,18 @@ def locate(source: Source, data: Path, cache: Path | None = None) -> list[Path]:
 def find(folder: Path, name: str) -> Path:
     """The one file called `name` at any depth, since the archives' top folders vary."""
     if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}. Give --data the data set's folder.")
+        raise InputError(
+            f"There is no folder {folder}. Give {spelled('data')} the data set's folder."
+        )
     found = sorted(folder.rglob(name))
     if not found:
-        raise InputError(f"{folder} holds no {name}. Give --data the data set as it was released.")
+        raise InputError(
+            f"{folder} holds no {name}. Give {spelled('data')} the data set as it was released."
+        )
     if len(found) > 1:
-        raise InputError(f"Both {found[0]} and {found[1]} exist. Give --data one copy's folder.")
+        raise InputError(
+            f"Both {found[0]} and {found[1]} exist. Give {spelled('data')} one copy's folder."
+        )
     return found[0]
 
 

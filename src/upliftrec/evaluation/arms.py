@@ -18,6 +18,7 @@ from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Column, Library, Source, shown
 from upliftrec.dose.slates import define_slates
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 MOST_ARMS = 50
 CONTROLS = ("control", "baseline", "off", "false", "0", "a")
@@ -40,22 +41,23 @@ class Arms(NamedTuple):
     def sizes(self) -> Ints:
         return np.bincount(self.arm[self.arm != MIXED], minlength=len(self.names))
 
-    def find(self, name: Any, option: str) -> int:
+    def find(self, name: Any, keyword: str) -> int:
         if _plain(name) not in self.names:
             raise InputError(
-                f"{option} names {shown(name)}, which is no arm of {self.source}. "
+                f"{spelled(keyword)} names {shown(name)}, which is no arm of {self.source}. "
                 f"Its arms are {self._listed}."
             )
         return self.names.index(_plain(name))
 
     def control(self, name: Any) -> int:
         if name is not None:
-            return self.find(name, "--control")
+            return self.find(name, "control")
         for usual in CONTROLS:
             if usual in self.names:
                 return self.names.index(usual)
         raise InputError(
-            f"{self.source} has the arms {self._listed}. Say which is the control with --control."
+            f"{self.source} has the arms {self._listed}. "
+            f"Say which is the control with {spelled('control')}."
         )
 
     def planned(self, split: Mapping[Any, float] | None) -> Floats:
@@ -64,12 +66,15 @@ class Arms(NamedTuple):
         for name, weight in (split or {}).items():
             if not isinstance(weight, Real) or not 0 < weight < math.inf:
                 raise InputError(
-                    f"--split gives {shown(name)} {shown(weight)}. Give a number above 0."
+                    f"{spelled('split')} gives {shown(name)} {shown(weight)}. "
+                    "Give a number above 0."
                 )
-            weights[self.find(name, "--split")] = weight
+            weights[self.find(name, "split")] = weight
         if not weights.all():
             missing = shown(self.names[int(weights.argmin())])
-            raise InputError(f"--split leaves out the arm {missing}. Give every arm its size.")
+            raise InputError(
+                f"{spelled('split')} leaves out the arm {missing}. Give every arm its size."
+            )
         weights /= weights.max()
         return weights / weights.sum()
 
@@ -80,7 +85,7 @@ class Arms(NamedTuple):
 
 def read_arms(source: Source, arm: str, columns: Columns, strict: bool) -> Arms:
     table = columns.open(source, "the test's log")
-    name = table.need(arm, option="--arm")
+    name = table.need(arm, keyword="arm")
     reader = LogReader(table, columns, strict=strict)
     (users, user), (items, item) = reader.users(), reader.items()
     if not len(user):
@@ -98,12 +103,13 @@ def _read_names(column: Column) -> tuple[list[str], Ints]:
     if column.values.dtype == pl.Boolean:
         column = Column(column.values.cast(pl.String), column.table)
     ids, codes = Ids.read(column, "Give every row its arm, or remove rows from outside the test.")
-    at_most(len(ids), MOST_ARMS, f"Arms in {column}", "Name the column of arms with --arm.")
-    spelled = [_plain(name) for name in ids.series]
-    names = sorted(set(spelled))
+    remedy = f"Name the column of arms with {spelled('arm')}."
+    at_most(len(ids), MOST_ARMS, f"Arms in {column}", remedy)
+    plain = [_plain(name) for name in ids.series]
+    names = sorted(set(plain))
     if len(names) < 2:
         raise InputError(f"{column}: every row is in {shown(names[0])}. A test needs two arms.")
-    return names, np.array([names.index(name) for name in spelled])[codes]
+    return names, np.array([names.index(name) for name in plain])[codes]
 
 
 def _plain(name: Any) -> str:

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Floats
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import ColumnKeywords, Columns, takes_columns
 from upliftrec.data.output import to_library
 from upliftrec.data.tables import Source, shown
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.evaluation.arms import MIXED, Arms, read_arms
 from upliftrec.methods.verdict import Verdict
+from upliftrec.spelling import respelled, spelled
 from upliftrec.stats.lift import Lift, observed_lift
 
 _SIZE_LEVEL = 0.001  # A false alarm costs a whole test, and a real fault is seldom subtle.
@@ -41,6 +42,7 @@ class Experiment:
         return self.summary
 
 
+@takes_columns
 def experiment(
     log: Source,
     arm: str,
@@ -51,7 +53,7 @@ def experiment(
     candidates: Source | None = None,
     n: int = 10,
     score_kind: str = "rank",
-    **columns: Any,
+    **columns: Unpack[ColumnKeywords],
 ) -> Experiment:
     """Compare each arm of a test that assigned whole users at random with its control.
 
@@ -65,8 +67,11 @@ def experiment(
         columns: The words of `Log`. By default the model's.
     """
     if candidates is not None and model is None:
-        raise InputError("--candidates are for the model's prediction. Give --model as well.")
-    names = Columns(**columns) if columns or model is None else model.state.shared.columns
+        raise InputError(
+            f"{spelled('candidates')} is for the model's prediction. "
+            f"Give {spelled('model')} as well."
+        )
+    names = Columns().updated(columns) if columns or model is None else model.state.shared.columns
     arms = read_arms(log, arm, names, strict=bool(columns) or model is None)
     base, planned = arms.control(control), arms.planned(split)
     _require_enough(arms)
@@ -74,7 +79,7 @@ def experiment(
     if model is not None and model.state.shared.columns.kind != names.kind:
         raise InputError(
             f"The model predicts {_OUTCOMES[model.state.shared.columns.kind]}, and this measures "
-            f"{_OUTCOMES[names.kind]}. Name the same outcome, or leave --model out."
+            f"{_OUTCOMES[names.kind]}. Name the same outcome, or leave {spelled('model')} out."
         )
 
     rows, lines = [], []
@@ -120,7 +125,7 @@ def _require_enough(arms: Arms) -> None:
     if np.mean(arms.arm == MIXED) > 0.5:
         raise InputError(
             f"{arms.source}: most users are in several arms. Assign each user to one arm for the "
-            "whole test, or name the right column with --arm."
+            f"whole test, or name the right column with {spelled('arm')}."
         )
     for code, name in enumerate(arms.names):
         if arms.sizes[code] < 2 or not arms.outcome[arms.arm == code].any():
@@ -136,9 +141,8 @@ def _finding(pair: str, metric: str, lift: Lift) -> str:
 
 
 def _prediction(verdict: Verdict) -> str:
-    return (
-        verdict.reason if verdict.gain else f"The model predicts no gain or loss. {verdict.reason}"
-    )
+    reason = respelled(verdict.reason)
+    return reason if verdict.gain else f"The model predicts no gain or loss. {reason}"
 
 
 def _size_p_value(arms: Arms, planned: Floats) -> float:
@@ -159,7 +163,8 @@ def _problems(arms: Arms, planned: Floats, p_value: float, mixed: int) -> tuple[
         problems.append(
             f"The arms do not have their planned sizes: {_sizes(arms)}, against "
             f"{' : '.join(f'{100 * x:.3g}' for x in planned)} (p = {p_value:.1g}). Assignment or "
-            "logging is at fault, and the lift may be too. If the plan differed, give --split."
+            "logging is at fault, and the lift may be too. "
+            f"If the plan differed, give {spelled('split')}."
         )
     if mixed:
         problems.append(

@@ -1,28 +1,28 @@
 """Split a log's rows into a training part and a held-out part."""
 
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Bools
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import OUTCOMES, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.tables import Source, Table
 from upliftrec.data.times import seconds
 from upliftrec.errors import InputError
-from upliftrec.evaluation.inputs import named_columns
 from upliftrec.stats import splits
 
 
+@takes_columns
 def split(
     log: Source,
     fraction: float = 0.2,
     *,
     by: Literal["user", "time", "random"] = "user",
     seed: int = 0,
-    **columns: Any,
+    **columns: Unpack[ColumnKeywords],
 ) -> tuple[Any, Any]:
     """The rows to train on and the rows held out, each with all of the table's columns.
 
@@ -47,7 +47,7 @@ def split(
         raise InputError(f"fraction = {fraction!r}. Give a number between 0 and 1, such as 0.2.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed = {seed!r}. Give a whole number, 0 or more.")
-    names = named_columns(Columns(), columns)
+    names = Columns().updated(columns)
     table = names.open(log, "the log")
     held = _held_out(table, names, by, fraction, seed)
     if held.all() or not held.any():
@@ -96,7 +96,7 @@ def _typed(table: Table, columns: Columns) -> pl.DataFrame:
     if table.typed:
         return frame
     ids = [columns.need(table, word) for word in ("user", "item")]
-    amounts = [columns.find(table, word) for word in ("click", "reward", "rating", "score")]
+    amounts = [columns.find(table, word) for word in (*OUTCOMES, "score")]
 
     def convert(text: pl.Series) -> pl.Series:
         if text.name in ids:

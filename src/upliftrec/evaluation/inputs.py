@@ -1,8 +1,7 @@
 """Read the lists, the truth and the items' categories for an evaluation."""
 
 import logging
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source, Table
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 logger = logging.getLogger("upliftrec")
 
@@ -37,15 +37,6 @@ class Pairs(NamedTuple):
 
     def take(self, rows: Ints | Bools) -> "Pairs":
         return self._replace(user=self.user[rows], item=self.item[rows])
-
-
-def named_columns(base: Columns, words: dict[str, Any]) -> Columns:
-    """`base` with the keywords that name columns, as `Log` takes them."""
-    for word in words.keys() - vars(base).keys():
-        raise InputError(
-            f"There is no option '{word}'. Columns are named by: {', '.join(vars(base))}."
-        )
-    return replace(base, **words)
 
 
 def read_lists(source: Source, columns: Columns, what: str) -> Pairs:
@@ -95,7 +86,7 @@ def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
     if name is None and len(table.header) > 2:
         logger.info(
             f"{table.name} has no click column, so every row counts as a click. "
-            "If one of its columns is the outcome, name it with --click."
+            f"If one of its columns is the outcome, name it with {spelled('click')}."
         )
     if name is not None:
         column = table.column(name)
@@ -104,13 +95,12 @@ def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
         elif name == table.find(columns.reward, "reward"):
             pairs = pairs.take(values.numbers(column) > 0)
         else:
-            pairs = pairs.take(
-                values.flags(column, "Say which values are clicks with --threshold.")
-            )
+            remedy = f"Say which values are clicks with {spelled('threshold')}."
+            pairs = pairs.take(values.flags(column, remedy))
     if not len(pairs.user):
         raise InputError(
             f"{table.name} has no clicks, so there is nothing to find. "
-            "Check its rows, and --threshold if you gave one."
+            f"Check its rows, and {spelled('threshold')} if you gave one."
         )
     return pairs
 
@@ -135,7 +125,7 @@ def with_unknown(categories: Membership, codes: Ints) -> Membership:
 
 def _read_pairs(table: Table, columns: Columns, other: str | None) -> Pairs:
     user, item = (
-        table.need(getattr(columns, word), STANDARD[word], option=f"--{word}")
+        table.need(getattr(columns, word), STANDARD[word], keyword=word)
         for word in ("user", "item")
     )
     table.prefetch([user, item, other], [user, item])

@@ -2,14 +2,14 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Membership
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import USER_ID, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.limits import MAX_N
 from upliftrec.data.log import Log
@@ -24,6 +24,7 @@ from upliftrec.stats.intervals import mean_interval, paired_difference
 logger = logging.getLogger("upliftrec")
 
 
+@takes_columns
 def evaluate(
     lists: Source,
     truth: Source,
@@ -33,7 +34,7 @@ def evaluate(
     against: Source | None = None,
     n: int = 10,
     per_user: bool = False,
-    **columns: Any,
+    **columns: Unpack[ColumnKeywords],
 ) -> Any:
     """A table with a row per metric: its `value`, 95% interval (`low`, `high`) and `users`.
 
@@ -56,7 +57,7 @@ def evaluate(
     """
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= MAX_N:
         raise InputError(f"n = {n!r}. Give a whole number from 1 to {MAX_N:,}.")
-    names = inputs.named_columns(log.columns if isinstance(log, Log) else Columns(), columns)
+    names = (log.columns if isinstance(log, Log) else Columns()).updated(columns)
     clicks = inputs.read_truth(truth, names, strict=log is None)
     given = [inputs.read_lists(lists, names, "the lists")]
     if against is not None:
@@ -80,7 +81,7 @@ def evaluate(
     scores = [judge.score(inputs.as_table(each, users, item_ids, n)) for each in given]
     if per_user:
         others = {f"{name}_against": x for each in scores[1:] for name, x in each.items()}
-        frame = pl.DataFrame({"user_id": user_ids, **scores[0], **others})
+        frame = pl.DataFrame({USER_ID: user_ids, **scores[0], **others})
     else:
         frame = pl.DataFrame([judge.summarise(name, *scores) for name in scores[0]])
     return to_library(frame.fill_nan(None), given[0].table.library)

@@ -7,6 +7,7 @@ import polars as pl
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data import values
+from upliftrec.data.columns import ITEM_ID
 from upliftrec.data.ids import Ids
 from upliftrec.data.labels import read_labels
 from upliftrec.data.log import Log
@@ -14,6 +15,7 @@ from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Column, Source, open_table, shown
 from upliftrec.errors import InputError
 from upliftrec.paper.samples import Samples
+from upliftrec.spelling import spelled
 
 _ROUNDING = 0.02
 """How far above 1 a sample's shares may add up."""
@@ -24,11 +26,11 @@ def read_ready_made(
 ) -> dict[str, object]:
     """The keywords of `PaperStages`. `UpliftRec.fit` describes the tables."""
     if (samples is None) != (histories is None):
-        raise InputError("--samples and --histories go together. Give both.")
+        raise InputError(f"{spelled('samples')} and {spelled('histories')} go together. Give both.")
     if not log.catalog.categorised:
         raise InputError(
-            "Ready-made groups and samples need categories. Give them with --items. "
-            "If your groups are of items, name their column with --category."
+            f"Ready-made groups and samples need categories. Give them with {spelled('items')}. "
+            f"If your groups are of items, name their column with {spelled('category')}."
         )
     ready: dict[str, object] = {}
     names, word = log.categories, "category"
@@ -90,7 +92,7 @@ def _read_samples(source: Source, histories: Source, log: Log, names: Ids, word:
 
 
 def _read_histories(source: Source, log: Log, samples: Ids) -> Ragged:
-    table = open_table(source, "the histories table", ["sample_id", log.columns.item, "item_id"])
+    table = open_table(source, "the histories table", ["sample_id", log.columns.item, ITEM_ID])
     codes = []
     for name, known, noun in (
         (table.need("sample_id"), samples, "a sample that the samples table lacks"),

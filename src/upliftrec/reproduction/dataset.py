@@ -20,6 +20,7 @@ from upliftrec.errors import InputError
 from upliftrec.paper.samples import Samples
 from upliftrec.reproduction.store import digest
 from upliftrec.simulation.world import World, simulate
+from upliftrec.spelling import spelled
 
 TITLES = {name: source.title for name, source in SOURCES.items()} | {"simulated": "Simulated"}
 
@@ -66,7 +67,7 @@ def load_dataset(name: str, data: Path | None = None, small: bool = False) -> Da
         raise InputError(f"There is no data set '{name}'. Choose from: {', '.join(TITLES)}.")
     if name == "simulated":
         if data is not None:
-            raise InputError("The simulated data set reads no files. Leave out --data.")
+            raise InputError(f"The simulated data set reads no files. Leave out {spelled('data')}.")
         return _simulated(simulate(users=100, items=200) if small else simulate())
     if name == "kuairec" and data is not None and (data / "train_clicks.parquet").exists():
         return _published_kuairec(data)

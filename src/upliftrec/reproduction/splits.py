@@ -8,6 +8,7 @@ from upliftrec._native.arrays import Bools, Ints
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 from upliftrec.stats.metrics import contains
 from upliftrec.stats.splits import at_random, per_user
 
@@ -76,7 +77,7 @@ def _split(unbiased: Impressions, test: Bools, fewest: int) -> Split:
     if not enough.any():
         raise InputError(
             f"No user has {fewest} or more clicks in the unbiased part, so there is nothing to "
-            "validate and test on. Give --data the whole data set."
+            f"validate and test on. Give {spelled('data')} the whole data set."
         )
     halves = (unbiased.filter(half & enough).clicked() for half in (~test, test))
     return Split(unbiased.filter(~test), *halves)

@@ -28,6 +28,7 @@ from upliftrec.errors import InputError, import_extra
 from upliftrec.methods.protocol import DEFAULT_METHOD, Method, find_method
 from upliftrec.progress import progress_bars, report_progress
 from upliftrec.settings import Settings
+from upliftrec.spelling import spelled
 from upliftrec.stats.intervals import Estimate, paired_difference
 from upliftrec.tuning.search import Range, Space, best, search
 from upliftrec.tuning.spaces import backend_space
@@ -145,7 +146,9 @@ def tune(
     if not isinstance(backend, str | None):
         raise InputError("Give the backend by name or as mypackage:Mine, as a config file must.")
     if backend is None and backend_settings:
-        raise InputError("There are backend settings but no backend. Name one with --backend.")
+        raise InputError(
+            f"There are backend settings but no backend. Name one with {spelled('backend')}."
+        )
     fixed, own = _separate(settings, lambda values: recipe.settings(**values))
     backend_fixed, backend_own = _separate(
         backend_settings or {}, lambda values: backend and make_backend(backend, values)

@@ -17,6 +17,7 @@ from upliftrec.dose.method import Dose
 from upliftrec.errors import InputError
 from upliftrec.methods.protocol import Method
 from upliftrec.paper import PaperMethod
+from upliftrec.spelling import spelled
 from upliftrec.stats import metrics, splits
 
 _MOST_USERS = 20_000
@@ -29,17 +30,18 @@ def split_by_time(data: Training, holdout: float) -> tuple[Training, Impressions
     log = data.log
     if log.time is None:
         raise InputError(
-            "The log has no times to split by. Name their column with --time, "
-            "or give held-out clicks with --validation."
+            f"The log has no times to split by. Name their column with {spelled('time')}, "
+            f"or give held-out clicks with {spelled('validation')}."
         )
     later = splits.by_time(_slate_times(log, log.time), holdout)
     if not later.any():
         raise InputError(
-            "Every slate of the log has the same time. Give held-out clicks with --validation."
+            "Every slate of the log has the same time. "
+            f"Give held-out clicks with {spelled('validation')}."
         )
     earlier = log.filter(~later)
     if not earlier.outcome.any():
-        raise InputError("The log has no clicks before the split. Lower --holdout.")
+        raise InputError(f"The log has no clicks before the split. Lower {spelled('holdout')}.")
     return replace(data, log=earlier), log.filter(later)
 
 
@@ -174,6 +176,6 @@ def _sample(counts: Ints, what: str, seed: int) -> tuple[Ints, Bools]:
     if min(aside[users].sum(), (~aside[users]).sum()) < _FEWEST_USERS:
         raise InputError(
             f"Only {len(users)} users have a held-out {what}, too few to both choose settings and "
-            "check them. Raise --holdout, or give other --validation data."
+            f"check them. Raise {spelled('holdout')}, or give other {spelled('validation')} data."
         )
     return users, aside[users]
