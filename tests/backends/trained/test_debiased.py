@@ -16,7 +16,6 @@ from upliftrec.backends.trained.debiased import (
     IPS,
     AutoDebias,
     BCLoss,
-    BiasedMF,
     ExplicitIPS,
     InterD,
 )
@@ -27,6 +26,7 @@ from upliftrec.backends.trained.models.idcf import Confounder, IDCFModel
 from upliftrec.backends.trained.models.interd import InterDModel, interpolate
 from upliftrec.backends.trained.models.ips import ExplicitIPSModel, IPSModel, unbiased_loss
 from upliftrec.backends.trained.models.loop import fit
+from upliftrec.backends.trained.settings import BlockwiseSettings
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import offsets
 
@@ -65,7 +65,7 @@ def dense_meta(meta, labels):
 
 def test_blocks_tile_the_matrix_and_hold_each_observed_pair_once():
     labels, cells = torch.zeros(60, 40), torch.zeros(60, 40)
-    for block in BlockwiseModel(BiasedMF(block_users=25, block_items=16), DATA).blocks():
+    for block in BlockwiseModel(BlockwiseSettings(block_users=25, block_items=16), DATA).blocks():
         cells[block.users[:, None], block.items] += 1
         labels[block.users[block.rows], block.items[block.columns]] += block.labels
     assert (cells == 1).all() and (labels == labels_of(DATA.log)).all()

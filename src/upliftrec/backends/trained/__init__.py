@@ -1,4 +1,5 @@
 """Backends trained by gradient descent.
 
-Their settings import without PyTorch, and so do their fitted scorers. Only `models` needs it.
+Imports run from the backends (`plain`, `debiased`) to `models`, and from both to `settings`. Only
+`models` needs PyTorch, so a backend can be built, and its fitted scorer used, without it.
 """

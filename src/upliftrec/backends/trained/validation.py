@@ -8,16 +8,21 @@ from upliftrec._native.arrays import Floats
 from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.top import BLOCK_CELLS, top_items
-from upliftrec.backends.trained.base import Trained
+from upliftrec.backends.trained.settings import TrainingSettings
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.training import Training
+from upliftrec.errors import InputError
 from upliftrec.progress import report_progress
 from upliftrec.stats import metrics
 from upliftrec.stats.splits import per_user
 
 MAX_USERS = 2048
 """A check ranks the whole catalogue for each user, so it looks at no more users than this."""
+
+
+class DivergedError(InputError):
+    """Training overflowed before any epoch could be kept."""
 
 
 def hold_out(data: Training, share: float) -> Training:
@@ -33,7 +38,7 @@ def hold_out(data: Training, share: float) -> Training:
 class Judge:
     """Measures a model on the validation clicks, among the available items not yet clicked."""
 
-    def __init__(self, settings: Trained, data: Training) -> None:
+    def __init__(self, settings: TrainingSettings, data: Training) -> None:
         assert data.validation is not None
         self.settings, self.available = settings, data.catalog.available
         self.users = _sample(np.flatnonzero(data.validation.lengths), data.seed)

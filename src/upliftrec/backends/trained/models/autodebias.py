@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from upliftrec.backends.trained.debiased import AutoDebias
 from upliftrec.backends.trained.models.blockwise import Block, BlockwiseModel
 from upliftrec.backends.trained.models.inner import gathered_inner
 from upliftrec.backends.trained.models.model import Model, with_biases
 from upliftrec.backends.trained.pairs import observed_pairs
+from upliftrec.backends.trained.settings import AutoDebiasSettings
 from upliftrec.data.training import Training
 
 UNOBSERVED = 1
@@ -57,9 +57,9 @@ class Meta(nn.Module):
 
 
 class AutoDebiasModel(BlockwiseModel):
-    settings: AutoDebias
+    settings: AutoDebiasSettings
 
-    def __init__(self, settings: AutoDebias, data: Training) -> None:
+    def __init__(self, settings: AutoDebiasSettings, data: Training) -> None:
         pairs = observed_pairs(data.log)
         if settings.clicks_only:
             pairs = pairs.take(np.flatnonzero(pairs.label))

@@ -9,11 +9,11 @@ from torch.nn.functional import normalize
 
 from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.trained.debiased import BCLoss
 from upliftrec.backends.trained.models.inner import gathered_inner, inner
 from upliftrec.backends.trained.models.loop import make_optimizer, run_epoch
 from upliftrec.backends.trained.models.model import Model, array, penalty
 from upliftrec.backends.trained.pairs import Clicks, batch_size
+from upliftrec.backends.trained.settings import BCLossSettings
 from upliftrec.data.training import Training
 from upliftrec.progress import track
 
@@ -33,7 +33,7 @@ def info_nce(cosines: Tensor, temperature: float, margin: Tensor | None = None) 
 
 
 class BCLossModel(Model):
-    def __init__(self, settings: BCLoss, data: Training) -> None:
+    def __init__(self, settings: BCLossSettings, data: Training) -> None:
         super().__init__(settings, data)
         self.settings, self.clicks = settings, Clicks(data.log, self.rng)
         self.user = self.normal(data.log.n_users, settings.dimensions)

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.trained.debiased import Blockwise
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, with_biases
 from upliftrec.backends.trained.pairs import Pairs, observed_pairs
+from upliftrec.backends.trained.settings import BlockwiseSettings
 from upliftrec.data.ragged import offsets
 from upliftrec.data.training import Training
 
@@ -38,7 +38,9 @@ class Block(NamedTuple):
 class BlockwiseModel(Model):
     """Minimises Σ weight·(f - y)² + λR. The last column of each table is the bias."""
 
-    def __init__(self, settings: Blockwise, data: Training, pairs: Pairs | None = None) -> None:
+    def __init__(
+        self, settings: BlockwiseSettings, data: Training, pairs: Pairs | None = None
+    ) -> None:
         super().__init__(settings, data)
         self.settings = settings
         self.pairs = observed_pairs(data.log) if pairs is None else pairs

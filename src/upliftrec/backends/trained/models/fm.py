@@ -12,7 +12,7 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.trained.models.model import Model, array
 from upliftrec.backends.trained.pairs import Clicks, batch_size
-from upliftrec.backends.trained.plain import FM
+from upliftrec.backends.trained.settings import FMSettings
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.training import Training
 
@@ -51,7 +51,7 @@ class Features(Ids):
 
 
 class FMModel(Model):
-    def __init__(self, settings: FM, data: Training) -> None:
+    def __init__(self, settings: FMSettings, data: Training) -> None:
         super().__init__(settings, data)
         self.settings, self.clicks = settings, Clicks(data.log, self.rng)
         size, categories = settings.dimensions, data.catalog.categories

@@ -10,11 +10,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, leaky_relu, li
 from upliftrec._native.arrays import Ints
 from upliftrec._native.threads import spans
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.trained.debiased import IDCF
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.loop import keep_best, run_epoch
 from upliftrec.backends.trained.models.model import Model, array, weight_decay, with_biases
 from upliftrec.backends.trained.pairs import Clicks, Pairs, batch_size, observed_pairs
+from upliftrec.backends.trained.settings import IDCFSettings
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.training import Training
 
@@ -41,7 +41,7 @@ class Network(nn.Module):
 class Confounder(Model):
     """A variational autoencoder of exposure, whose prior depends on the user's features."""
 
-    def __init__(self, settings: IDCF, data: Training, shown: Ragged) -> None:
+    def __init__(self, settings: IDCFSettings, data: Training, shown: Ragged) -> None:
         super().__init__(settings, data)
         assert data.user_features is not None
         self.settings, self.features = settings, data.user_features
@@ -111,7 +111,7 @@ class Confounder(Model):
 
 
 class IDCFModel(Model):
-    def __init__(self, settings: IDCF, data: Training) -> None:
+    def __init__(self, settings: IDCFSettings, data: Training) -> None:
         super().__init__(settings, data)
         self.settings, self.clicks = settings, Clicks(data.log, self.rng)
         self.pairs = observed_pairs(data.log)

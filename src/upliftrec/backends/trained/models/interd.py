@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from upliftrec.backends.trained.debiased import InterD
 from upliftrec.backends.trained.models.autodebias import AutoDebiasModel
 from upliftrec.backends.trained.models.blockwise import Block, BlockwiseModel
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.loop import fit
 from upliftrec.backends.trained.models.model import array
 from upliftrec.backends.trained.pairs import observed_pairs
+from upliftrec.backends.trained.settings import InterDSettings
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import offsets
 from upliftrec.data.training import Training
@@ -27,9 +27,9 @@ def interpolate(
 
 
 class InterDModel(BlockwiseModel):
-    settings: InterD
+    settings: InterDSettings
 
-    def __init__(self, settings: InterD, data: Training) -> None:
+    def __init__(self, settings: InterDSettings, data: Training) -> None:
         assert data.random_log is not None
         both = replace(data, log=_joined(data.log, data.random_log))
         super().__init__(settings, both)

@@ -8,11 +8,11 @@ from torch.nn.functional import softplus
 
 from upliftrec._native.arrays import Floats
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.trained.debiased import IPS, ExplicitIPS
 from upliftrec.backends.trained.models.blockwise import BlockwiseModel
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, weight_decay
 from upliftrec.backends.trained.pairs import Clicks, batch_size, observed_pairs
+from upliftrec.backends.trained.settings import ExplicitIPSSettings, IPSSettings
 from upliftrec.data.training import Training
 
 
@@ -25,7 +25,7 @@ def unbiased_loss(logits: Tensor, weighted_clicks: Tensor, form: str) -> Tensor:
 
 
 class IPSModel(Model):
-    def __init__(self, settings: IPS, data: Training) -> None:
+    def __init__(self, settings: IPSSettings, data: Training) -> None:
         super().__init__(settings, data)
         self.settings, self.clicks = settings, Clicks(data.log, self.rng)
         self.user = self.normal(data.log.n_users, settings.dimensions)
@@ -58,7 +58,7 @@ class IPSModel(Model):
 
 class ExplicitIPSModel(BlockwiseModel):
     def __init__(
-        self, settings: ExplicitIPS, data: Training, propensities: Floats | None = None
+        self, settings: ExplicitIPSSettings, data: Training, propensities: Floats | None = None
     ) -> None:
         super().__init__(settings, data)
         users, items, labels = self.pairs

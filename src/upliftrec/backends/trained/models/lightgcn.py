@@ -12,7 +12,7 @@ from upliftrec.backends.factors import Factors
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, penalty
 from upliftrec.backends.trained.pairs import Clicks, batch_size
-from upliftrec.backends.trained.plain import LightGCN
+from upliftrec.backends.trained.settings import LightGCNSettings
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.training import Training
 
@@ -20,7 +20,7 @@ from upliftrec.data.training import Training
 class LightGCNModel(Model):
     """The graph's nodes are the users, then the items."""
 
-    def __init__(self, settings: LightGCN, data: Training) -> None:
+    def __init__(self, settings: LightGCNSettings, data: Training) -> None:
         super().__init__(settings, data)
         self.settings, self.clicks = settings, Clicks(data.log, self.rng)
         self.n_users, n_nodes = data.log.n_users, data.log.n_users + data.log.n_items

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from upliftrec._native.threads import thread_count
-from upliftrec.backends.trained.base import DivergedError, Trained
 from upliftrec.backends.trained.models.model import Model
-from upliftrec.backends.trained.validation import Judge, hold_out
+from upliftrec.backends.trained.settings import TrainingSettings
+from upliftrec.backends.trained.validation import DivergedError, Judge, hold_out
 from upliftrec.data.training import Training
 from upliftrec.errors import InputError
 from upliftrec.progress import track
@@ -23,13 +23,13 @@ M = TypeVar("M", bound=Model)
 _SMALL = 500_000
 
 
-def fit(build: Callable[..., M], settings: Trained, data: Training, **inputs: Any) -> M:
+def fit(build: Callable[..., M], settings: TrainingSettings, data: Training, **inputs: Any) -> M:
     """Train `build(settings, data, **inputs)`, and return it as it was at its best epoch."""
     _check_device(settings.device)
     clicks = data.log.clicked().lengths
     if not ((clicks > 0) & (clicks < data.log.n_items)).any():
         raise InputError(
-            f"{type(settings).__name__} has nothing to learn from: no user in the log has both "
+            f"{_name(settings)} has nothing to learn from: no user in the log has both "
             "a clicked item and an unclicked one. Give a log with clicks on several items."
         )
     small = (data.log.n_users + data.log.n_items) * settings.dimensions < _SMALL
@@ -45,7 +45,9 @@ def fit(build: Callable[..., M], settings: Trained, data: Training, **inputs: An
     return model.eval()
 
 
-def train(model: Model, settings: Trained, epochs: int, judge: Callable[..., float] | None) -> int:
+def train(
+    model: Model, settings: TrainingSettings, epochs: int, judge: Callable[..., float] | None
+) -> int:
     """Leave the model at the epoch that `judge` likes best, or else the last. Return that epoch."""
     optimizer = make_optimizer(settings, model.learned())
 
@@ -60,7 +62,7 @@ def train(model: Model, settings: Trained, epochs: int, judge: Callable[..., flo
                 return math.nan
         return judge(factors) if judge else 0.0
 
-    stage = f"Training {type(settings).__name__}"
+    stage = f"Training {_name(settings)}"
     return keep_best(model, advance, epochs, settings.patience, stage)
 
 
@@ -101,7 +103,7 @@ def run_epoch(losses: Iterable[Tensor], optimizer: torch.optim.Optimizer) -> Non
         optimizer.step()
 
 
-def make_optimizer(settings: Trained, parameters: Iterable[Any]) -> torch.optim.Optimizer:
+def make_optimizer(settings: TrainingSettings, parameters: Iterable[Any]) -> torch.optim.Optimizer:
     rate = settings.learning_rate
     if settings.optimizer == "adagrad":
         fused = settings.device == "cpu"
@@ -109,6 +111,10 @@ def make_optimizer(settings: Trained, parameters: Iterable[Any]) -> torch.optim.
     if settings.optimizer == "sgd":
         return torch.optim.SGD(parameters, rate)
     return torch.optim.Adam(parameters, rate, fused=True)
+
+
+def _name(settings: TrainingSettings) -> str:
+    return type(settings).__name__.removesuffix("Settings")
 
 
 def _can_validate(data: Training) -> bool:

@@ -11,12 +11,12 @@ from upliftrec.backends.factors import Factors
 from upliftrec.backends.trained.models.inner import inner
 from upliftrec.backends.trained.models.model import Model, array, penalty
 from upliftrec.backends.trained.pairs import Clicks, batch_size
-from upliftrec.backends.trained.plain import MF
+from upliftrec.backends.trained.settings import MFSettings
 from upliftrec.data.training import Training
 
 
 class MFModel(Model):
-    def __init__(self, settings: MF, data: Training) -> None:
+    def __init__(self, settings: MFSettings, data: Training) -> None:
         super().__init__(settings, data)
         self.settings, self.clicks = settings, Clicks(data.log, self.rng)
         self.user = self.normal(data.log.n_users, settings.dimensions, 0.01)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from upliftrec._native.arrays import Array
 from upliftrec.backends.factors import Factors
-from upliftrec.backends.trained.base import Trained
+from upliftrec.backends.trained.settings import TrainingSettings
 from upliftrec.data.training import Training
 
 
@@ -19,7 +19,7 @@ class Model(nn.Module):
     All randomness comes from the model's own generators, so fits may share a process.
     """
 
-    def __init__(self, settings: Trained, data: Training) -> None:
+    def __init__(self, settings: TrainingSettings, data: Training) -> None:
         super().__init__()
         self.device = torch.device(settings.device)
         self.rng = np.random.default_rng(data.seed)
