@@ -1,6 +1,7 @@
 import io
 import json
 import struct
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from small_models import METHODS, candidates, fitted, world
 
 import upliftrec as ur
+from upliftrec.persistence.classes import CLASSES, class_named
 from upliftrec.persistence.modelfile import read_state, write_state
 
 INDEX = "upliftrec.json"
@@ -36,6 +38,12 @@ def path(tmp_path):
     return tmp_path / "model"
 
 
+@pytest.mark.parametrize("name", CLASSES)
+def test_each_class_of_the_table_is_where_the_table_says(name):
+    cls = class_named(name)
+    assert f"{cls.__module__}:{cls.__qualname__}" == f"upliftrec.{CLASSES[name]}"
+
+
 def test_values_come_back(path):
     state = {
         "a": (1, None, "é", -np.inf, np.float32(0.5)),
@@ -47,6 +55,22 @@ def test_values_come_back(path):
     assert back["a"] == state["a"]
     assert np.array_equal(back["b"], state["b"]) and back["b"].flags.writeable
     assert (back["c"].shape, back["c"].dtype) == ((0, 4), bool)
+
+
+def test_a_large_array_is_read_in_little_more_than_its_own_memory(path):
+    array = np.arange(2_000_003)
+    write_state(array, path)
+    tracemalloc.start()
+    back = read_state(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(back, array) and peak < 1.2 * array.nbytes
+
+
+def test_a_huge_directory_is_refused_before_it_is_listed(path):
+    pack({INDEX: "{}"} | {f"{k:060000}": "" for k in range(90)}, path)
+    with pytest.raises(ur.InputError, match="size of the directory"):
+        ur.load(path)
 
 
 def test_what_needs_pickle_is_not_saved(path):
@@ -93,8 +117,8 @@ def test_each_kind_of_bad_file_is_named(path):
         (pack({"other.npy": npy(1)}, path).read_bytes(), "not an UpliftRec model"),
         (pack({INDEX: '{"format": 1, "state": 5}'}, path).read_bytes(), "not an UpliftRec model"),
         (
-            pack(parts | {INDEX: json.dumps(index | {"format": 2})}, path).read_bytes(),
-            "newer format 2",
+            pack(parts | {INDEX: json.dumps(index | {"format": 99})}, path).read_bytes(),
+            "newer format 99",
         ),
         (pack(parts | {INDEX: "[" * 100_000}, path).read_bytes(), "damaged"),
         (

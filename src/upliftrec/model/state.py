@@ -16,6 +16,7 @@ from upliftrec.data.order import user_blocks
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.errors import require
 from upliftrec.methods.protocol import Method, find_method
+from upliftrec.model.backend import BackendRecord
 from upliftrec.settings import Settings
 
 
@@ -33,16 +34,26 @@ class Shared:
     contexts: tuple[Feature, ...] = ()
     categorised: bool = True
     """False if the categories are the method's own clusters."""
+    backend: BackendRecord | None = None
+    """None if the method chose its own."""
 
     @classmethod
-    def of(cls, log: Log, name: str, settings: Settings, seed: int, method: Method) -> Self:
+    def of(
+        cls,
+        log: Log,
+        name: str,
+        settings: Settings,
+        seed: int,
+        method: Method,
+        backend: BackendRecord | None = None,
+    ) -> Self:
         count = method.catalog.categories.n_categories
         categories = tuple(log.categories.series)
         if not log.catalog.categorised and count > 1:
             categories = tuple(f"cluster {k + 1:0{len(str(count))}}" for k in range(count))
         return cls(
             *(name, settings, seed, log.columns, log.items, categories),
-            *(log.features, log.contexts, log.catalog.categorised),
+            *(log.features, log.contexts, log.catalog.categorised, backend),
         )
 
     def check(self) -> None:

@@ -2,6 +2,7 @@
 
 Fields hold arrays, numbers, text, None, other classes of this table, and tuples or text-keyed dicts
 of these. Kernels do not check bounds, so the loader calls each object's `check()`, if it has one.
+To change a name or a field, add a pass to the last step in `migrations`.
 """
 
 from importlib import import_module
@@ -40,6 +41,7 @@ CLASSES = {
     "dose.people": "dose.state:UserStates",
     "dose.reading": "dose.weights:RowWeights",
     "change": "methods.change:Change",
+    "backend-record": "model.backend:BackendRecord",
     "shared": "model.state:Shared",
     "model": "model.state:State",
     "users": "model.state:Users",

@@ -1,17 +1,17 @@
 """The model file: an uncompressed zip of one JSON index and the .npy arrays that it refers to.
 
-It holds data only. Reading one builds no classes but those in `classes.CLASSES`.
+It holds data only. Reading one gives a tree of plain data, which is migrated to the current format
+and only then built into the classes of `classes.CLASSES`.
 """
 
+import io
 import json
 import math
-import struct
 import zipfile
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from types import UnionType
-from typing import Any, BinaryIO, Literal, Union, get_args, get_origin, get_type_hints
-from zlib import crc32
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,18 +20,29 @@ from upliftrec._native.arrays import Array
 from upliftrec.data.files import FilePath, atomic
 from upliftrec.data.limits import MAX_MODEL_ARRAYS, MAX_MODEL_INDEX_BYTES
 from upliftrec.errors import InputError, require
-from upliftrec.persistence.classes import CLASSES, class_named, name_of
+from upliftrec.persistence.migrations import FORMAT_VERSION, migrate
+from upliftrec.persistence.tree import NUMERIC_KINDS, Node, UnknownClassError, build, to_tree
 
-FORMAT_VERSION = 1
 _INDEX = "upliftrec.json"
-_ENTRY_HEADER = struct.Struct("<4s22xHH")
-_NUMERIC_KINDS = "biuf"
+_ZIP_SIGNATURE = b"PK\3\4"
+_OPENING_BYTES = 64
+"""The index is the first entry, so its name lies within these."""
+_CHUNK_BYTES = 1 << 18
+_DIRECTORY_BYTES = 100 * MAX_MODEL_ARRAYS
+
+
+class Saved(NamedTuple):
+    """A file's plain data, as it was written. No class has checked it yet."""
+
+    version: int
+    tree: Any
 
 
 def write_state(state: object, path: FilePath) -> None:
     """Save an object made of the table's classes, atomically. Equal states give equal bytes."""
     writer = _Writer()
-    index = json.dumps({"format": FORMAT_VERSION, "state": writer.encode(state)}, allow_nan=False)
+    encoded = writer.encode(to_tree(state))
+    index = json.dumps({"format": FORMAT_VERSION, "state": encoded}, allow_nan=False)
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_entry(_INDEX), index)
         for number, array in enumerate(writer.arrays):
@@ -40,32 +51,60 @@ def write_state(state: object, path: FilePath) -> None:
 
 
 def read_state(path: FilePath) -> Any:
-    """What `write_state` saved. Memory in use never exceeds the file's size by much."""
+    """What `write_state` saved, in this release or an earlier one."""
+    version, tree = read_saved(path)
+    with _blaming(path):
+        return build(migrate(tree, version))
+
+
+def read_saved(path: FilePath) -> Saved:
+    """Memory in use never exceeds the file's size by much."""
     path = Path(path).expanduser()
     if not path.is_file():
         found = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"The model {path} {found}. Name a file that `upliftrec fit` wrote.")
-    with path.open("rb") as file:
-        start = file.read(_ENTRY_HEADER.size + len(_INDEX))
-        is_ours = start.startswith(b"PK\3\4") and _INDEX.encode().startswith(
-            start[_ENTRY_HEADER.size :]
-        )
-        if not is_ours and not b"PK\3\4".startswith(start):
+    with _BoundedFile(io.FileIO(path)) as file:
+        opening = file.read(_OPENING_BYTES)
+        has_index = _INDEX.encode() in opening or len(opening) < _OPENING_BYTES
+        if not (_ZIP_SIGNATURE.startswith(opening[:4]) and has_index):
             raise InputError(
                 f"{path} is not an UpliftRec model. Name a file that `upliftrec fit` wrote."
             )
-        file.seek(max(0, path.stat().st_size - 22))
-        if not file.read().startswith(b"PK\5\6"):
+        with _blaming(path):
+            is_whole = zipfile.is_zipfile(file)
+        if not is_whole:
             raise InputError(f"The model {path} is truncated. Copy it again, or fit it again.")
-        try:
-            return _Reader(file, path).read()
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # Whatever a check trips over, the cause is the file.
-            cause = str(error).partition("\n")[0][:200].rstrip(".") or type(error).__name__
-            raise InputError(
-                f"The model {path} is damaged: {cause}. Copy it again, or fit it again."
-            ) from None
+        with _blaming(path), zipfile.ZipFile(file) as archive:
+            reader = _Reader(archive, file.seek(0, io.SEEK_END))
+            index = reader.index()
+            version = index["format"]
+            require(type(version) is int and version >= 1, "format version")
+            if version <= FORMAT_VERSION:
+                return Saved(version, reader.decode(index["state"]))
+    raise InputError(
+        f"The model {path} has the newer format {version}, and this release reads up to format "
+        f"{FORMAT_VERSION}. Upgrade UpliftRec, or fit the model again."
+    )
+
+
+@contextmanager
+def _blaming(path: FilePath) -> Iterator[None]:
+    """Whatever a reader, a migration or a check trips over, the cause is the file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except UnknownClassError as error:
+        raise InputError(
+            f"The model {path} has a part called {str(error)[:60]!r}, which this installation "
+            "lacks. Install the release and the extras that it was fitted with."
+        ) from None
+    except Exception as error:
+        cause = str(error).partition("\n")[0][:200].rstrip(".") or type(error).__name__
+        cause = cause.replace("Bad CRC-32", "wrong checksum")
+        raise InputError(
+            f"The model {path} is damaged: {cause}. Copy it again, or fit it again."
+        ) from None
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -79,30 +118,18 @@ class _Writer:
         self.arrays: list[Array] = []
         self._numbers: dict[tuple[Any, ...], list[int]] = {}
 
-    def encode(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, float) and not math.isfinite(value):
-            return {"float": str(value)}
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC_KINDS:
-            return {"array": self._number(value)}
-        if (saved_as := name_of(value)) is not None:
-            if is_dataclass(value):
-                names = [field.name for field in fields(value) if field.init]
-            else:
-                names = list(getattr(value, "_fields", None) or type(value).model_fields)
-            parts = {name: self.encode(getattr(value, name)) for name in names}
-            return {"class": saved_as, "fields": parts}
-        if type(value) in (tuple, list):
-            return [self.encode(part) for part in value]
-        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-            return {"dict": {key: self.encode(part) for key, part in value.items()}}
-        raise InputError(
-            f"A model file cannot hold a {type(value).__name__}, because it has no pickle. "
-            "Keep its state in numeric arrays."
-        )
+    def encode(self, tree: Any) -> Any:
+        if isinstance(tree, Node):
+            return {"class": tree.name, "fields": self.encode(tree.fields)["dict"]}
+        if isinstance(tree, dict):
+            return {"dict": {key: self.encode(part) for key, part in tree.items()}}
+        if isinstance(tree, tuple):
+            return [self.encode(part) for part in tree]
+        if isinstance(tree, np.ndarray):
+            return {"array": self._number(tree)}
+        if isinstance(tree, float) and not math.isfinite(tree):
+            return {"float": str(tree)}
+        return tree
 
     def _number(self, array: Array) -> int:
         """Equal arrays are stored once."""
@@ -117,35 +144,34 @@ class _Writer:
         return alike[-1]
 
 
+class _BoundedFile(io.BufferedReader):
+    """`zipfile` reads a directory in one call, and lists it in ten times as much memory."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        require((size or 0) <= _DIRECTORY_BYTES, "size of the directory")
+        return super().read(size)
+
+
 class _Reader:
-    def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._file, self._path = file, path
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self._archive = archive
         self._arrays: dict[int, Array] = {}
-        file.seek(-12, 2)
-        require(struct.unpack("<H", file.read(2))[0] <= MAX_MODEL_ARRAYS, "number of arrays")
-        with zipfile.ZipFile(file) as archive:
-            self._entries = {entry.filename: entry for entry in archive.infolist()}
-        claimed, size = sum(x.file_size for x in self._entries.values()), file.seek(0, 2)
-        if claimed > size:
+        entries = archive.infolist()
+        require(len(entries) <= MAX_MODEL_ARRAYS, "number of arrays")
+        if (claimed := sum(x.file_size for x in entries)) > size:
             raise ValueError(f"it claims {claimed:,} bytes of arrays in a file of {size:,}")
+        require(all(x.compress_type == zipfile.ZIP_STORED for x in entries), "compression")
 
-    def read(self) -> Any:
-        entry = self._seek(_INDEX)
-        require(entry.file_size <= MAX_MODEL_INDEX_BYTES, "size of the index")
-        text = self._file.read(entry.file_size)
-        require(crc32(text) == entry.CRC, "checksum of the index")
-        index = json.loads(text)
-        require(type(index["format"]) is int and index["format"] >= 1, "format version")
-        if index["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"The model {self._path} has the newer format {index['format']}, and this release "
-                f"reads up to format {FORMAT_VERSION}. Upgrade UpliftRec, or fit the model again."
-            )
-        return self._decode(index["state"])
+    def index(self) -> Any:
+        size = self._archive.getinfo(_INDEX).file_size
+        require(size <= MAX_MODEL_INDEX_BYTES, "size of the index")
+        with self._archive.open(_INDEX) as file:
+            _fill(memoryview(text := bytearray(size)), file)
+        return json.loads(text)
 
-    def _decode(self, node: Any) -> Any:
+    def decode(self, node: Any) -> Any:
         if isinstance(node, list):
-            return tuple(map(self._decode, node))
+            return tuple(map(self.decode, node))
         if not isinstance(node, dict):
             return node
         if "array" in node:
@@ -153,72 +179,32 @@ class _Reader:
         if "float" in node:
             return float(node["float"])
         if "dict" in node:
-            return {key: self._decode(part) for key, part in node["dict"].items()}
-        cls = self._class(node["class"])
-        parts = {name: self._decode(part) for name, part in node["fields"].items()}
-        if is_dataclass(cls):
-            for name, hint in get_type_hints(cls).items():
-                require(name not in parts or _fits(parts[name], hint), f"type of {name}")
-        try:
-            value = cls(**parts)
-            if hasattr(value, "check"):
-                value.check()
-        except InputError as error:
-            raise ValueError(str(error)) from None
-        return value
-
-    def _class(self, name: str) -> type:
-        if name not in CLASSES:
-            raise InputError(
-                f"The model {self._path} has a part called {name[:60]!r}, which this installation "
-                "lacks. Install the release and the extras that it was fitted with."
-            )
-        return class_named(name)
-
-    def _seek(self, name: str) -> zipfile.ZipInfo:
-        entry = self._entries[name]
-        require(entry.compress_type == zipfile.ZIP_STORED, "compression")
-        self._file.seek(entry.header_offset)
-        magic, *lengths = _ENTRY_HEADER.unpack(self._file.read(_ENTRY_HEADER.size))
-        require(magic == b"PK\3\4", "offsets")
-        self._file.seek(sum(lengths), 1)
-        return entry
+            return {key: self.decode(part) for key, part in node["dict"].items()}
+        require(isinstance(node["class"], str), "class names")
+        return Node(node["class"], self.decode({"dict": node["fields"]}))
 
     def _array(self, number: int) -> Array:
-        """Read straight into the array, which `zipfile` would copy twice."""
+        """`numpy.load` would allocate whatever the header claims."""
         require(type(number) is int, "array numbers")
         if number in self._arrays:
             return self._arrays[number]
-        entry, start = self._seek(f"{number}.npy"), self._file.tell()
-        require(npy.read_magic(self._file) == (1, 0), "array format")
-        shape, is_fortran, dtype = npy.read_array_header_1_0(self._file)
-        require(dtype.kind in _NUMERIC_KINDS and not is_fortran, "array types")
-        header_size = self._file.tell() - start
-        claimed, held = math.prod(shape) * dtype.itemsize, entry.file_size - header_size
-        # An empty array could otherwise claim any number of rows.
-        if claimed != held or max(shape, default=0) >= 2**31 > held:
-            raise ValueError(f"an array claims the shape {shape} and holds {held:,} bytes")
-        self._file.seek(start)
-        header, array = self._file.read(header_size), np.empty(shape, dtype)
-        raw = array.reshape(-1).view(np.uint8)
-        require(self._file.readinto(raw) == held, "array sizes")  # type: ignore[attr-defined]
-        require(crc32(raw.data, crc32(header)) == entry.CRC, "checksum of an array")
-        self._arrays[number] = array
+        entry = self._archive.getinfo(f"{number}.npy")
+        with self._archive.open(entry) as file:
+            require(npy.read_magic(file) == (1, 0), "array format")
+            shape, is_fortran, dtype = npy.read_array_header_1_0(file)
+            require(dtype.kind in NUMERIC_KINDS and not is_fortran, "array types")
+            claimed, held = math.prod(shape) * dtype.itemsize, entry.file_size - file.tell()
+            # An empty array could otherwise claim any number of rows.
+            if claimed != held or max(shape, default=0) >= 2**31 > held:
+                raise ValueError(f"an array claims the shape {shape} and holds {held:,} bytes")
+            array = self._arrays[number] = np.empty(shape, dtype)
+            _fill(array.reshape(-1).view(np.uint8).data, file)
         return array
 
 
-def _fits(value: Any, hint: Any) -> bool:
-    """Whether a field holds the kind of thing that its class declares. `check()` does the rest."""
-    kind, parts = get_origin(hint) or hint, get_args(hint)
-    if kind in (Union, UnionType):
-        return any(_fits(value, part) for part in parts)
-    if kind is Literal:
-        return isinstance(value, str | int) and value in parts
-    if kind in (tuple, list):
-        element = parts[0] if parts[1:] == (...,) else Any
-        return isinstance(value, tuple) and all(_fits(x, element) for x in value)
-    if kind is float:
-        return isinstance(value, int | float)
-    if getattr(kind, "_is_protocol", False):
-        return name_of(value) is not None
-    return kind is Any or not isinstance(kind, type) or isinstance(value, kind)
+def _fill(buffer: memoryview, file: IO[bytes]) -> None:
+    """Read the rest of an entry, a piece at a time. At its end `zipfile` verifies the checksum."""
+    for start in range(0, len(buffer), _CHUNK_BYTES):
+        piece = file.read(_CHUNK_BYTES)
+        require(len(piece) == min(_CHUNK_BYTES, len(buffer) - start), "sizes of entries")
+        buffer[start : start + len(piece)] = piece
