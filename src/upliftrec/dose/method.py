@@ -22,7 +22,9 @@ from upliftrec.dose.rules import rules_for
 from upliftrec.dose.state import Shared, UserStates
 from upliftrec.dose.summary import category_vectors, effects_of
 from upliftrec.errors import InputError, require
-from upliftrec.methods.protocol import Effects
+from upliftrec.methods.change import Comparison
+from upliftrec.methods.diagnosis import Diagnosis
+from upliftrec.methods.protocol import Effects, Judgement
 from upliftrec.progress import track
 from upliftrec.ranking.allocate import Rules, allocate
 from upliftrec.ranking.rules import is_limited
@@ -60,6 +62,13 @@ class Dose:
     @property
     def notes(self) -> tuple[str, ...]:
         return self.shared.notes
+
+    @property
+    def user_rows(self) -> UserStates | None:
+        return self.people if self.backend is None and self.chooser is None else None
+
+    def with_user_rows(self, rows: UserStates) -> Self:
+        return replace(self, people=rows)
 
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
         own = self.backend is None and self.chooser is None
@@ -146,6 +155,21 @@ class Dose:
         if "vectors" not in self._cache:
             self._cache["vectors"] = category_vectors(self.shared)
         return self._cache["vectors"]
+
+    def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
+        from upliftrec.dose.assessment import own_lists
+
+        return own_lists(self, users, catalog, exclude, plan)
+
+    def judge(self, lists: Comparison | None, against: str) -> Judgement | None:
+        from upliftrec.dose.assessment import judge
+
+        return judge(self, lists, against)
+
+    def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:
+        from upliftrec.dose.assessment import diagnosis
+
+        return diagnosis(self, log)
 
     def check(self) -> None:
         users = self.people.response

@@ -1,7 +1,7 @@
 """A method's lists beside the lists that it would replace, and how they differ."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -10,7 +10,16 @@ from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan, shares_of
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.errors import require
-from upliftrec.methods.protocol import Method
+
+
+class ListMaker(Protocol):
+    """The part of `Method` that makes lists."""
+
+    def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
+        """Lists from today's `catalog`. `exclude` has one sorted row for each of `users`."""
+
+    def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
+        """Lists from someone else's candidates, which have one run of rows for each of `users`."""
 
 
 class Comparison(NamedTuple):
@@ -26,7 +35,7 @@ class Comparison(NamedTuple):
 
     @classmethod
     def recommended(
-        cls, method: Method, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan
+        cls, method: ListMaker, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan
     ) -> Self:
         both = [method.recommend(users, catalog, exclude, x) for x in (_idle(plan), plan)]
         lists = Lists(*map(np.hstack, zip(*both, strict=True)))
@@ -36,7 +45,7 @@ class Comparison(NamedTuple):
         return cls(users, as_candidates(lists, catalog), before, after, plan, False)
 
     @classmethod
-    def reranked(cls, method: Method, users: Ints, pool: Candidates, plan: Plan) -> Self:
+    def reranked(cls, method: ListMaker, users: Ints, pool: Candidates, plan: Plan) -> Self:
         before, after = (method.rerank(users, pool, x).index for x in (_idle(plan), plan))
         return cls(users, pool, before, after, plan, True)
 

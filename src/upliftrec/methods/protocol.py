@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Candidates, Lists, Plan
+from upliftrec.data.lists import Plan
 from upliftrec.data.ragged import Ragged
 from upliftrec.errors import InputError
+from upliftrec.methods.change import Change, Comparison, ListMaker
+from upliftrec.methods.diagnosis import Diagnosis
+from upliftrec.methods.verdict import Verdict
 from upliftrec.settings import Settings
 
 SHARES = np.arange(1, 11) / 10
@@ -31,7 +34,18 @@ class Effects(NamedTuple):
     """Users by groups."""
 
 
-class Method(Protocol):
+class Judgement(NamedTuple):
+    verdict: Verdict
+    change: Change
+
+
+class UserRows(Protocol):
+    """A saved dataclass of arrays, or of such dataclasses, with a row for each user."""
+
+    def take(self, users: Ints) -> Self: ...
+
+
+class Method(ListMaker, Protocol):
     """A fitted method: an immutable saved dataclass, safe to share between threads.
 
     Each method's module has `fit(data: Training, settings, backend: Backend | None) -> Method`.
@@ -54,11 +68,15 @@ class Method(Protocol):
     def notes(self) -> tuple[str, ...]:
         """What the person who fitted it should be told, in whole sentences."""
 
-    def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
-        """Lists from today's `catalog`. `exclude` has one sorted row for each of `users`."""
+    @property
+    def user_rows(self) -> UserRows | None:
+        """All that is known of each user, and then of the population, for Spark to divide.
 
-    def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
-        """Lists from someone else's candidates, which have one run of rows for each of `users`."""
+        None if the method cannot be divided by user.
+        """
+
+    def with_user_rows(self, rows: Any) -> Self:
+        """A copy whose `user_rows` are these. Only for a method that has some."""
 
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
         """Curves for `users`, or the average. `exclude` has one row for each fitted user."""
@@ -68,6 +86,18 @@ class Method(Protocol):
 
     def item_vectors(self) -> Floats:
         """An embedding of the fitted items, for the diversity and bandit policies."""
+
+    def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
+        """What `recommend` gives, beside the backend's own top n."""
+
+    def judge(self, lists: Comparison | None, against: str) -> Judgement | None:
+        """Whether the later lists beat those named by `against`. None if the method cannot say.
+
+        Without `lists`, it is what the fit found for the default plan and its own catalogue.
+        """
+
+    def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:
+        """What a report says of the fit. `log`, in the model's codes, is to test it on."""
 
 
 DEFAULT_METHOD = "dose"

@@ -10,12 +10,8 @@ from upliftrec.data.lists import Plan
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
 from upliftrec.dose.diagnose import AGAINST_BACKEND
-from upliftrec.dose.fitting import fit
-from upliftrec.dose.forecast import forecast
-from upliftrec.dose.method import Dose
-from upliftrec.dose.settings import DoseSettings
-from upliftrec.dose.verdict import judge
 from upliftrec.methods.change import Change
+from upliftrec.methods.protocol import DEFAULT_METHOD, Method, find_method
 from upliftrec.methods.verdict import BETWEEN_USERS, Verdict
 from upliftrec.model.compare import compare
 from upliftrec.model.inventory import Inventory
@@ -28,8 +24,8 @@ class PolicyValue(NamedTuple):
     change: Change
     against: str
     """The lists that would be replaced, in words."""
-    referee: Dose | None
-    """The model behind the verdict: this one, or for the paper's methods one fitted on the log."""
+    referee: Method | None
+    """The model behind the verdict: this one, or if it cannot judge, one fitted on the log."""
 
 
 def policy_value(
@@ -43,27 +39,23 @@ def policy_value(
     method = state.method
     against = AGAINST_BACKEND if candidates is None else "your ranker's top {n}"
     against = against.format(n=options.n)
-    referee = method if isinstance(method, Dose) else _fit_referee(state, log)
-    stored = None if referee is None else referee.shared.diagnostics
     as_fitted = candidates is None and options.n == Plan().n and inventory.catalog is method.catalog
-    if referee is method and stored is not None and as_fitted:
-        predicted, change = stored.forecast, stored.forecast.change
-    else:
-        lists = compare(state, inventory, options, candidates).lists
-        if referee is not method:
-            effects = method.effects(lists.users, state.users.clicked)
-            change = Change.of(lists, method.group, effects.current_share, effects.ctr.mean(2))
-        if referee is None or stored is None:
-            return PolicyValue(BETWEEN_USERS, change, against, None)
-        predicted = forecast(referee, stored.trials, lists)
-        change = predicted.change if referee is method else change
-    assert referee is not None
-    verdict = judge(referee.shared, stored.trials, predicted, against)
-    return PolicyValue(verdict, change, against, referee)
+    if as_fitted and (own := method.judge(None, against)):
+        return PolicyValue(*own, against, method)
+    lists = compare(state, inventory, options, candidates).lists
+    if own := method.judge(lists, against):
+        return PolicyValue(*own, against, method)
+    effects = method.effects(lists.users, state.users.clicked)
+    change = Change.of(lists, method.group, effects.current_share, effects.ctr.mean(2))
+    referee = _fit_referee(state, log)
+    if referee is None or (theirs := referee.judge(lists, against)) is None:
+        return PolicyValue(BETWEEN_USERS, change, against, None)
+    return PolicyValue(theirs.verdict, change, against, referee)
 
 
-def _fit_referee(state: State, log: Impressions | None) -> Dose | None:
+def _fit_referee(state: State, log: Impressions | None) -> Method | None:
     if log is None or not np.ptp(log.outcome):
         return None
     catalog = replace(state.method.catalog, categorised=True)
-    return fit(Training(log, catalog, state.shared.seed), DoseSettings.model_validate({}))
+    default = find_method(DEFAULT_METHOD)
+    return default.fit(Training(log, catalog, state.shared.seed), default.settings(), None)

@@ -17,8 +17,11 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan, shares_of
 from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.errors import require
+from upliftrec.methods.change import Comparison
+from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.paper.adrf import Curves, Pool
+from upliftrec.paper.diagnostics import diagnosis
 from upliftrec.paper.lists import check_plan, choose
 from upliftrec.paper.propensity import discretize
 from upliftrec.paper.settings import AdrfSettings, MtefSettings
@@ -58,6 +61,13 @@ class PaperMethod:
     @property
     def n_users(self) -> int:
         return len(self.clicked)
+
+    @property
+    def user_rows(self) -> None:
+        """The backend and the pool hold users too."""
+
+    def with_user_rows(self, rows: object) -> Self:
+        raise TypeError("The paper's methods cannot be divided by user.")
 
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
         check_plan(plan)
@@ -139,6 +149,15 @@ class PaperMethod:
         vectors = (self.placer or self.scorer).item_vectors()
         assert vectors is not None
         return vectors
+
+    def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
+        return Comparison.recommended(self, users, catalog, exclude, plan)
+
+    def judge(self, lists: Comparison | None, against: str) -> None:
+        """Curves that compare different users cannot predict a gain."""
+
+    def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:
+        return diagnosis(self.pool, self.curves, self.settings, seed)
 
     def _known_as(self, users: Ints) -> Ints:
         return users if self.source is None else np.append(self.source, -1)[users]

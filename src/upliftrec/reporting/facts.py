@@ -9,18 +9,15 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source
-from upliftrec.dose.method import Dose
 from upliftrec.estimator import UpliftRec
+from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import Effects
 from upliftrec.model.compare import group_names
 from upliftrec.model.explain import Explanation, explain
 from upliftrec.model.options import ListOptions
 from upliftrec.model.policy_value import PolicyValue, policy_value
 from upliftrec.model.state import State
-from upliftrec.paper.diagnostics import held_out_calibration, plain_sums
-from upliftrec.paper.method import PaperMethod
-from upliftrec.reporting.logs import calibration_on, read_log
-from upliftrec.stats.calibration import Calibration
+from upliftrec.reporting.logs import read_log
 
 _FEWEST_FOR_NAIVE = {"rows": 100, "samples": 10}
 
@@ -60,11 +57,9 @@ class Facts:
     policy_value: PolicyValue
     effects: Effects
     """The population's."""
-    unit: str
-    counts: Floats
-    outcomes: Floats
-    """Groups by `SHARES`: how many "rows" or "samples" the log has there, and their outcomes."""
-    calibrations: dict[str, Calibration]
+    diagnosis: Diagnosis
+    referee: Diagnosis | None
+    """That of the model behind the verdict, which may be this one."""
     user: Explanation | None
 
     @cached_property
@@ -81,16 +76,11 @@ class Facts:
     def words(self) -> Words:
         return _WORDS[self.state.shared.columns.kind]
 
-    @property
-    def has_dose(self) -> bool:
-        method = self.state.method
-        return not isinstance(method, Dose) or method.shared.curves.slating.source != "none"
-
     def curve(self, group: int) -> Curve:
-        counts = self.counts[group]
-        naive = self.outcomes[group] / np.where(
-            counts < _FEWEST_FOR_NAIVE[self.unit], np.nan, counts
-        )
+        found = self.diagnosis
+        counts = found.counts[group]
+        is_thin = counts < _FEWEST_FOR_NAIVE[found.unit]
+        naive = found.outcomes[group] / np.where(is_thin, np.nan, counts)
         shares = self.effects.current_share[0, group], self.policy_value.change.share[1, group]
         return Curve(*_at(self.effects, group), naive, *map(float, shares))  # type: ignore[call-arg]
 
@@ -119,14 +109,8 @@ def gather(
     log = None if source is None else read_log(state, source)
     ahead = policy_value(state, inventory, options, candidates, log)
     effects = method.effects(None, state.users.clicked)
-    if isinstance(method, Dose):
-        curves, stored = method.shared.curves, method.shared.diagnostics
-        unit, sums = "rows", (curves.rows[:, 1:], curves.outcome[:, 1:])
-        held_out = {"Held-out rows": stored and stored.trials.calibration}
-        held_out |= {} if log is None else calibration_on(method, log)
-    else:
-        assert isinstance(method, PaperMethod)
-        unit, sums = "samples", plain_sums(method)
-        held_out = {"Held-out users": held_out_calibration(method, state.shared.seed)}
-    calibrations = {name: found for name, found in held_out.items() if found}
-    return Facts(state, ahead, effects, unit, *sums, calibrations, user)
+    diagnosis, seed = method.diagnose(log, state.shared.seed), state.shared.seed
+    referee = None
+    if ahead.referee is not None:
+        referee = diagnosis if ahead.referee is method else ahead.referee.diagnose(None, seed)
+    return Facts(state, ahead, effects, diagnosis, referee, user)

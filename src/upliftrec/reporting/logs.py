@@ -1,23 +1,17 @@
-"""Read the log that a report is given, and check the model's predictions on it."""
+"""Read the log that a report is given."""
 
 import logging
 from dataclasses import replace
-
-import numpy as np
 
 from upliftrec.data.features import Feature
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.log import Log
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source
-from upliftrec.dose.method import Dose
 from upliftrec.errors import InputError
 from upliftrec.model.state import State
-from upliftrec.stats.calibration import Calibration
 
 logger = logging.getLogger("upliftrec")
-
-_ROWS = 500_000
 
 
 def read_log(state: State, source: Log | Source) -> Impressions:
@@ -44,23 +38,6 @@ def read_log(state: State, source: Log | Source) -> Impressions:
             "whose user or item the model does not know."
         )
     return log
-
-
-def calibration_on(dose: Dose, log: Impressions) -> dict[str, Calibration]:
-    """On the rows that are newer than the fit, or else on all. The key says which."""
-    label = "Your log, which the fit may have seen"
-    latest = dose.shared.reading.latest
-    if log.time is not None and latest and (log.time > latest).any():
-        label, log = "Rows newer than the fit", log.filter(log.time > latest)
-    users = np.flatnonzero(np.diff(log.indptr))
-    users = np.random.default_rng(0).permutation(users)
-    users = users[: np.searchsorted(np.diff(log.indptr)[users].cumsum(), _ROWS) + 1]
-    log = log.take_users(users)
-    rows = slice(None) if log.viewed is None else log.viewed
-    groups = dose.catalog.categories.regroup(dose.group, dose.shared.n_groups)
-    outcome = dose.shared.reading.rows(log, groups, dose.shared.curves).outcome
-    found = Calibration.of(dose.expected(users, log)[rows], outcome[rows], log.user[rows])
-    return {} if found is None else {label: found}
 
 
 def _coding(feature: Feature) -> list[object]:

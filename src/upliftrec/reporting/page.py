@@ -13,7 +13,6 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from upliftrec import __version__
-from upliftrec.dose.method import Dose
 from upliftrec.reporting import checks, plots
 from upliftrec.reporting.facts import Facts
 from upliftrec.stats.lift import users_needed
@@ -39,19 +38,17 @@ def render(facts: Facts, title: str) -> str:
 
 
 def _values(facts: Facts) -> dict[str, Any]:
-    verdict, change, _, referee = facts.policy_value
+    verdict, change, referee = facts.policy_value.verdict, facts.policy_value.change, facts.referee
     method, user = facts.state.method, facts.user
-    stored = referee and referee.shared.diagnostics
     sizes = [(lift, users_needed(verdict.spread, lift)) for lift in _OTHER_LIFTS]
     return {
         "facts": facts,
         "verdict": verdict,
         "change": change,
         "words": facts.words,
-        "is_dose": isinstance(method, Dose),
-        "is_flat": isinstance(method, Dose) and not method.shared.curves.acted_on.any(),
-        "is_randomised": referee is not None and referee.shared.curves.randomised,
-        "test_days": stored and stored.trials.test_days,
+        "has_other_referee": referee is not None and referee is not facts.diagnosis,
+        "is_randomised": referee is not None and referee.is_randomised,
+        "test_days": referee and referee.test_days,
         "other_tests": [(lift, users) for lift, users in sizes if users],
         "shown": facts.largest[:_CURVES_SHOWN],
         "folded": facts.largest[_CURVES_SHOWN:_CURVES_DRAWN],
@@ -61,7 +58,7 @@ def _values(facts: Facts) -> dict[str, Any]:
         if user is None
         else user.groups[user.groups < len(facts.names)][:_USER_CURVES],
         "evidence": checks.evidence(facts),
-        "traps": checks.traps(facts),
+        "traps": referee.traps if referee else (),
         "notes": [note for note in method.notes if not note.startswith("Verdict:")],
     }
 

@@ -69,7 +69,7 @@ def standing_alone(figure: Figure, title: str) -> Figure:
 
 
 def rates(facts: Facts) -> Figure:
-    rate = facts.outcomes.sum(1) / np.maximum(facts.counts.sum(1), 1e-9)
+    rate = facts.diagnosis.outcomes.sum(1) / np.maximum(facts.diagnosis.counts.sum(1), 1e-9)
     groups = sorted(facts.largest[:MOST_ROWS], key=lambda group: -rate[group])
     figure, axes = _rows([facts.names[group] for group in groups], 0.22)
     axes.barh(range(len(groups)), rate[groups], 0.6, color=BLUE)
@@ -112,7 +112,9 @@ def user(explanation: Explanation) -> Figure:
 def calibration(facts: Facts) -> Figure:
     figure = Figure((_WIDTH, 3.1), layout="constrained")
     axes = _style(figure.add_subplot())
-    for (name, found), colour in zip(facts.calibrations.items(), (BLUE, ORANGE), strict=False):
+    for (name, found), colour in zip(
+        facts.diagnosis.calibrations.items(), (BLUE, ORANGE), strict=False
+    ):
         margin = 1.96 * found.error
         axes.errorbar(found.predicted, found.observed, margin, fmt="o", ms=4, c=colour, label=name)
     top = max(axes.get_xlim()[1], axes.get_ylim()[1])
@@ -130,8 +132,8 @@ def overlap(facts: Facts) -> Figure:
     groups = facts.largest[:MOST_ROWS]
     figure, axes = _rows([facts.names[group] for group in groups], 0.2)
     thin = ~facts.effects.supported[0, groups]
-    counts = np.ma.array(facts.counts[groups].clip(0.5), mask=thin)
-    scale = LogNorm(0.5, max(facts.counts.max(), 10))
+    counts = np.ma.array(facts.diagnosis.counts[groups].clip(0.5), mask=thin)
+    scale = LogNorm(0.5, max(facts.diagnosis.counts.max(), 10))
     edges = np.linspace(0.05, 1.05, len(SHARES) + 1), np.arange(len(groups) + 1) - 0.5
     axes.pcolormesh(
         *edges,

@@ -120,7 +120,7 @@ class Report:
 
     def plot_calibration(self) -> "Figure":
         """Observed against predicted outcomes, on held-out rows."""
-        if not self._facts.calibrations:
+        if not self._facts.diagnosis.calibrations:
             raise InputError("The log is too small to hold rows out. Fit on a larger one.")
         return plots.calibration(self._facts)
 
