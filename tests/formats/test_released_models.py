@@ -11,7 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import upliftrec as ur
-from upliftrec.persistence.modelfile import FORMAT_VERSION
+from upliftrec.persistence.migrations import FORMAT_VERSION
+from upliftrec.persistence.modelfile import read_saved
 
 HERE = Path(__file__).parent
 
@@ -27,21 +28,27 @@ def outputs(model, folder):
     }
 
 
-@pytest.mark.parametrize(
-    "path", sorted(HERE.glob("*/*.model")), ids=lambda x: "/".join(x.parts[-2:])
-)
-def test_a_released_model_gives_its_lists(path):
-    model = ur.load(path)
+def assert_as_released(model, path):
+    assert model.users.to_list() == list(range(150))
     for name, table in outputs(model, path.parent).items():
         expected = pl.read_parquet(path.with_suffix(f".{name}.parquet"))
         assert_frame_equal(table, expected, rel_tol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("*/*.model")), ids=lambda x: "/".join(x.parts[-2:])
+)
+def test_a_released_model_gives_its_lists_and_again_once_saved_anew(path, tmp_path):
+    ur.load(path).save(tmp_path / "anew")
+    assert read_saved(tmp_path / "anew").version == FORMAT_VERSION
+    for model in map(ur.load, (path, tmp_path / "anew")):
+        assert_as_released(model, path)
     assert ur.report(model).verdict.kind in model.notes[-1].lower()
 
 
-def test_the_current_format_has_a_model_of_each_method():
-    assert {"dose", "mtef", "adrf"} <= {
-        x.stem for x in (HERE / str(FORMAT_VERSION)).glob("*.model")
-    }
+def test_every_earlier_format_has_a_model_of_each_method():
+    for version in range(1, FORMAT_VERSION):
+        assert {"dose", "mtef", "adrf"} <= {x.stem for x in (HERE / str(version)).glob("*.model")}
 
 
 def write_current_format():
