@@ -1,5 +1,6 @@
 """Start the server."""
 
+import asyncio
 import logging
 import socket
 from pathlib import Path
@@ -11,7 +12,7 @@ from upliftrec.errors import InputError
 from upliftrec.server.access import read_token
 from upliftrec.server.app import create_app
 from upliftrec.server.live import LiveModel, logger
-from upliftrec.server.wire import OneWriteProtocol
+from upliftrec.server.wire import OneWriteLoop
 
 _GRACE_SECONDS = 10
 
@@ -39,7 +40,6 @@ def serve(
 def run_app(app: Any, host: str, port: int, name: str) -> None:
     config = uvicorn.Config(
         app,
-        http=OneWriteProtocol,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
@@ -51,7 +51,8 @@ def run_app(app: Any, host: str, port: int, name: str) -> None:
         address, port = listener.getsockname()[:2]
         address = f"[{address}]" if ":" in address else address
         logger.info(f"Serving {name} at http://{address}:{port}")
-        uvicorn.Server(config).run([listener])
+        with asyncio.Runner(loop_factory=OneWriteLoop) as runner:
+            runner.run(uvicorn.Server(config).serve([listener]))
 
 
 def _listen(host: str, port: int, backlog: int) -> socket.socket:
