@@ -36,7 +36,7 @@ class _LanesModel(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Where lanes `args[1]` start, counting the array as a flat run of lanes."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    data = cgutils.create_struct_proxy(signature.args[0])(context, builder, value=args[0]).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [args[1]])
 
 
