@@ -1,9 +1,9 @@
-"""Find integers among sorted, distinct ones in constant time."""
+"""The one hash table, for integers, and a lookup of sorted, distinct ones that is built on it."""
 
 import numpy as np
 
-from upliftrec._native.arrays import Ints
-from upliftrec._native.jit import kernel
+from upliftrec._native.arrays import Int, Ints
+from upliftrec._native.jit import kernel, step
 
 
 def is_dense(low: int, high: int, count: int) -> bool:
@@ -19,7 +19,7 @@ class Lookup:
         self._low, self._high = (int(numbers[0]), int(numbers[-1])) if len(numbers) else (0, -1)
         self._hashed = not is_dense(self._low, self._high, len(numbers))
         if self._hashed:
-            self._slots = np.full(2 << len(numbers).bit_length(), -1, np.int32)
+            self._slots = np.full(slots_for(len(numbers)), -1, np.int32)
             _fill(self._numbers, self._slots)
         else:
             self._slots = np.full(self._high - self._low + 1, -1, np.int32)
@@ -39,20 +39,34 @@ class Lookup:
         return self._slots.item(number - self._low)
 
 
-@kernel
-def first_slot(number: int, n_slots: int) -> int:
-    """Fibonacci hashing into a power of two of slots."""
-    mixed = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
-    return np.int64(mixed >> np.uint64(32) ^ mixed >> np.uint64(47)) & (n_slots - 1)  # type: ignore[return-value]
+@step
+def slots_for(count: Int) -> int:
+    """The size of a table for `count` numbers: a power of two that leaves over half of it free."""
+    size = 2
+    while size <= 2 * count:
+        size *= 2
+    return size
+
+
+@step
+def find_slot(slots: Ints, numbers: Ints, number: Int) -> Int:
+    """The slot that holds the position of `number` in `numbers`, or else the free one for it.
+
+    A free slot holds -1. The table uses Fibonacci hashing and linear probing.
+    """
+    mixed, last = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15), len(slots) - 1
+    slot = np.int64(mixed >> np.uint64(32) ^ mixed >> np.uint64(47)) & last
+    while slots[slot] >= 0:
+        if numbers[slots[slot]] == number:
+            break
+        slot = (slot + 1) & last
+    return slot
 
 
 @kernel
 def _fill(numbers: Ints, slots: Ints) -> None:
     for position in range(len(numbers)):
-        slot = first_slot(numbers[position], len(slots))
-        while slots[slot] >= 0:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = position
+        slots[find_slot(slots, numbers, numbers[position])] = position
 
 
 @kernel
@@ -64,10 +78,7 @@ def _find(numbers: Ints, slots: Ints, hashed: bool, wanted: Ints) -> Ints:
         if number < low or number > high:
             found[row] = -1
         elif hashed:
-            slot = first_slot(number, len(slots))
-            while slots[slot] >= 0 and numbers[slots[slot]] != number:
-                slot = (slot + 1) & (len(slots) - 1)
-            found[row] = slots[slot]
+            found[row] = slots[find_slot(slots, numbers, number)]
         else:
             found[row] = slots[number - low]
     return found

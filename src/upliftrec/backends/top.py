@@ -1,11 +1,12 @@
 """Each user's best items under any scorer, a block of users at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.jit import kernel
+from upliftrec._native.sort import best_first, workspace
 from upliftrec._native.threads import map_products, spans
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Scorer
@@ -80,7 +81,7 @@ def best_scores(
     """The items and scores of each row's `n` best, padded with `NO_ITEM`."""
     item, score = _empty_heaps(len(scores), n)
     _offer(scores, 0, indptr, excluded, available, item, score)
-    _sort_heaps(item, score)
+    _rank(item, score)
     return item, score
 
 
@@ -94,7 +95,7 @@ def _best_products(
         _offer(products, tile.start, indptr, excluded, available, item, score)
     # BLAS rounds differently in batches of different sizes, so the finalists are scored again.
     _rescore(vectors, factors.item, item, score)
-    _sort_heaps(item, score)
+    _rank(item, score)
     return item[:, :n], factors.link(score[:, :n])
 
 
@@ -103,8 +104,9 @@ def _empty_heaps(n_users: int, n: int) -> tuple[Ints, Floats]:
 
 
 @kernel
-def _sink(item: Ints, score: Floats, size: int, at: Any, new_item: Any, new_score: float) -> None:
-    """Put an entry at or below `at`, in a heap whose root is its worst entry."""
+def _replace_worst(item: Ints, score: Floats, new_item: int, new_score: float) -> None:
+    """Put an entry in place of the root, in a heap whose root is its worst entry."""
+    at, size = 0, len(item)
     while 2 * at + 1 < size:
         child = 2 * at + 1
         if child + 1 < size:
@@ -145,7 +147,7 @@ def _offer(
                     while at < end and excluded[at] < code:
                         at += 1
                     if at == end or excluded[at] != code:
-                        _sink(item, score, len(item), np.int64(0), code, np.float64(run[k]))
+                        _replace_worst(item, score, code, np.float64(run[k]))
 
 
 @kernel
@@ -161,13 +163,12 @@ def _rescore(vectors: Floats, item_vectors: Floats, items: Ints, scores: Floats)
 
 
 @kernel
-def _sort_heaps(items: Ints, scores: Floats) -> None:
+def _rank(items: Ints, scores: Floats) -> None:
+    """Put each user's heap in order, best first."""
     size = items.shape[1]
+    item, score, work = np.empty(size, np.int64), np.empty(size), workspace(size)
     for user in range(len(items)):
-        item, score = items[user], scores[user]
-        for at in range(size // 2 - 1, -1, -1):
-            _sink(item, score, size, at, np.int64(item[at]), score[at])
-        for last in range(size - 1, 0, -1):
-            moved, moved_score = np.int64(item[last]), score[last]
-            item[last], score[last] = item[0], score[0]
-            _sink(item, score, last, np.int64(0), moved, moved_score)
+        for place in range(size):
+            item[place], score[place] = items[user, place], scores[user, place]
+        for place, source in enumerate(best_first(score, item, work)):
+            items[user, place], scores[user, place] = item[source], score[source]

@@ -6,10 +6,10 @@ import numpy as np
 
 from upliftrec._native.arrays import Array, Ints
 from upliftrec._native.jit import kernel
+from upliftrec._native.sort import SHORT_RUN, sort_rows
 from upliftrec._native.threads import map_threads, spans
 
 BLOCK_ROWS = 1 << 16
-_SHORT_RUN = 12
 # After slate and time. The rest only settle ties between rows that are otherwise the same.
 _TIE_BREAKS = ("position", "item", "outcome", "rating", "viewed", "score", "jitter", "context")
 
@@ -106,47 +106,6 @@ def _scatter(owner: Ints, indptr: Ints) -> Ints:
 
 
 @kernel
-def _before(keys: Ints, a: int, b: int) -> bool:
-    for k in range(len(keys)):
-        if keys[k, a] != keys[k, b]:
-            return keys[k, a] < keys[k, b]
-    return False
-
-
-@kernel
-def sort_rows(keys: Ints, order: Ints, spare: Ints, start: int, stop: int) -> None:
-    """Sort `order[start:stop]` by the columns of `keys` that it points to.
-
-    A stable merge sort that takes linear time on rows that are already in order.
-    """
-    for run in range(start, stop, _SHORT_RUN):
-        for next_up in range(run + 1, min(run + _SHORT_RUN, stop)):
-            row, place = order[next_up], next_up
-            while place > run and _before(keys, row, order[place - 1]):
-                order[place] = order[place - 1]
-                place -= 1
-            order[place] = row
-    width = _SHORT_RUN
-    while width < stop - start:
-        for first in range(start, stop - width, 2 * width):
-            middle, end = first + width, min(first + 2 * width, stop)
-            if not _before(keys, order[middle], order[middle - 1]):
-                continue
-            for place in range(first, middle):
-                spare[place] = order[place]
-            left, right, place = first, middle, first
-            while left < middle:
-                if right < end and _before(keys, order[right], spare[left]):
-                    order[place] = order[right]
-                    right += 1
-                else:
-                    order[place] = spare[left]
-                    left += 1
-                place += 1
-        width *= 2
-
-
-@kernel
 def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, Ints, bool]:
     """The order, each user's runs of the first key numbered from 0, and whether any row moved."""
     n_rows = keys.shape[1]
@@ -157,7 +116,7 @@ def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, I
         start, stop = indptr[user], indptr[user + 1]
         for row in range(start, stop):
             order[row] = row
-        sort_rows(keys, order, spare, start, stop)
+        sort_rows(keys, order, spare, start, stop, SHORT_RUN)
         if by_first_time:
             head, in_order = start, True
             for place in range(start, stop):
@@ -166,7 +125,7 @@ def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, I
                     head = place
                 first_time[0, order[place]] = keys[1, order[head]]
             if not in_order:
-                sort_rows(first_time, order, spare, start, stop)
+                sort_rows(first_time, order, spare, start, stop, SHORT_RUN)
         for row in range(start + 1, stop):
             moved |= order[row] != row
             number[row] = number[row - 1] + (keys[0, order[row]] != keys[0, order[row - 1]])

@@ -10,6 +10,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.jit import kernel, step
+from upliftrec._native.sort import SHORT_RUN, sort_rows
 from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.ranking.knots import read
 from upliftrec.ranking.list_value import (
@@ -73,6 +74,9 @@ def _allocate(
     pool, is_pinned = np.empty(longest, np.int64), np.zeros(longest, np.bool_)
     adding, bits = np.empty(longest), np.empty(longest, np.int64)
     ptr, entries = np.zeros(longest + 1, np.int64), np.empty(0, np.int32)
+    by_row = np.empty((1, longest), np.int64)
+    for k in range(longest):
+        by_row[0, k] = k
 
     for user in range(len(kind)):
         first, count = indptr[user], indptr[user + 1] - indptr[user]
@@ -127,10 +131,7 @@ def _allocate(
                     bits,
                 )
 
-        for k in range(1, size):
-            while k > 0 and chosen[k] < chosen[k - 1]:
-                chosen[k], chosen[k - 1] = chosen[k - 1], chosen[k]
-                k -= 1
+        sort_rows(by_row, chosen, rival, np.int64(0), size, SHORT_RUN)
         taken = size
         for k in range(size - 1, -1, -1):  # Better a short list than a broken maximum.
             for j in range(ptr[chosen[k]], ptr[chosen[k] + 1]):

@@ -5,6 +5,7 @@ import numpy as np
 from upliftrec._native.arrays import Floats, Int, Ints
 from upliftrec._native.jit import kernel, step
 from upliftrec._native.simd import WIDTH, load, store, total
+from upliftrec._native.sort import best_first, workspace
 from upliftrec.data.catalog import Membership
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.preferences.model import Response
@@ -65,35 +66,6 @@ def rate(eta: float, bounded: bool) -> float:
     return np.float64(odds) / (1 + np.float64(odds)) if bounded else np.float64(odds)
 
 
-@step
-def descending(values: Floats, count: int, order: Ints, buckets: Ints) -> None:
-    """Put in `order` the places of the first `count` values, largest first, ties by place.
-
-    Dealing the values into buckets leaves insertion sort almost nothing to do. On short lists that
-    is several times as fast as a comparison sort, whose branches cannot be predicted.
-    """
-    low = high = values[0] if count else np.float32(0)
-    for k in range(count):
-        low, high = min(low, values[k]), max(high, values[k])
-    scale = (2 * count - 1) / (high - low + 1e-20)
-    for b in range(2 * count + 1):
-        buckets[b] = 0
-    for k in range(count):
-        buckets[int((high - values[k]) * scale) + 1] += 1
-    for b in range(2 * count):
-        buckets[b + 1] += buckets[b]
-    for k in range(count):
-        b = int((high - values[k]) * scale)
-        order[buckets[b]] = k
-        buckets[b] += 1
-    for k in range(1, count):
-        moving, place = order[k], k
-        while place > 0 and values[order[place - 1]] < values[moving]:
-            order[place] = order[place - 1]
-            place -= 1
-        order[place] = moving
-
-
 @kernel
 def _predict(
     users: Ints, indptr: Ints, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints,
@@ -104,8 +76,8 @@ def _predict(
     for user in range(len(users)):
         longest = max(longest, indptr[user + 1] - indptr[user])
     level, liking = np.empty(n + 1, np.float32), np.empty(WIDTH, np.float32)
-    eta, order = np.empty(longest, np.float32), np.empty(longest, np.int32)
-    buckets, rates = np.empty(2 * longest + 1, np.int32), np.empty(len(item))
+    eta, rates = np.empty(longest), np.empty(len(item))
+    no_ties, work = np.empty(0, np.int64), workspace(longest)
     for user in range(len(users)):
         prepare_user(interest, taste, np.int64(users[user]), taste_scale, bounded, level, liking)
         first, count, lanes = indptr[user], indptr[user + 1] - indptr[user], load(liking, 0)
@@ -116,8 +88,7 @@ def _predict(
                 base += level[min(group[members[j]], n)]
             code = item[first + k] if 0 <= item[first + k] < unknown else unknown
             eta[k] = base / np.float32(high - low) + total(lanes * load(vectors, 2 * code))
-        if borrow:
-            descending(eta, count, order, buckets)
+        order = best_first(eta[: count if borrow else 0], no_ties, work)
         for k in range(count):
             rates[first + k] = rate(eta[order[k] if borrow else k], bounded)
     return rates

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec._native.jit import kernel, step
+from upliftrec._native.jit import kernel
 from upliftrec._native.simd import WIDTH, largest, load, store, total
+from upliftrec._native.sort import best_first, workspace
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.dose.preferences.model import Response
-from upliftrec.dose.preferences.scoring import descending, prepare_user, rate
+from upliftrec.dose.preferences.scoring import prepare_user, rate
 from upliftrec.dose.preferences.users import Users
 
 _SHORT = 64  # Lists up to this long are kept in order. Longer ones pile up between sorts.
@@ -97,9 +98,8 @@ def _shortlist(
     level, set_level = np.empty(n_levels + 1, np.float32), np.empty(len(set_ptr) - 1, np.float32)
     liking, scores = np.empty(WIDTH, np.float32), np.empty(WIDTH, np.float32)
     most = room + min(n, item.size) + WIDTH
-    eta, code = np.empty(most, np.float32), np.empty(most, np.int32)
-    order, buckets = np.empty(most, np.int32), np.empty(2 * most + 1, np.int32)
-    spare, barred = np.empty(most, np.float32), np.zeros(n_items, np.int32)
+    eta, code = np.empty(most), np.empty(most, np.int32)
+    no_ties, work, barred = np.empty(0, np.int64), workspace(most), np.zeros(n_items, np.int32)
 
     for user in range(len(users)):
         prepare_user(interest, taste, np.int64(users[user]), taste_scale, bounded, level, liking)
@@ -141,15 +141,15 @@ def _shortlist(
                             place -= 1
                         eta[place], code[place] = score, item[tray, k]
                         if n <= _SHORT and count >= start + n:
-                            count, floor = start + n, eta[start + n - 1]
+                            count, floor = start + n, np.float32(eta[start + n - 1])
                 if n > _SHORT and count - start >= pile:
-                    _sort_best(eta[start:count], code[start:count], n, order, buckets, spare)
-                    count, floor, pile = start + n, eta[start + n - 1], 2 * n
+                    _keep_best(eta[start:count], code[start:count], n, work)
+                    count, floor, pile = start + n, np.float32(eta[start + n - 1]), 2 * n
             if count - start > n:
-                _sort_best(eta[start:count], code[start:count], n, order, buckets, spare)
+                _keep_best(eta[start:count], code[start:count], n, work)
                 count = start + n
 
-        descending(eta, count, order, buckets)
+        order = best_first(eta[:count], no_ties, work)
         for k in range(count):
             items[indptr[user] + k] = code[order[k]]
             rates[indptr[user] + k] = rate(eta[order[k]], bounded)
@@ -157,11 +157,12 @@ def _shortlist(
     return indptr, items[: indptr[-1]], rates[: indptr[-1]]
 
 
-@step
-def _sort_best(eta: Floats, code: Ints, n: int, order: Ints, buckets: Ints, spare: Floats) -> None:
+@kernel
+def _keep_best(eta: Floats, code: Ints, n: int, work: Ints) -> None:
     """Move the best `n` to the front, in order."""
-    descending(eta, len(eta), order, buckets)
+    order = best_first(eta, np.empty(0, np.int64), work)
+    best_eta, best_code = np.empty(n), np.empty(n, np.int32)
     for k in range(n):
-        spare[k], buckets[k] = eta[order[k]], code[order[k]]
+        best_eta[k], best_code[k] = eta[order[k]], code[order[k]]
     for k in range(n):
-        eta[k], code[k] = spare[k], buckets[k]
+        eta[k], code[k] = best_eta[k], best_code[k]
