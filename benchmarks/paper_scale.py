@@ -57,7 +57,7 @@ def growth(scratch):
 def accuracy():
     import numpy as np
 
-    from upliftrec.data.lists import Plan
+    from upliftrec.ranking.plan import Plan
     from upliftrec.stages import AdrfSettings, MtefSettings, PaperStages
     from upliftrec.stats.intervals import paired_difference
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import polars as pl
 
 from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec._native.threads import limit_threads
 from upliftrec.backends.protocol import Backend, Pretrained
-from upliftrec.data.candidates import read_candidates, read_pinned, read_users
+from upliftrec.data.candidates import read_candidates, read_users
 from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
@@ -22,11 +22,13 @@ from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.effects import effects_table
 from upliftrec.model.inventory import Inventory
-from upliftrec.model.options import serving, serving_for
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import Shared, State, Users
 from upliftrec.persistence.modelfile import read_state, write_state
 from upliftrec.progress import progress_bars
+from upliftrec.ranking.options import Exclude, ItemIds, ScoreKind, SlotLimits, describes_options
+from upliftrec.ranking.plan import make_plan, plan_for_call, plan_for_values
+from upliftrec.ranking.policies.protocol import Policy
 
 
 class UpliftRec:
@@ -42,7 +44,8 @@ class UpliftRec:
         threads: The most cores to use for kernels and BLAS. Polars takes its own limit from
             POLARS_MAX_THREADS when it is imported.
         backend_settings: The settings of a backend given by name.
-        settings: The method's settings.
+        settings: Those of the paper's methods. The keywords before them are those of `dose`,
+            which `DoseSettings` describes. Each that is None takes the method's default.
     """
 
     def __init__(
@@ -53,8 +56,22 @@ class UpliftRec:
         seed: int = DEFAULT_SEED,
         threads: int | None = None,
         backend_settings: dict[str, Any] | None = None,
+        *,
+        half_life: float | None = None,
+        discovery: float | None = None,
+        significance: float | None = None,
+        max_categories: int | None = None,
+        clusters: int | None = None,
+        window: int | None = None,
+        visit_gap: float | None = None,
+        user_groups: int | None = None,
+        taste_passes: int | None = None,
+        sample_rows: int | None = None,
+        candidates: int | None = None,
         **settings: Any,
     ) -> None:
+        arguments, named = locals(), find_method(DEFAULT_METHOD).settings.model_fields
+        settings |= {name: arguments[name] for name in named if arguments.get(name) is not None}
         self.method = method
         self.settings = find_method(method).settings(**settings)
         self.backend = _backend(backend, backend_settings)
@@ -149,6 +166,7 @@ class UpliftRec:
         model._fitted = state, Inventory.today(state.shared, state.method.catalog, items)
         return model
 
+    @describes_options
     def recommend(
         self,
         users: Any = None,
@@ -156,8 +174,18 @@ class UpliftRec:
         *,
         items: Source | None = None,
         recent: Source | None = None,
-        pinned: Any = None,
-        **options: Any,
+        pinned: ItemIds | None = None,
+        exclude: Exclude | None = None,
+        strength: float = 1.0,
+        max_shift: int | None = None,
+        explore: float = 0.0,
+        min_slots: SlotLimits | None = None,
+        max_slots: SlotLimits | None = None,
+        policy: str | Policy | None = None,
+        policy_settings: dict[str, Any] | None = None,
+        jitter: float = 0.0,
+        seed: int | None = None,
+        **unknown: Never,
     ) -> Any:
         """A table of `user_id`, `item_id`, `rank`, `score` and `category`.
 
@@ -165,12 +193,9 @@ class UpliftRec:
             users: Ids, or a table of them. By default every user in the log.
             items: Today's catalogue. See `with_items`.
             recent: Impressions since the fit, which personalise the lists without a refit.
-            pinned: Ids of items that every list must hold.
-            options: `exclude`, `strength`, `max_shift`, `explore`, `min_slots`, `max_slots`,
-                `policy`, `policy_settings`, `jitter` and `seed`. `ListOptions` describes them.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
-        how = serving_for(inventory, n, options)
+        plan = plan_for_call(locals(), inventory.categories)
         with self._working():
             ids, order, library = state.users.ids, None, None
             if users is not None:
@@ -178,12 +203,13 @@ class UpliftRec:
             recipients = Recipients.of(state, ids)
             if recent is not None:
                 recipients = recipients.with_recent(recent, inventory, ids)
-            frame = batch.recommend(recipients, inventory, how, read_pinned(pinned))
+            frame = batch.recommend(recipients, inventory, plan)
         batch.report_unknown(recipients)
         if order is not None:
             frame = _in_order(frame, ids.decode(order))
         return to_library(frame, library or self._library)
 
+    @describes_options
     def rerank(
         self,
         candidates: Source,
@@ -191,27 +217,39 @@ class UpliftRec:
         *,
         items: Source | None = None,
         recent: Source | None = None,
-        pinned: Any = None,
-        **options: Any,
+        pinned: ItemIds | None = None,
+        exclude: Exclude | None = None,
+        score_kind: ScoreKind = "rank",
+        strength: float = 1.0,
+        max_shift: int | None = None,
+        explore: float = 0.0,
+        min_slots: SlotLimits | None = None,
+        max_slots: SlotLimits | None = None,
+        policy: str | Policy | None = None,
+        policy_settings: dict[str, Any] | None = None,
+        jitter: float = 0.0,
+        seed: int | None = None,
+        **unknown: Never,
     ) -> Any:
         """Each user's list from any ranker's `user_id`, `item_id` and `score`.
 
         The candidates may also have `pinned`, and `category` for items that the model does not
-        know. The result is as for `recommend`, with the ranker's scores and `original_rank`. The
-        keywords are those of `recommend`, and `score_kind`. Only candidates can be pinned.
+        know. The result is as for `recommend`, with the ranker's scores and `original_rank`.
+        `items` and `recent` are as for `recommend`. Only candidates can be pinned.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
-        how = serving_for(inventory, n, options)
+        plan = plan_for_call(locals(), inventory.categories)
         with self._working():
             rows = read_candidates(candidates, state.shared.columns)
             inventory.ids.require_overlap(rows.items, rows.table.name)
             recipients = Recipients.of(state, rows.users)
             if recent is not None:
                 recipients = recipients.with_recent(recent, inventory, rows.users)
-            frame = batch.rerank(recipients, inventory, rows, how, read_pinned(pinned))
+            frame = batch.rerank(recipients, inventory, rows, plan)
         batch.report_unknown(recipients, inventory, rows.items)
         return to_library(frame, rows.table.library or self._library)
 
+    @describes_options
     def rerank_one(
         self,
         user: Any,
@@ -220,9 +258,21 @@ class UpliftRec:
         n: int = 10,
         recent: Source | None = None,
         categories: Any = None,
-        pinned: Any = None,
+        pinned: ItemIds | None = None,
         items: Source | None = None,
-        **options: Any,
+        *,
+        exclude: Exclude | None = None,
+        score_kind: ScoreKind = "rank",
+        strength: float = 1.0,
+        max_shift: int | None = None,
+        explore: float = 0.0,
+        min_slots: SlotLimits | None = None,
+        max_slots: SlotLimits | None = None,
+        policy: str | Policy | None = None,
+        policy_settings: dict[str, Any] | None = None,
+        jitter: float = 0.0,
+        seed: int | None = None,
+        **unknown: Never,
     ) -> online.Reranked:
         """The list that `rerank` gives one user, from arrays to arrays: `item_ids, scores`.
 
@@ -230,22 +280,17 @@ class UpliftRec:
             recent: The user's impressions since the fit, as a dict of the log's columns.
             categories: Those of items that the model does not know: a dict by item id, or a
                 sequence with one entry for each candidate.
-            pinned: Ids of candidates that the list must hold, or a mask of them.
+            pinned: Here it may also be one true or false for each candidate.
             items: Today's catalogue, read on every call. `with_items` reads it once.
-            options: As for `rerank`.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
-        return online.rerank_one(
-            state,
-            inventory,
-            user,
-            item_ids,
-            scores,
-            serving_for(inventory, n, options),
-            recent,
-            categories,
-            pinned,
-        )
+        # Listed in the order of `ListOptions`, because `locals()` would take a microsecond.
+        values = (
+            n, exclude, score_kind, strength, max_shift, explore, min_slots, max_slots,
+            policy, policy_settings, jitter, seed,
+        )  # fmt: skip
+        plan = plan_for_values(values, (pinned,), unknown, inventory.categories)
+        return online.rerank_one(state, inventory, user, item_ids, scores, plan, recent, categories)
 
     def effects(self, users: Any = None) -> Any:
         """Each category's click rate at shares from 0.1 to 1: on average, or for `users`."""
@@ -273,9 +318,7 @@ class UpliftRec:
         from upliftrec.model.explain import explain
 
         with self._working():
-            found = explain(
-                *self._parts(), user, serving(n, {"score_kind": score_kind}), candidates
-            )
+            found = explain(*self._parts(), user, make_plan(n=n, score_kind=score_kind), candidates)
         return to_library(found.table, self._library)
 
     def verdict(
@@ -286,7 +329,7 @@ class UpliftRec:
 
         with self._working():
             return policy_value(
-                *self._parts(), serving(n, {"score_kind": score_kind}), candidates
+                *self._parts(), make_plan(n=n, score_kind=score_kind), candidates
             ).verdict
 
     def save(self, path: FilePath) -> None:

@@ -7,9 +7,10 @@ from small_models import fitted, world
 
 import upliftrec as ur
 from upliftrec.data.catalog import Membership
-from upliftrec.data.lists import Candidates, Plan
+from upliftrec.data.lists import Candidates
 from upliftrec.dose.verdict import judge
 from upliftrec.methods.change import Change, Comparison
+from upliftrec.ranking.plan import Plan
 from upliftrec.stats.calibration import Calibration
 from upliftrec.stats.lift import Lift
 

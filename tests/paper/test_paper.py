@@ -14,12 +14,13 @@ from upliftrec.backends.pretrained import Embeddings
 from upliftrec.backends.top import top_items
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Candidates, Plan
+from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import Ragged
 from upliftrec.errors import InputError
 from upliftrec.paper import AdrfSettings, MtefSettings, PaperStages, fit_mtef
 from upliftrec.paper.samples import Samples
 from upliftrec.persistence.modelfile import read_state, write_state
+from upliftrec.ranking.plan import Plan
 
 DATA = tribes(n_users=200, n_items=80, n_rows=60)
 USERS = np.arange(200)
@@ -109,7 +110,7 @@ def test_explore_is_refused(name):
 def test_limits_that_do_not_bind_change_nothing(name):
     free, limited = (
         fitted(name).rerank(USERS, ranked(), plan).index
-        for plan in (Plan(), Plan(max_slots=np.full(4, 10)))
+        for plan in (Plan(), Plan(slots=np.tile([0, 10], (4, 1))))
     )
     assert (free == limited).all()
 

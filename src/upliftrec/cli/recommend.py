@@ -7,7 +7,7 @@ from upliftrec.cli.options import ForUsers, ModelFile, Out, Threads
 from upliftrec.cli.serving import serving_keywords, serving_options
 
 
-@serving_options
+@serving_options()
 def recommend(
     model: ModelFile,
     serving: dict[str, Any],
@@ -17,7 +17,6 @@ def recommend(
 ) -> None:
     """Make a list for every user of the log, or for some users."""
     keywords = serving_keywords(serving, out, model, for_users)
-    keywords.pop("score_kind", None)  # One config file may serve both commands.
 
     from upliftrec.estimator import load
 

@@ -5,14 +5,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from upliftrec.cli.options import ModelFile, Threads, option_group
-from upliftrec.cli.serving import SERVING_OPTIONS, serving_keywords
-
-# Recent impressions come with each request, and a policy need not be safe between threads.
-_LEFT_OUT = ("recent", "policy", "config", "set")
+from upliftrec.cli.options import ModelFile, Threads
+from upliftrec.cli.serving import serving_keywords, serving_options
 
 
-@option_group("serving", {key: x for key, x in SERVING_OPTIONS.items() if key not in _LEFT_OUT})
+@serving_options(server=True)
 def serve(
     model: ModelFile,
     serving: dict[str, Any],
@@ -39,7 +36,6 @@ def serve(
     The options for making lists are defaults, which a request may override.
     """
     keywords = serving_keywords(serving, None)
-    del keywords["policy"], keywords["policy_settings"]
 
     from upliftrec.server.run import serve
 

@@ -1,83 +1,92 @@
 """The options of the commands that make lists."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+import typer
 
 from upliftrec.cli.config import component, read_settings
 from upliftrec.cli.console import check_table_output
-from upliftrec.cli.options import Config, Seed, Set, option_group
+from upliftrec.cli.options import Command, Config, Set, file_option, option_group
 from upliftrec.errors import InputError
+from upliftrec.ranking.options import EVERY_CATEGORY, OPTIONS, ItemIds, Option, SlotLimits
+from upliftrec.spelling import as_flags, spelled
+
+# A component's settings have no option of their own. They are given as `policy.KEY`.
+_OPTIONS = {name: x for name, x in OPTIONS.items() if name.removesuffix("_settings") == name}
+_Items = Annotated[
+    Path | None, file_option("Today's catalogue: adds new items and retires absent ones.")
+]
+_Recent = Annotated[
+    Path | None, file_option("Impressions since the fit, to personalise without a refit.")
+]
 
 
-def _option(kind: Any, metavar: str, help: str) -> Any:
-    return Annotated[kind | None, Option(metavar=metavar, help=help, show_default=False)]
-
-
-SERVING_OPTIONS = {
-    "n": Annotated[
-        int | None, Option("-n", metavar="N", help="Items in each list.  [default: 10]")
-    ],
-    "items": _option(Path, "FILE", "Today's catalogue: adds new items and retires absent ones."),
-    "recent": _option(Path, "FILE", "Impressions since the fit, to personalise without a refit."),
-    "exclude": _option(
-        str, "clicked|seen|none", "What to leave out. `recommend` leaves out clicked items."
-    ),
-    "strength": _option(float, "X", "How much of the effect to act on. 0 changes nothing."),
-    "max_shift": _option(int, "K", "The most slots that a category may gain or lose."),
-    "explore": _option(float, "X", "Standard deviations added to each interest, to learn sooner."),
-    "min_slots": _option(list[str], "CATEGORY=K", "The fewest slots for a category. Repeatable."),
-    "max_slots": _option(
-        list[str], "CATEGORY=K", "The most slots for a category, or K alone for all. Repeatable."
-    ),
-    "pin": _option(list[str], "ITEM", "An item that lists must hold. Repeatable."),
-    "policy": _option(
-        str,
-        "NAME",
-        "Re-rank by mmr, dpp or another rule, or mypackage:Mine. "
-        "Its settings are --set policy.KEY=VALUE.",
-    ),
-    "jitter": _option(float, "P", "The share of lists in which a logged coin moves one slot."),
-    "seed": Seed,
-    "config": Config,
-    "set": Set,
-}
-_CONFIGURABLE = (
-    *("n", "exclude", "strength", "max_shift", "explore", "min_slots", "max_slots", "pinned"),
-    *("jitter", "seed", "score_kind"),
-)
-
-serving_options = option_group("serving", SERVING_OPTIONS)
-"""Adds -n, --strength and the rest. The command takes `serving`, for `serving_keywords`."""
+def serving_options(
+    *, candidates: bool = False, server: bool = False
+) -> Callable[[Command], Command]:
+    """Adds -n, --strength and the rest. The command takes `serving`, for `serving_keywords`."""
+    options = {
+        name: _declared(option)
+        for name, option in _OPTIONS.items()
+        if (candidates or not option.needs_candidates) and (option.over_http or not server)
+    }
+    options["items"] = _Items
+    if not server:  # There, recent impressions come with each request.
+        options |= {"recent": _Recent, "config": Config, "set": Set}
+    return option_group("serving", options)
 
 
 def serving_keywords(
-    serving: dict[str, Any], out: Path | None, *inputs: Path | None
+    serving: dict[str, Any], out: Path | None, *inputs: Path | None, candidates: bool = False
 ) -> dict[str, Any]:
     """The keywords of `recommend` and `rerank`. Refuses an `out` that names any input."""
     given = {key: value for key, value in serving.items() if value != []}
     check_table_output(out, *inputs, *map(given.get, ("items", "recent", "config")))
     keywords = read_settings(given.pop("config", None), given.pop("set", None))
     policy, policy_settings = component(keywords, "policy", given.pop("policy", None))
-    if unknown := keywords.keys() - _CONFIGURABLE:
+    if unknown := keywords.keys() - _OPTIONS.keys():
         raise InputError(
             f"There is no setting '{min(unknown)}' for making lists. "
-            f"The settings here are: {', '.join(_CONFIGURABLE)}, policy."
+            f"The settings here are: {', '.join(_OPTIONS)}."
         )
-    if "pin" in given:
-        given["pinned"] = given.pop("pin")
-    for key in ("min_slots", "max_slots"):
-        if key in given:
-            given[key] = _slots(key, given[key])
-    return keywords | given | {"policy": policy, "policy_settings": policy_settings}
+    for name, option in _OPTIONS.items():
+        if option.needs_candidates and not candidates:
+            keywords.pop(name, None)  # One config file may serve both commands.
+        if name in given and option.takes(SlotLimits):
+            given[name] = _slots(option, given[name])
+    if policy is not None or policy_settings:
+        given |= {"policy": policy, "policy_settings": policy_settings}
+    return keywords | given
 
 
-def _slots(key: str, assignments: list[str]) -> dict[str, int]:
+def _flag(option: Option) -> str:
+    with as_flags():
+        return spelled(option.name)
+
+
+@cache
+def _declared(option: Option) -> Any:
+    """The option as Typer takes it. The library checks the value, as it does for any caller."""
+    kind: Any = next((number for number in (int, float) if option.takes(number)), str)
+    help = option.help
+    if option.takes(ItemIds) or option.takes(SlotLimits):
+        kind, help = list[str], f"{help} Repeatable."
+    if f"{option.name}_settings" in OPTIONS:
+        help += f" Its settings are --set {option.name}.KEY=VALUE."
+    if option.default is not None:
+        help += f"  [default: {option.default}]"
+    metavar = option.metavar or "|".join(option.choices)
+    return Annotated[kind | None, typer.Option(_flag(option), metavar=metavar, help=help)]
+
+
+def _slots(option: Option, assignments: list[str]) -> dict[str, int]:
     slots = {}
     for assignment in assignments:
         category, equals, count = assignment.rpartition("=")
         if not count.strip().isdecimal():
-            raise InputError(f"--{key.replace('_', '-')} {assignment}: write it as CATEGORY=K.")
-        slots[category.strip() if equals else "*"] = int(count)
+            raise InputError(f"{_flag(option)} {assignment}: write it as CATEGORY=K.")
+        slots[category.strip() if equals else EVERY_CATEGORY] = int(count)
     return slots

@@ -1,7 +1,6 @@
 """What goes into choosing lists, and what comes out."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,24 +24,6 @@ class Candidates(NamedTuple):
     """One entry per row. Codes past the fitted categories are new ones."""
     pinned: Bools | None = None
     """Rows that the list must hold."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How to fill lists. The public API has validated it."""
-
-    n: int = 10
-    score_kind: Literal["rank", "value"] = "rank"
-    strength: float = 1.0
-    """How much of the estimated effect to act on. 0 keeps the ranker's list."""
-    max_shift: int | None = None
-    """The most slots that a category may gain or lose. None leaves it to the method."""
-    explore: float = 0.0
-    """Posterior standard deviations added to each interest."""
-    min_slots: Ints | None = None
-    """The fewest slots for each category code, as far as the candidates allow."""
-    max_slots: Ints | None = None
-    """The most slots for each category code."""
 
 
 class Lists(NamedTuple):

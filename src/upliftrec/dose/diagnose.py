@@ -10,7 +10,6 @@ import numpy as np
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.threads import map_threads
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Plan
 from upliftrec.dose import validation as trials
 from upliftrec.dose.diagnostics import Diagnostics, Validation
 from upliftrec.dose.forecast import forecast, own_lists
@@ -22,6 +21,7 @@ from upliftrec.dose.study import SampleFit
 from upliftrec.dose.verdict import judge
 from upliftrec.methods.change import Comparison
 from upliftrec.progress import report_progress
+from upliftrec.ranking.plan import Plan
 
 AGAINST_BACKEND = "the backend's top {n}"
 _ROWS, _USERS, _FEWEST_USERS = 120_000, 2000, 200

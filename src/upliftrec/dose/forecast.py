@@ -11,7 +11,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Catalog
-from upliftrec.data.lists import NO_ITEM, Plan, shares_of
+from upliftrec.data.lists import NO_ITEM, shares_of
 from upliftrec.data.ragged import Ragged
 from upliftrec.dose.curves import Curves
 from upliftrec.dose.diagnostics import Forecast, Validation
@@ -21,6 +21,7 @@ from upliftrec.dose.preferences.users import LEVEL, VARIANCE
 from upliftrec.dose.tally import usual_mix
 from upliftrec.methods.change import Change, Comparison, as_candidates
 from upliftrec.ranking.knots import KNOTS, STEPS
+from upliftrec.ranking.plan import Plan
 from upliftrec.stats.lift import Lift
 
 # A log can hardly tell whether effects multiply a click's chance or its odds, yet the best items

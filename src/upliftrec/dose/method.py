@@ -12,7 +12,7 @@ from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import top_items
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.ragged import Ragged, owners
 from upliftrec.dose.preferences.interest import NO_BAND
 from upliftrec.dose.preferences.scoring import predict, row_means
@@ -27,6 +27,7 @@ from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import Effects, Judgement
 from upliftrec.progress import track
 from upliftrec.ranking.allocate import Rules, allocate
+from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.rules import is_limited
 
 _BLOCK_ROWS = 400_000

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from upliftrec._native.arrays import Ints
-from upliftrec.data.lists import Plan
 from upliftrec.dose.state import Shared
-from upliftrec.errors import InputError
 from upliftrec.ranking.allocate import UNLIMITED, Rules
 from upliftrec.ranking.knots import STEPS
+from upliftrec.ranking.plan import Plan
+from upliftrec.ranking.rules import slot_table
 
 
 def rules_for(shared: Shared, plan: Plan) -> Rules:
@@ -24,23 +23,6 @@ def rules_for(shared: Shared, plan: Plan) -> Rules:
     return Rules(
         np.exp(np.clip(plan.strength * log_curves, -30, 3)),
         supported,
-        _slots(shared, plan),
+        slot_table(plan, shared.whole_group(0 if plan.slots is None else len(plan.slots))),
         int(max_shift),
     )
-
-
-def _slots(shared: Shared, plan: Plan) -> Ints:
-    given = [limit for limit in (plan.min_slots, plan.max_slots) if limit is not None]
-    group = shared.whole_group(max(map(len, given), default=0))
-    slots = np.tile([0, UNLIMITED], (group.max() + 2, 1))
-    for column, limit in enumerate((plan.min_slots, plan.max_slots)):
-        if limit is None:
-            continue
-        binding = np.flatnonzero(limit < plan.n if column else limit > 0)
-        if (np.bincount(group)[group[binding]] > 1).any():
-            raise InputError(
-                "A slot limit names a category that shares its group with others. Limits need "
-                "categories of their own: merge rare ones, or fit with a larger max_categories."
-            )
-        slots[group[binding], column] = limit[binding]
-    return slots

@@ -7,9 +7,10 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Catalog, Membership
-from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan, shares_of
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, shares_of
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.errors import require
+from upliftrec.ranking.plan import Plan
 
 
 class ListMaker(Protocol):

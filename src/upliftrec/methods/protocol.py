@@ -9,12 +9,12 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Plan
 from upliftrec.data.ragged import Ragged
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Change, Comparison, ListMaker
 from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.verdict import Verdict
+from upliftrec.ranking.plan import Plan
 from upliftrec.settings import Settings
 
 SHARES = np.arange(1, 11) / 10

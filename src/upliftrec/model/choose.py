@@ -3,48 +3,46 @@
 import numpy as np
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.ragged import owners
 from upliftrec.data.tables import shown
 from upliftrec.errors import InputError
-from upliftrec.model.options import ListOptions
 from upliftrec.model.recipients import Recipients
+from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.policies.protocol import Knowledge, Policy
 
 
-def choose(
-    recipients: Recipients, candidates: Candidates, options: ListOptions, plan: Plan
-) -> tuple[Lists, Ints | None]:
+def choose(recipients: Recipients, candidates: Candidates, plan: Plan) -> tuple[Lists, Ints | None]:
     """The lists, and their jitter marks if any were asked for."""
-    if candidates.pinned is not None:
+    if candidates.pinned is not None and np.count_nonzero(candidates.pinned) > plan.n:
         _check_pins(recipients, candidates, plan.n)
-    if options.rule is None:
+    if plan.rule is None:
         lists = recipients.method.rerank(recipients.users, candidates, plan)
     else:
-        lists = _by_policy(options.rule, recipients, candidates, plan.n, _seed(recipients, options))
-    if not options.jitter:
+        lists = _by_policy(plan.rule, recipients, candidates, plan.n, _seed(recipients, plan))
+    if not plan.jitter:
         return lists, None
-    return with_jitter(lists, recipients, candidates, options, plan)
+    return with_jitter(lists, recipients, candidates, plan)
 
 
 def with_jitter(
-    lists: Lists, recipients: Recipients, candidates: Candidates, options: ListOptions, plan: Plan
+    lists: Lists, recipients: Recipients, candidates: Candidates, plan: Plan
 ) -> tuple[Lists, Ints]:
     from upliftrec.ranking.jitter import jitter
 
-    group, keys = recipients.method.group, recipients.keys(_seed(recipients, options))
-    if plan.min_slots is not None or plan.max_slots is not None:
+    group, keys = recipients.method.group, recipients.keys(_seed(recipients, plan))
+    if plan.slots is not None:
         from upliftrec.ranking.rules import at_a_limit
 
         # The coin stays fair only among categories that could take either side of it.
         fixed = at_a_limit(lists.index, candidates, group, plan)
         pinned = fixed if candidates.pinned is None else fixed | candidates.pinned
         candidates = candidates._replace(pinned=pinned)
-    return jitter(lists, candidates, group, options.jitter, keys)
+    return jitter(lists, candidates, group, plan.jitter, keys)
 
 
-def _seed(recipients: Recipients, options: ListOptions) -> int:
-    return recipients.state.shared.seed if options.seed is None else options.seed
+def _seed(recipients: Recipients, plan: Plan) -> int:
+    return recipients.state.shared.seed if plan.seed is None else plan.seed
 
 
 def _check_pins(recipients: Recipients, candidates: Candidates, n: int) -> None:

@@ -7,21 +7,15 @@ import polars as pl
 
 from upliftrec._native.arrays import Ints
 from upliftrec.data.candidates import read_candidates
+from upliftrec.data.categories import Categories
 from upliftrec.data.ids import Ids
-from upliftrec.data.limits import MAX_CANDIDATES, at_most
-from upliftrec.data.lists import Candidates
-from upliftrec.data.order import group_rows
-from upliftrec.data.ragged import gather
 from upliftrec.data.tables import Source, shown
-from upliftrec.dose.forecast import own_lists
-from upliftrec.dose.method import Dose
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Comparison
 from upliftrec.model import batch
-from upliftrec.model.arrange import NO_MARKS, PINNED, arrange
-from upliftrec.model.inventory import Categories, Inventory
-from upliftrec.model.options import ListOptions
+from upliftrec.model.inventory import Inventory
 from upliftrec.model.state import State
+from upliftrec.ranking.plan import Plan
 
 _USERS, _ROWS = 2000, 2_000_000
 _NAMES_IN_A_LABEL = 3
@@ -37,18 +31,17 @@ class Compared(NamedTuple):
 def compare(
     state: State,
     inventory: Inventory,
-    options: ListOptions,
+    plan: Plan,
     candidates: Source | None,
     user: Ids | None = None,
 ) -> Compared:
     """The lists of `user`, or else of a bounded sample of users."""
     if candidates is not None:
-        return _reranked(state, inventory, options, candidates, user)
+        return _reranked(state, inventory, plan, candidates, user)
     known, method = state.users.ids, state.method
     users = _sample(len(known), state) if user is None else known.find(user).astype(np.int64)
-    lists_of = own_lists if isinstance(method, Dose) else Comparison.recommended
-    exclude, plan = state.users.clicked.take(users), options.plan(inventory.categories)
-    lists = lists_of(method, users, inventory.catalog, exclude, plan)  # type: ignore[arg-type]
+    exclude, plan = state.users.clicked.take(users), plan.coded(inventory.categories)
+    lists = method.compare(users, inventory.catalog, exclude, plan)
     return Compared(lists, inventory.decode(lists.pool.item), inventory.categories)
 
 
@@ -71,7 +64,7 @@ def _sample(n_users: int, state: State) -> Ints:
 
 
 def _reranked(
-    state: State, inventory: Inventory, options: ListOptions, source: Source, user: Ids | None
+    state: State, inventory: Inventory, plan: Plan, source: Source, user: Ids | None
 ) -> Compared:
     rows = read_candidates(source, state.shared.columns)
     inventory.ids.require_overlap(rows.items, rows.table.name)
@@ -83,20 +76,9 @@ def _reranked(
             f"{rows.table.name} has no row for user {shown(user.series[0])}. "
             "Name a user that it has, or leave the candidates out."
         )
-    entries, categories = batch.candidate_entries(state, inventory, rows, options)
-    indptr, order = group_rows(rows.user, len(rows.users))
-    lengths = np.diff(indptr)
-    at_most(int(lengths.max()), MAX_CANDIDATES, "Candidates of one user", "Keep the best.")
-    chosen = chosen[: np.searchsorted(lengths[chosen].cumsum(), _ROWS) + 1]
-    indptr, taken = gather(indptr, chosen)
-    taken = taken if order is None else order[taken]
-    entry = rows.item[taken].astype(np.int32)
-    marks = NO_MARKS if rows.pinned is None else rows.pinned[taken] * np.int8(PINNED)
-    indptr, kept, item, score, set_of, pinned, _ = arrange(
-        indptr, entry.astype(np.int64), entry, rows.score[taken], marks, entries
-    )
-    members = categories.members(set_of)
-    pool = Candidates(indptr, item, score, members, pinned if pinned.any() else None)
+    pool = batch.read_pool(state, inventory, rows, plan)
+    chosen = chosen[: np.searchsorted(np.diff(pool.indptr)[chosen].cumsum(), _ROWS) + 1]
+    candidates, kept = pool.prepare(chosen)
     users = state.users.ids.find(rows.users)[chosen].astype(np.int64)
-    lists = Comparison.reranked(state.method, users, pool, options.plan(categories))
-    return Compared(lists, rows.items.decode(entry[kept]), categories)
+    lists = Comparison.reranked(state.method, users, candidates, plan.coded(pool.categories))
+    return Compared(lists, rows.items.decode(rows.item[kept]), pool.categories)

@@ -14,9 +14,9 @@ from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.model import batch
 from upliftrec.model.compare import compare, group_names
 from upliftrec.model.inventory import Inventory
-from upliftrec.model.options import ListOptions
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import State
+from upliftrec.ranking.plan import Plan
 
 _NEW = "(new since the fit)"
 
@@ -35,11 +35,11 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    state: State, inventory: Inventory, user: Any, options: ListOptions, candidates: Source | None
+    state: State, inventory: Inventory, user: Any, plan: Plan, candidates: Source | None
 ) -> Explanation:
     ids = Ids.of([plain_id(user)])[0]
     recipients = Recipients.of(state, ids)
-    lists, item_ids, categories = compare(state, inventory, options, candidates, ids)
+    lists, item_ids, categories = compare(state, inventory, plan, candidates, ids)
     batch.report_unknown(recipients)
     method = state.method
     effects = method.effects(recipients.users, state.users.clicked)

@@ -1,6 +1,5 @@
 """The items on offer: those of the fit, or today's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,67 +8,16 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.catalog import Catalog
+from upliftrec.data.categories import Categories, Combinations
 from upliftrec.data.ids import Ids
 from upliftrec.data.items import read_items
-from upliftrec.data.labels import NO_CATEGORY, Labels, membership, with_default
+from upliftrec.data.labels import NO_CATEGORY, Labels, membership
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.data.tables import Source
 from upliftrec.model.state import Shared
-
-CODE, SET, LIVE = range(3)
-"""The columns of a table of entries."""
-
-
-@dataclass(frozen=True)
-class Categories:
-    """Category names by code, and the combinations of them that items have."""
-
-    names: tuple[str, ...]
-    sets: Ragged
-
-    @cached_property
-    def code(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.names)}
-
-    @cached_property
-    def labels(self) -> pl.Series:
-        """Each combination as lists show it: `a|b`."""
-        names = pl.Series(self.names, dtype=pl.String).gather(self.sets.values)
-        frame = pl.DataFrame({"set": self.sets.rows, "name": names})
-        return frame.group_by("set", maintain_order=True).agg(pl.col("name").str.join("|"))["name"]
-
-    def label(self, row: int) -> str:
-        return "|".join(self.names[code] for code in self.sets[row])
-
-    def members(self, set_of: Ints) -> Membership:
-        return Membership(set_of, self.sets, len(self.names))
-
-    def extend(self, combinations: Sequence[Sequence[str]]) -> tuple[Self, Ints]:
-        """Add combinations of names, and say which rows they take. New names get the next codes."""
-        new = sorted({name for names in combinations for name in names if name not in self.code})
-        code = (
-            self.code | {name: len(self.names) + k for k, name in enumerate(new)}
-            if new
-            else self.code
-        )
-        added = [sorted(code[name] for name in names) for names in combinations]
-        ends = offsets(np.array([len(codes) for codes in added], np.int64))[1:]
-        sets = Ragged(
-            np.concatenate([self.sets.indptr, self.sets.indptr[-1] + ends]),
-            np.concatenate([self.sets.values, np.array([x for xs in added for x in xs], np.int32)]),
-        )
-        rows = np.arange(len(self.sets), len(sets), dtype=np.int32)
-        return type(self)((*self.names, *new), sets), rows
-
-    def adopt(self, labels: Labels) -> tuple[Self, Ints]:
-        """As `extend`, for the labels of many items. Each distinct combination is added once."""
-        ids, rows = with_default(labels)
-        distinct, names = membership(rows, len(ids)), ids.series.to_list()
-        sets = (distinct.sets[row].tolist() for row in range(len(distinct.sets)))
-        categories, added = self.extend([[names[code] for code in codes] for codes in sets])
-        return categories, added[distinct.set_of]
+from upliftrec.ranking.arrange import CODE
 
 
 @dataclass(frozen=True)
@@ -104,7 +52,8 @@ class Inventory:
         labels = listed.labels(ids, shared.columns.category_sep)
         changed = np.flatnonzero(is_new | (shared.categorised & (labels.rows.lengths > 0)))
         fitted = Categories(shared.categories, catalog.categories.sets)
-        categories, sets = fitted.adopt(Labels(labels.names, labels.rows.take(changed)))
+        given = Combinations.of(Labels(labels.names, labels.rows.take(changed)))
+        categories, sets = fitted.adopt(given)
         set_of = np.resize(catalog.categories.set_of, len(ids))
         set_of[code[changed]] = sets
         categories, set_of = _without_repeats(categories, set_of)

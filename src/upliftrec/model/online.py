@@ -1,11 +1,13 @@
 """One list for one request. Every step here is paid for in microseconds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec._native.arrays import Array, Floats, Ints
+from upliftrec._native.arrays import Array, Bools, Floats, Ints
+from upliftrec.data.categories import Categories, Combinations
 from upliftrec.data.ids import plain_id
 from upliftrec.data.labels import NO_CATEGORY, split_cell
 from upliftrec.data.limits import MAX_CANDIDATES, at_most
@@ -13,12 +15,14 @@ from upliftrec.data.lists import Candidates
 from upliftrec.data.plain import packed
 from upliftrec.data.tables import Source, shown
 from upliftrec.errors import InputError
-from upliftrec.model.arrange import DROPPED, NO_MARKS, PINNED, arrange
 from upliftrec.model.choose import choose
-from upliftrec.model.inventory import CODE, Categories, Inventory
-from upliftrec.model.options import ListOptions
+from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import State
+from upliftrec.ranking.candidates import NonFiniteScoreError, categorise_new_items, prepare
+from upliftrec.ranking.plan import Plan
+
+_SEQUENCES = (list, tuple)
 
 
 class _Pair(NamedTuple):
@@ -70,12 +74,11 @@ def rerank_one(
     user: object,
     item_ids: Any,
     scores: Any,
-    options: ListOptions,
+    plan: Plan,
     recent: Source | None,
     categories: Any,
-    pinned: Any,
 ) -> Reranked:
-    ids = item_ids if isinstance(item_ids, list | tuple) else np.asarray(item_ids)
+    ids = item_ids if isinstance(item_ids, _SEQUENCES) else np.asarray(item_ids)
     if isinstance(ids, np.ndarray) and ids.ndim != 1:
         raise InputError("The item ids must be a list or an array with one dimension.")
     if len(ids) > MAX_CANDIDATES:
@@ -90,41 +93,42 @@ def rerank_one(
     recipients = Recipients(state, (user,), codes, state.method, codes)
     if recent is not None:
         recipients = recipients.with_recent(recent, inventory)
-    marks = NO_MARKS
-    if pinned is not None or options.exclude is not None:
-        marks = _marks(recipients, inventory, ids, entry, pinned, options.exclude)
-    indptr, source, item, kept_score, set_of, pins, broken = arrange(
-        np.array((0, len(key))), key, entry, score, marks, inventory.entries
-    )
-    if broken >= 0 or (options.score_kind == "value" and score.min(initial=0) < 0):
-        row = broken if broken >= 0 else int(np.argmax(score < 0))
-        raise InputError(
-            f"The score in row {row + 1} (item {shown(ids[row])}) is {score[row]}. "
-            "Scores must be finite, and expected values 0 or more."
-        )
-    names = inventory.open_categories
+    pinned = None if plan.pinned is None else _pinned_rows(inventory, ids, entry, plan.pinned)
+    entries, names = inventory.entries, inventory.open_categories
     if categories is not None:
-        cells = _new_cells(categories, ids, source[item < 0], state.shared.columns.category_sep)
-        if cells:
-            distinct = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
-            names, sets = names.extend(list(distinct))
-            set_of[item < 0] = sets[[distinct[cell] for cell in cells]]
-    held = pins if pinned is not None and pins.any() else None
-    candidates = Candidates(indptr, item, kept_score, names.members(set_of), held)
-    lists, jitter = choose(recipients, candidates, options, options.plan(names))
+        read = _category_reader(categories, ids, state.shared.columns.category_sep)
+        if np.count_nonzero(entry < 0):  # The request gets entries of its own, one for each row.
+            entries, entry = entries.take(entry, 0), np.arange(len(entry), dtype=np.int32)
+            names = categorise_new_items(entries, names, read)
+    excluded = None if plan.exclude is None else recipients.excluded(plan.exclude)
+    try:
+        candidates, source = prepare(
+            _one_user(len(key)), key, entry, score, entries, names, pinned, excluded
+        )
+    except NonFiniteScoreError as error:
+        raise _bad_score(ids, score, error.row) from None
+    if plan.score_kind == "value" and score.min(initial=0) < 0:
+        raise _bad_score(ids, score, int(np.argmax(score < 0)))
+    lists, jitter = choose(recipients, candidates, plan.coded(names))
     picked = lists.index[0]
-    if picked[-1] < 0:
+    if picked.item(-1) < 0:
         picked = picked[picked >= 0]
-    result = Reranked(_take(ids, source[picked]), kept_score[picked])
+    result = Reranked(_take(ids, source[picked]), candidates.score[picked])
     result._details = recipients, candidates, names, source, picked, jitter
     return result
+
+
+@lru_cache(maxsize=1024)
+def _one_user(n_rows: int) -> Ints:
+    """The offsets of one user's rows. Looking them up is quicker than making them."""
+    return np.array((0, n_rows))
 
 
 def _as_scores(scores: Any) -> Floats:
     if type(scores) is list and (score := packed(scores, "d")) is not None:
         return score
     try:
-        return np.array(scores, np.float64)
+        return np.array(scores, float)
     except (TypeError, ValueError, OverflowError):
         raise InputError("The scores must be a sequence of numbers, one for each item.") from None
 
@@ -138,53 +142,49 @@ def _take(ids: Sequence[Any] | Array, rows: Ints) -> Array:
     return np.array(taken, object) if numbers is None else numbers
 
 
-def _marks(
-    recipients: Recipients,
-    inventory: Inventory,
-    ids: Any,
-    entry: Ints,
-    pinned: Any,
-    exclude: str | None,
-) -> Ints:
-    marks = np.zeros(len(ids), np.int8)
-    if pinned is not None:
-        pins = [pinned] if isinstance(pinned, str) or not np.iterable(pinned) else list(pinned)
-        if pins and all(isinstance(pin, bool | np.bool_) for pin in pins):
-            if len(pins) != len(ids):
-                raise InputError(
-                    "pinned must be item ids, or one true or false for each candidate."
-                )
-            marks[np.array(pins)] = PINNED
-        elif pins:
-            wanted = set(map(plain_id, pins))
-            for code in set(map(inventory.ids.find_one, wanted)):
-                for row in np.flatnonzero(entry == code).tolist():
-                    if code >= 0 or plain_id(ids[row]) in wanted:
-                        marks[row] = PINNED
-    if exclude is not None:
-        marks[np.isin(inventory.entries[entry, CODE], recipients.history(exclude).values)] = DROPPED
-    return marks
+def _bad_score(ids: Any, score: Floats, row: int) -> InputError:
+    return InputError(
+        f"The score in row {row + 1} (item {shown(ids[row])}) is {score[row]}. "
+        "Scores must be finite, and expected values 0 or more."
+    )
 
 
-def _new_cells(
-    categories: Any, ids: Any, rows: Ints, separator: str | None
-) -> list[tuple[str, ...]]:
-    """The category names of the items in `rows`."""
-    if isinstance(categories, Mapping):
-        by_id = {plain_id(item): cell for item, cell in categories.items()} if len(rows) else {}
-        cells = [by_id.get(plain_id(ids[row])) for row in rows.tolist()]
-    elif (
-        isinstance(categories, str)
-        or not hasattr(categories, "__len__")
-        or len(categories) != len(ids)
-    ):
+def _pinned_rows(inventory: Inventory, ids: Any, entry: Ints, pinned: Any) -> Bools:
+    pins = [pinned] if isinstance(pinned, str) or not np.iterable(pinned) else list(pinned)
+    if pins and all(isinstance(pin, bool | np.bool_) for pin in pins):
+        if len(pins) != len(ids):
+            raise InputError("pinned must be item ids, or one true or false for each candidate.")
+        return np.array(pins)
+    is_pinned, wanted = np.zeros(len(ids), bool), set(map(plain_id, pins))
+    for code in set(map(inventory.ids.find_one, wanted)):
+        for row in (entry == code).nonzero()[0].tolist():
+            is_pinned[row] = code >= 0 or plain_id(ids[row]) in wanted
+    return is_pinned
+
+
+def _category_reader(
+    categories: Any, ids: Any, separator: str | None
+) -> Callable[[Ints], Combinations]:
+    """A function from rows of the request to the category names of their items."""
+    is_mapping = isinstance(categories, Mapping)
+    is_sequence = hasattr(categories, "__len__") and not isinstance(categories, str)
+    if not is_mapping and not (is_sequence and len(categories) == len(ids)):
         raise InputError(
             "categories must map item ids to categories, or have one for each candidate."
         )
-    else:
-        given = list(categories)
-        cells = [given[row] for row in rows.tolist()]
-    return [split_cell(_hashable(cell), separator) or (NO_CATEGORY,) for cell in cells]
+
+    def read(rows: Ints) -> Combinations:
+        if is_mapping:
+            by_id = {plain_id(item): cell for item, cell in categories.items()}
+            cells = [by_id.get(plain_id(ids[row])) for row in rows.tolist()]
+        else:
+            given = list(categories)
+            cells = [given[row] for row in rows.tolist()]
+        named = [split_cell(_hashable(cell), separator) or (NO_CATEGORY,) for cell in cells]
+        distinct = {names: k for k, names in enumerate(dict.fromkeys(named))}
+        return Combinations(list(distinct), np.array([distinct[names] for names in named]))
+
+    return read
 
 
 def _hashable(cell: Any) -> str | tuple[str, ...]:

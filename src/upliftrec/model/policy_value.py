@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Plan
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
 from upliftrec.dose.diagnose import AGAINST_BACKEND
@@ -15,8 +14,8 @@ from upliftrec.methods.protocol import DEFAULT_METHOD, Method, find_method
 from upliftrec.methods.verdict import BETWEEN_USERS, Verdict
 from upliftrec.model.compare import compare
 from upliftrec.model.inventory import Inventory
-from upliftrec.model.options import ListOptions
 from upliftrec.model.state import State
+from upliftrec.ranking.plan import Plan
 
 
 class PolicyValue(NamedTuple):
@@ -31,18 +30,18 @@ class PolicyValue(NamedTuple):
 def policy_value(
     state: State,
     inventory: Inventory,
-    options: ListOptions,
+    plan: Plan,
     candidates: Source | None = None,
     log: Impressions | None = None,
 ) -> PolicyValue:
     """`log` is in the model's codes. The paper's methods have no verdict without it."""
     method = state.method
     against = AGAINST_BACKEND if candidates is None else "your ranker's top {n}"
-    against = against.format(n=options.n)
-    as_fitted = candidates is None and options.n == Plan().n and inventory.catalog is method.catalog
+    against = against.format(n=plan.n)
+    as_fitted = candidates is None and plan.n == Plan().n and inventory.catalog is method.catalog
     if as_fitted and (own := method.judge(None, against)):
         return PolicyValue(*own, against, method)
-    lists = compare(state, inventory, options, candidates).lists
+    lists = compare(state, inventory, plan, candidates).lists
     if own := method.judge(lists, against):
         return PolicyValue(*own, against, method)
     effects = method.effects(lists.users, state.users.clicked)

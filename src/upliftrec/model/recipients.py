@@ -13,8 +13,9 @@ from upliftrec.data.ragged import Ragged
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source
 from upliftrec.methods.protocol import Method
-from upliftrec.model.inventory import CODE, Inventory
+from upliftrec.model.inventory import Inventory
 from upliftrec.model.state import State
+from upliftrec.ranking.arrange import CODE
 
 
 class Recipients(NamedTuple):
@@ -84,6 +85,10 @@ class Recipients(NamedTuple):
         more: Ragged = getattr(self.recent, kind)()
         rows, values = np.r_[items.rows, more.rows], np.r_[items.values, more.values]
         return Ragged.from_pairs(rows, values, len(items))
+
+    def excluded(self, exclude: str | None) -> Ragged | None:
+        """The candidates that the option `exclude` leaves out of each user's list."""
+        return None if exclude is None or exclude == "none" else self.history(exclude)
 
     def keys(self, seed: int) -> Ints:
         """A hash of the seed and each user's id, the same in any batch, process and model."""

@@ -4,13 +4,14 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats
 from upliftrec.data.catalog import Membership
-from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan, list_shares
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, list_shares
 from upliftrec.data.ragged import owners
 from upliftrec.errors import InputError
 from upliftrec.paper.adrf import Curves
 from upliftrec.paper.knapsack import best_slots, fill_slots
 from upliftrec.paper.mtef import best_rows, marginal_effects, mtef_scores
 from upliftrec.paper.settings import AdrfSettings, MtefSettings
+from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.rules import is_limited, within_limits
 
 

@@ -14,7 +14,7 @@ from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import Top, top_items
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import NO_ITEM, Candidates, Lists, Plan, shares_of
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists, shares_of
 from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.errors import require
 from upliftrec.methods.change import Comparison
@@ -26,6 +26,7 @@ from upliftrec.paper.lists import check_plan, choose
 from upliftrec.paper.propensity import discretize
 from upliftrec.paper.settings import AdrfSettings, MtefSettings
 from upliftrec.progress import report_progress, track
+from upliftrec.ranking.plan import Plan
 
 _BLOCK_ROWS = 1 << 20
 """The most candidates held at once."""

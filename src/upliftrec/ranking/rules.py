@@ -4,31 +4,35 @@ import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import extend_groups
-from upliftrec.data.lists import NO_ITEM, Candidates, Plan
+from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.data.ragged import owners
+from upliftrec.errors import InputError
 from upliftrec.ranking.allocate import UNLIMITED, Rules, allocate
 from upliftrec.ranking.knots import KNOTS, STEPS
+from upliftrec.ranking.plan import Plan
 
 
 def is_limited(plan: Plan) -> bool:
-    return plan.min_slots is not None or plan.max_slots is not None or plan.max_shift is not None
+    return plan.slots is not None or plan.max_shift is not None
 
 
 def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
     """Each user's rows of most total `value` that the plan allows, in the candidates' order."""
     n_users, n_categories = len(candidates.indptr) - 1, candidates.categories.n_categories
     shift = UNLIMITED if plan.max_shift is None else plan.max_shift
-    flat = Rules(np.ones((1, 1, KNOTS)), np.array([[1, STEPS]]), _slots(plan, n_categories), shift)
     user, lowest = owners(candidates.indptr), np.full(n_users, np.inf)
     np.minimum.at(lowest, user, value)
     categories, kind = np.arange(n_categories, dtype=np.int32), np.zeros(n_users, np.int32)
+    flat = Rules(
+        np.ones((1, 1, KNOTS)), np.array([[1, STEPS]]), slot_table(plan, categories), shift
+    )
     return allocate(candidates, value - lowest[user], categories, kind, flat, plan.n)[0]
 
 
 def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> Bools:
     """The candidates whose group has a category with no slot to gain, or none to lose."""
     categories, count = candidates.categories, candidates.categories.n_categories
-    fewest, most = _slots(plan, count).T
+    fewest, most = slot_table(plan, np.arange(count))[:-1].T
     own = categories.take(rows[rows != NO_ITEM]).per_item()
     cell = np.nonzero(rows != NO_ITEM)[0][own.rows] * count + own.values
     cell, entry = np.unique(cell, return_inverse=True)
@@ -42,9 +46,21 @@ def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> B
     return np.isin(cells, tight, kind="sort") | np.isin(first, whole[most == 0])
 
 
-def _slots(plan: Plan, n_categories: int) -> Ints:
-    slots = np.tile([0, UNLIMITED], (n_categories, 1))
-    for column, limit in enumerate((plan.min_slots, plan.max_slots)):
-        if limit is not None:
-            slots[: len(limit), column] = limit
-    return slots
+def slot_table(plan: Plan, group: Ints) -> Ints:
+    """The fewest and most slots of each group, and last of any later one, as `Rules` holds them.
+
+    `group` is each category's. A limit that binds needs a category with a group to itself.
+    """
+    table = np.tile([0, UNLIMITED], (group.max() + 2, 1))
+    if plan.slots is None:
+        return table
+    limited = group[: len(plan.slots)]
+    is_alone = np.bincount(group)[limited] == 1
+    fewest, most = plan.slots[~is_alone].T
+    if (fewest > 0).any() or (most < plan.n).any():
+        raise InputError(
+            "A slot limit names a category that shares its group with others. Limits need "
+            "categories of their own: merge rare ones, or fit with a larger max_categories."
+        )
+    table[limited[is_alone]] = plan.slots[is_alone]
+    return table

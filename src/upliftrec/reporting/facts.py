@@ -14,9 +14,9 @@ from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import Effects
 from upliftrec.model.compare import group_names
 from upliftrec.model.explain import Explanation, explain
-from upliftrec.model.options import ListOptions
 from upliftrec.model.policy_value import PolicyValue, policy_value
 from upliftrec.model.state import State
+from upliftrec.ranking.plan import Plan
 from upliftrec.reporting.logs import read_log
 
 _FEWEST_FOR_NAIVE = {"rows": 100, "samples": 10}
@@ -97,7 +97,7 @@ def _at(effects: Effects, group: int) -> list[Any]:
 
 def gather(
     model: UpliftRec,
-    options: ListOptions,
+    options: Plan,
     source: Log | Source | None,
     candidates: Source | None,
     for_user: Any,

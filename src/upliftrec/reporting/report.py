@@ -12,8 +12,8 @@ from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model.explain import Explanation
-from upliftrec.model.options import serving
 from upliftrec.progress import progress_bars
+from upliftrec.ranking.plan import make_plan
 from upliftrec.reporting import plots
 from upliftrec.reporting.facts import Facts, gather
 from upliftrec.reporting.page import render
@@ -45,7 +45,7 @@ def report(
     """
     if not isinstance(model, UpliftRec):
         raise InputError("report needs a fitted model. Open a model file with upliftrec.load.")
-    options = serving(n, {"score_kind": score_kind})
+    options = make_plan(n=n, score_kind=score_kind)
     with limit_threads(model.threads), progress_bars():
         return Report(gather(model, options, log, candidates, for_user), title)
 

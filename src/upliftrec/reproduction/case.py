@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.lists import Plan, shares_of
+from upliftrec.data.lists import shares_of
 from upliftrec.paper import AdrfSettings, MtefSettings
 from upliftrec.paper.mtef import marginal_effects
+from upliftrec.ranking.plan import Plan
 from upliftrec.reproduction.bench import Bench, items_at
 
 SLOTS = 5

@@ -11,9 +11,9 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.vectors import unit_rows
 from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.trained.base import DivergedError, Trained
-from upliftrec.data.lists import Plan
 from upliftrec.methods.protocol import find_method
 from upliftrec.progress import report_progress
+from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.policies.protocol import Knowledge
 from upliftrec.ranking.policies.registry import make_policy
 from upliftrec.reproduction.bench import Bench, Ranker, items_at, padded

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from upliftrec import __version__
 from upliftrec.errors import InputError
+from upliftrec.ranking.options import ListOptions
 from upliftrec.server import schema
 from upliftrec.server.direct import Direct
 from upliftrec.server.gate import Gate
@@ -54,7 +55,7 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
     async def rerank(body: schema.RerankRequest) -> Response:
         """Choose one user's list from a ranker's candidates."""
         loaded, keywords = live.loaded, body.keywords()
-        size = len(body.item_ids) * (body.n or loaded.defaults.get("n", 10))
+        size = len(body.item_ids) * (body.n or loaded.defaults.get("n", ListOptions.n))
         if size > _INLINE_SLOTS_BY_CANDIDATES or body.recent or body.categories:
             return respond(await run_in_threadpool(loaded.rerank, body.user_id, **keywords))
         return respond(loaded.rerank(body.user_id, **keywords))

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from upliftrec.data.limits import MAX_ID_LENGTH, MAX_N
-from upliftrec.model.options import Slots
+from upliftrec.ranking.options import OPTIONS, ItemIds, Option, SlotLimits
+from upliftrec.ranking.plan import bounded
 
 MAX_BODY_BYTES = 4 << 20
 MAX_CANDIDATES = 10_000
@@ -29,34 +30,12 @@ _Labels = Annotated[list[_Label | int], Field(max_length=MAX_NEW_LABELS, fail_fa
 _Cells = Annotated[
     list[bool | int | float | str | None], Field(max_length=MAX_RECENT_ROWS, fail_fast=True)
 ]
-_Limits = Annotated[dict[str, Slots], Field(max_length=MAX_N)] | Slots | None
 
 
-class Options(BaseModel):
-    """Each one that is left out takes the server's default.
-
-    There is no `policy`, because naming one imports code.
-    """
-
+class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     user_id: Id
-    n: int | None = Field(None, ge=1, le=MAX_N)
-    """Items in the list."""
-    pinned: list[Id] | None = Field(None, max_length=MAX_N)
-    """Ids of items that the list must hold."""
-    exclude: Literal["clicked", "seen", "none"] | None = None
-    """What to leave out. /recommend leaves out clicked items, and /rerank nothing."""
-    strength: float | None = Field(None, ge=0, le=100)
-    """How much of the estimated effect to act on. 0 keeps the ranker's list."""
-    max_shift: Slots | None = None
-    """The most slots that a category may gain or lose."""
-    explore: float | None = Field(None, ge=0, le=100)
-    """Posterior standard deviations added to each interest."""
-    jitter: float | None = Field(None, ge=0, le=1)
-    """The probability that a coin moves one slot. Log the `jitter` that comes back."""
-    seed: int | None = Field(None, ge=0, lt=2**63)
-    """The seed of that coin."""
 
     def keywords(self) -> dict[str, Any]:
         """What the request gave, under the names that `UpliftRec` has for it."""
@@ -64,14 +43,41 @@ class Options(BaseModel):
         return {name: value for name, value in given.items() if value is not None}
 
 
-class RecommendQuery(Options):
+def _with_options(in_query: bool) -> Any:
+    """A request with a field for each list option. One left out takes the server's default."""
+    declared: dict[str, Any] = {
+        name: (kind | None, Field(None, description=option.help))
+        for name, option in OPTIONS.items()
+        if (kind := _wire_type(option, in_query)) is not None
+    }
+    return create_model("Options", __base__=_Request, **declared)
+
+
+def _wire_type(option: Option, in_query: bool) -> Any:
+    """How the option is written in a body or in the query of /recommend, or None if it is not."""
+    if not option.over_http or (in_query and option.needs_candidates):
+        return None
+    if option.takes(ItemIds):
+        return Annotated[list[str] if in_query else list[Id], Field(max_length=MAX_N)]
+    if option.takes(SlotLimits):
+        count = bounded(option, int)
+        by_name: Any = Annotated[dict[str, count], Field(max_length=MAX_N)]  # type: ignore[valid-type]
+        return None if in_query else by_name | count
+    return bounded(option, next((x for x in (int, float) if option.takes(x)), None))
+
+
+_QueryOptions: Any = _with_options(in_query=True)
+_BodyOptions: Any = _with_options(in_query=False)
+
+
+class RecommendQuery(_QueryOptions):
+    """An option that takes several ids is repeated for each."""
+
     user_id: str = Field(min_length=1, max_length=MAX_ID_LENGTH)
-    pinned: list[str] | None = Field(None, max_length=MAX_N)  # type: ignore[assignment]
-    """Ids of items that the list must hold. Repeat the parameter for each."""
 
 
-class RerankRequest(Options):
-    """One user's candidates, in any order."""
+class RerankRequest(_BodyOptions):
+    """One user's candidates, in any order. An option left out takes the server's default."""
 
     model_config = ConfigDict(
         strict=True,
@@ -83,16 +89,10 @@ class RerankRequest(Options):
     item_ids: _Ids
     scores: list[float] = Field(max_length=MAX_CANDIDATES, fail_fast=True)
     """The ranker's score of each item."""
-    score_kind: Literal["rank", "value"] | None = None
-    """Whether the scores only give an order, or are non-negative expected values."""
     recent: dict[str, _Cells] | None = Field(None, max_length=MAX_RECENT_COLUMNS)
     """The user's impressions since the fit, as the log's columns: `item_id`, `click` and so on."""
     categories: dict[str, _Label | int | _Labels] | None = Field(None, max_length=MAX_NEW_ITEMS)
     """By item id, the categories of candidates that the model does not know."""
-    min_slots: _Limits = None
-    """The fewest slots for each category named."""
-    max_slots: _Limits = None
-    """The most slots for each category named. A bare number, or the name "*", covers the rest."""
 
 
 class Recommended(BaseModel):

@@ -1,7 +1,7 @@
 """The public class."""
 
 from dataclasses import asdict, fields
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -17,6 +17,15 @@ from upliftrec.dose.settings import DoseSettings
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.progress import progress_bars
+from upliftrec.ranking.options import (
+    OPTIONS,
+    Exclude,
+    ItemIds,
+    ScoreKind,
+    SlotLimits,
+    describes_options,
+)
+from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.spark import lists
 from upliftrec.spark.fitting import fit_on_cluster
 from upliftrec.spark.folder import read_folder, write_folder
@@ -109,17 +118,58 @@ class SparkUpliftRec:
         self._local = UpliftRec.from_state(state)
         return self
 
-    def recommend(self, users: Any = None, n: int = 10, **keywords: Any) -> DataFrame:
-        """As `UpliftRec.recommend`, with all its keywords. The rows come in no order."""
-        base, recent, keywords = self._call(**keywords)
+    @describes_options
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        items: Source | None = None,
+        recent: Source | None = None,
+        pinned: ItemIds | None = None,
+        exclude: Exclude | None = None,
+        strength: float = 1.0,
+        max_shift: int | None = None,
+        explore: float = 0.0,
+        min_slots: SlotLimits | None = None,
+        max_slots: SlotLimits | None = None,
+        policy: str | Policy | None = None,
+        policy_settings: dict[str, Any] | None = None,
+        jitter: float = 0.0,
+        seed: int | None = None,
+        **unknown: Never,
+    ) -> DataFrame:
+        """As `UpliftRec.recommend`. The rows come in no order."""
+        base, table, keywords = self._call(items, recent, locals())
         recipients = None if users is None else self._recipients(users)
-        return lists.recommend(base, self.users, recipients, recent, n=n, **keywords)
+        return lists.recommend(base, self.users, recipients, table, **keywords)
 
-    def rerank(self, candidates: Source, n: int = 10, **keywords: Any) -> DataFrame:
-        """As `UpliftRec.rerank`, with all its keywords. The rows come in no order."""
-        base, recent, keywords = self._call(**keywords)
-        table = Remote(candidates, "the candidates table", self.users.sparkSession)
-        return lists.rerank(base, self.users, table, recent, n=n, **keywords)
+    @describes_options
+    def rerank(
+        self,
+        candidates: Source,
+        n: int = 10,
+        *,
+        items: Source | None = None,
+        recent: Source | None = None,
+        pinned: ItemIds | None = None,
+        exclude: Exclude | None = None,
+        score_kind: ScoreKind = "rank",
+        strength: float = 1.0,
+        max_shift: int | None = None,
+        explore: float = 0.0,
+        min_slots: SlotLimits | None = None,
+        max_slots: SlotLimits | None = None,
+        policy: str | Policy | None = None,
+        policy_settings: dict[str, Any] | None = None,
+        jitter: float = 0.0,
+        seed: int | None = None,
+        **unknown: Never,
+    ) -> DataFrame:
+        """As `UpliftRec.rerank`. The rows come in no order."""
+        base, table, keywords = self._call(items, recent, locals())
+        rows = Remote(candidates, "the candidates table", self.users.sparkSession)
+        return lists.rerank(base, self.users, rows, table, **keywords)
 
     def save(self, folder: FilePath) -> None:
         """Write a new folder that holds the model file `shared` and the Parquet table `users`."""
@@ -138,19 +188,20 @@ class SparkUpliftRec:
         return self
 
     def _call(
-        self,
-        items: Source | None = None,
-        recent: Source | None = None,
-        pinned: Any = None,
-        **options: Any,
+        self, items: Source | None, recent: Source | None, arguments: dict[str, Any]
     ) -> tuple[UpliftRec, Remote | None, dict[str, Any]]:
+        """The model, recent rows and list options of a call whose `locals()` are `arguments`."""
         spark, base = self.users.sparkSession, self._local
         if items is not None:
             base = base.with_items(collected(items, "the items table", spark))
-        pins = read_pinned(pinned)
+        keywords = {name: arguments[name] for name in OPTIONS if name in arguments}
+        for name, value in keywords.items():
+            if OPTIONS[name].takes(ItemIds):  # Read once here, as every executor needs them.
+                ids = read_pinned(value)
+                keywords[name] = ids and ids.series.to_list()
         is_none = recent is None or (isinstance(recent, list | dict) and not recent)
         table = None if is_none else Remote(recent, "the recent log", spark)
-        return base, table, options | {"pinned": pins and pins.series.to_list()}
+        return base, table, keywords | arguments["unknown"]
 
     def _recipients(self, users: Any) -> Remote:
         is_path = isinstance(users, str) and ("/" in users or users.endswith(".parquet"))

@@ -10,13 +10,14 @@ from upliftrec._native.threads import spans
 from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import BLOCK_CELLS, checked_scores, top_items
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import NO_ITEM, Candidates, Plan
+from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.data.training import Training
 from upliftrec.dose.method import Dose
 from upliftrec.errors import InputError
 from upliftrec.methods.protocol import Method
 from upliftrec.paper import PaperMethod
+from upliftrec.ranking.plan import Plan
 from upliftrec.spelling import spelled
 from upliftrec.stats import metrics, splits
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from upliftrec.data.ragged import offsets
-from upliftrec.model.arrange import DROPPED, PINNED, arrange
+from upliftrec.ranking.arrange import DROPPED, PINNED, arrange
 
 SCORES = {
     "normal": lambda rng, n: rng.normal(size=n),

@@ -6,8 +6,9 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.hashtable import find_slot, slots_for
 from upliftrec._native.jit import kernel
 from upliftrec._native.sort import best_first, workspace
-from upliftrec.model.inventory import CODE, LIVE, SET
 
+CODE, SET, LIVE = range(3)
+"""The columns of a table of entries."""
 DROPPED, PINNED = -1, 1
 """What `arrange` may be told about a row."""
 NO_MARKS: Ints = np.zeros(0, np.int8)

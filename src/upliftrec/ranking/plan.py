@@ -1,0 +1,215 @@
+"""Check a caller's list options, and turn them into the plan that lists are filled by."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, create_model
+
+from upliftrec._native.arrays import Ints
+from upliftrec.data.categories import Categories
+from upliftrec.data.tables import shown
+from upliftrec.errors import InputError
+from upliftrec.ranking.allocate import UNLIMITED
+from upliftrec.ranking.options import (
+    EVERY_CATEGORY,
+    OPTIONS,
+    ItemIds,
+    ListOptions,
+    Option,
+    SlotLimits,
+)
+from upliftrec.ranking.policies.protocol import Policy
+from upliftrec.settings import Settings
+
+# Ids differ from one request to the next, and are checked where they are read.
+_IDS = tuple(name for name, option in OPTIONS.items() if option.takes(ItemIds))
+_CHECKED = {name: option for name, option in OPTIONS.items() if name not in _IDS}
+_LIMITS = [place for place, x in enumerate(_CHECKED.values()) if x.takes(SlotLimits)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(ListOptions):
+    """How to fill lists: the options, and what has been worked out from them."""
+
+    rule: Policy | None = None
+    """The policy, built. At strength 0 there is none, because nothing is to change."""
+    slots: Ints | None = None
+    """Category codes by 2: `min_slots` and `max_slots`, once `coded` has read them."""
+
+    def coded(self, categories: Categories) -> Self:
+        """With `slots` for these categories, which may include some that came with the request."""
+        if self.min_slots is None and self.max_slots is None:
+            return self
+        slots = np.empty((len(categories.names), 2), np.int64)
+        slots[:, 0] = _by_code(self.min_slots, categories, 0, "min_slots")
+        slots[:, 1] = UNLIMITED
+        if self.max_slots is not None:
+            most = _by_code(self.max_slots, categories, self.n, "max_slots")
+            slots[:, 1] = np.minimum(most, self.n)
+        return self._with([("slots", slots)])
+
+    def _with(self, changes: Iterable[tuple[str, Any]]) -> Self:
+        """As `dataclasses.replace`, which would take a tenth of a request."""
+        changed = object.__new__(type(self))
+        changed.__dict__.update(self.__dict__)
+        changed.__dict__.update(changes)
+        return changed
+
+
+def make_plan(**options: Any) -> Plan:
+    """The checked plan for some options. The rest take their defaults.
+
+    >>> plan = make_plan(n="5", max_slots=2)
+    >>> plan.n, plan.max_slots, plan.strength
+    (5, {'*': 2}, 1.0)
+    """
+    values = _checker()(**{name: options[name] for name in options if name not in _IDS})
+    given, rule = options | values.__dict__, None
+    if given["policy"] is not None:
+        from upliftrec.ranking.policies.registry import make_policy
+
+        rule = make_policy(given["policy"], given["policy_settings"])
+    plan = Plan(**given, rule=rule if given["strength"] else None)
+    _require_compatible(plan)
+    return plan
+
+
+def plan_for_call(arguments: Mapping[str, Any], categories: Categories) -> Plan:
+    """The plan for a call whose `locals()` are `arguments`."""
+    given = {name: arguments.get(name, option.default) for name, option in OPTIONS.items()}
+    values, ids = (tuple(given[name] for name in names) for names in (_CHECKED, _IDS))
+    return plan_for_values(values, ids, arguments["unknown"], categories)
+
+
+def plan_for_values(
+    values: tuple[Any, ...], ids: tuple[Any, ...], unknown: dict[str, Any], categories: Categories
+) -> Plan:
+    """The plan for every option's value. Those that a caller repeats are checked once.
+
+    `ids` are the options that take `ItemIds`, and `values` the rest, each in the order of
+    `ListOptions`. `unknown` are a call's other keywords. It gathers them as `**unknown: Never`, so
+    that a type checker refuses them too.
+    """
+    if unknown:
+        raise _no_such(min(unknown))
+    try:
+        plan = _remembered(*values)
+    except TypeError:
+        plan = _plan_of_unhashable(values)
+    for given in ids:
+        if given is not None:
+            plan = plan._with(zip(_IDS, ids, strict=True))
+            break
+    if plan.min_slots is not None:
+        _require_room(plan, categories)
+    return plan
+
+
+def bounded(option: Option, kind: Any = None) -> Any:
+    """The option's type, or `kind`, with the option's bounds as Pydantic checks them."""
+    kind = kind or option.type
+    if option.bounds is None:
+        return kind
+    low, high = option.bounds
+    if float(high) != high:  # OpenAPI gives bounds as floats, which would round this one up.
+        return Annotated[kind, Field(ge=low, lt=high + 1)]
+    return Annotated[kind, Field(ge=low, le=high)]
+
+
+def _no_such(name: str) -> InputError:
+    if name in OPTIONS:
+        return InputError(f"{name} describes a ranker's candidates. Leave it out, or use rerank.")
+    return InputError(f"There is no setting '{name}'. The list options are: {', '.join(OPTIONS)}.")
+
+
+def _plan_of(*values: Any) -> Plan:
+    pairs = zip(_CHECKED.values(), values, strict=True)
+    return make_plan(**{x.name: value for x, value in pairs if value is not x.default})
+
+
+_remembered = lru_cache(maxsize=256, typed=True)(_plan_of)
+
+
+class _Limits(dict[str, int]):
+    """Slot limits that can be part of a key. Nothing changes them."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
+
+
+def _plan_of_unhashable(values: tuple[Any, ...]) -> Plan:
+    """Slot limits come with every request that uses them, so they are remembered too."""
+    hashable = list(values)
+    for place in _LIMITS:
+        if isinstance(values[place], dict):
+            hashable[place] = _Limits(_by_name(values[place]))
+    try:
+        return _remembered(*hashable)
+    except TypeError:
+        return _plan_of(*values)
+
+
+@cache
+def _checker() -> type[Settings]:
+    declared: dict[str, Any] = {x.name: (_checked_type(x), x.default) for x in _CHECKED.values()}
+    return create_model("CheckedOptions", __base__=Settings, **declared)
+
+
+def _checked_type(option: Option) -> Any:
+    if option.takes(SlotLimits):
+        limits: Any = dict[str, bounded(option, int)]  # type: ignore[misc]
+        return Annotated[limits | None, BeforeValidator(lambda slots: _by_name(slots) or None)]
+    # A type in quotes is a component, which is checked when it is built.
+    return Any if isinstance(option.type, str) else bounded(option)
+
+
+def _by_name(slots: SlotLimits | None) -> dict[str, int]:
+    if isinstance(slots, dict):
+        return {str(name): count for name, count in slots.items()}
+    return {} if slots is None else {EVERY_CATEGORY: slots}
+
+
+def _require_compatible(plan: Plan) -> None:
+    fewest, most = _by_name(plan.min_slots), _by_name(plan.max_slots)
+    if sum(fewest.values()) > plan.n:
+        raise InputError(f"min_slots add up to more than n = {plan.n}. Lower them, or raise n.")
+    for name, count in fewest.items():
+        if count > most.get(name, most.get(EVERY_CATEGORY, count)):
+            raise InputError(f"min_slots is above max_slots for {shown(name)}. Change one.")
+    if plan.policy is None and plan.policy_settings:
+        raise InputError("There are policy settings but no policy. Name one with --policy.")
+    is_steered = fewest or most or plan.explore or plan.max_shift is not None
+    if plan.policy is not None and (is_steered or plan.strength not in (0, 1)):
+        raise InputError(
+            "strength, max_shift, explore, min_slots and max_slots steer the model's own "
+            "method. With a policy, use its settings instead."
+        )
+
+
+def _require_room(plan: Plan, categories: Categories) -> None:
+    """Refuse a minimum for every category that lists have no room for."""
+    fewest, names = _by_name(plan.min_slots), categories.names
+    if EVERY_CATEGORY not in fewest:
+        return
+    if (total := sum(fewest.get(name, fewest[EVERY_CATEGORY]) for name in names)) > plan.n:
+        raise InputError(
+            f"min_slots add up to {total:,} over the {len(names):,} categories, which is more "
+            f"than n = {plan.n}. Lower them, or raise n."
+        )
+
+
+def _by_code(slots: SlotLimits | None, categories: Categories, default: int, key: str) -> Ints:
+    named = _by_name(slots)
+    counts = np.full(len(categories.names), named.get(EVERY_CATEGORY, default), np.int64)
+    for name, count in named.items():
+        if name in categories.code:
+            counts[categories.code[name]] = count
+        elif name != EVERY_CATEGORY:
+            known = ", ".join(map(shown, categories.names[:20]))
+            raise InputError(
+                f"{key} names {shown(name)}, which is no category. Use one such as {known}."
+            )
+    return counts
