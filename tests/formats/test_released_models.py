@@ -1,7 +1,8 @@
 """Models saved by each released format still open, and give the lists that they gave then.
 
 Each folder is named for a format version. `python tests/formats/test_released_models.py` writes the
-current version's, which must never be rewritten once it is released.
+current version's, which must never be rewritten once it is released. Its `dose.spark` is what
+`SparkUpliftRec.from_local` saves of `dose.model`.
 """
 
 from pathlib import Path
@@ -44,6 +45,22 @@ def test_a_released_model_gives_its_lists_and_again_once_saved_anew(path, tmp_pa
     for model in map(ur.load, (path, tmp_path / "anew")):
         assert_as_released(model, path)
     assert ur.report(model).verdict.kind in model.notes[-1].lower()
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("*/*.spark")), ids=lambda x: x.parent.name)
+def test_a_released_spark_folder_gives_the_lists_of_the_model_that_it_was_made_from(folder):
+    pytest.importorskip("pyspark")
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from upliftrec.spark.users import migrated_rows, with_users
+
+    saved, base = read_saved(folder / "shared"), ur.load(folder / "shared").state
+    batches = pq.read_table(folder / "users").to_batches(max_chunksize=64)[::-1]
+    rows = pa.Table.from_batches(migrated_rows(saved, batches))
+    assert_as_released(ur.UpliftRec.from_state(with_users(base, rows)), folder)
+    with pytest.raises(ur.InputError, match="does not belong to this model"):
+        next(migrated_rows(saved, [batches[0].drop_columns("share")]))
 
 
 def test_every_earlier_format_has_a_model_of_each_method():

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import awkward
 import numpy as np
@@ -48,6 +49,15 @@ def same_lists(theirs, ours):
     assert_frame_equal(
         theirs.sort("user_id", "rank"), ours.sort("user_id", "rank"), check_dtypes=False
     )
+
+
+def test_a_folder_of_format_1_gives_its_lists_and_again_once_saved_anew(spark, tmp_path):
+    released = Path(__file__).parents[1] / "formats" / "1"
+    expected = pl.read_parquet(released / "dose.recommend.parquet")
+    model = load(released / "dose.spark")
+    same_lists(model.recommend([0, 1, 2, 3, 10**6]), expected)
+    model.save(tmp_path / "anew")
+    same_lists(load(tmp_path / "anew").to_local().recommend([0, 1, 2, 3, 10**6]), expected)
 
 
 def test_python_the_command_line_http_and_spark_agree(spark, tmp_path):

@@ -1,15 +1,21 @@
 """A model as a folder on any file system that Spark can reach: a model file and a Parquet table."""
 
 import os
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from upliftrec.data.files import FilePath
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec, load
+from upliftrec.persistence.migrations import FORMAT_VERSION
+from upliftrec.persistence.modelfile import Saved, read_saved
+from upliftrec.spark.users import is_divisible, migrated_rows
 
 SHARED, USERS = "shared", "users"
 
@@ -45,7 +51,19 @@ def read_folder(spark: SparkSession, folder: FilePath) -> tuple[UpliftRec, DataF
             base = load(copy)
         except InputError as error:
             raise InputError(str(error).replace(str(copy), source.toString())) from None
-    return base, None if is_file else spark.read.parquet(path(root, USERS).toString())
+        if is_file:
+            return base, None
+        saved = read_saved(copy)
+    users = spark.read.parquet(path(root, USERS).toString())
+    if saved.version < FORMAT_VERSION and is_divisible(base.state):
+        users = _migrated(users, saved)
+    return base, users
+
+
+def _migrated(users: DataFrame, saved: Saved) -> DataFrame:
+    no_rows = pa.RecordBatch.from_pylist([], to_arrow_schema(users.schema))
+    schema = next(migrated_rows(saved, [no_rows])).schema
+    return users.mapInArrow(partial(migrated_rows, saved), from_arrow_schema(schema))
 
 
 def _hadoop(spark: Any, folder: FilePath) -> tuple[Any, Any, Any]:

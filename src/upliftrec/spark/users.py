@@ -1,11 +1,11 @@
-"""The per-user state of `dose` as a table, and back.
+"""A method's per-user state as a table, and back.
 
 A row has `user_id`, the codes of the `clicked` and `seen` items, and a column for each array of
-`UserStates`, flattened.
+`Method.user_rows`, flattened.
 """
 
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,41 +17,41 @@ from upliftrec._native.arrays import Array, Ints
 from upliftrec._native.threads import spans
 from upliftrec.data.ids import Ids
 from upliftrec.data.ragged import Ragged, offsets
-from upliftrec.dose.method import Dose
-from upliftrec.dose.state import Shared as DoseShared
-from upliftrec.dose.state import UserStates
 from upliftrec.errors import InputError, require
+from upliftrec.methods.protocol import Method, UserRows
 from upliftrec.model.state import Shared, State, Users
+from upliftrec.persistence.migrations import migrate
+from upliftrec.persistence.modelfile import Saved
+from upliftrec.persistence.tree import Node, build, to_tree
 from upliftrec.spark.frames import for_spark
 
 _BATCH_USERS = 5_000
+_HISTORIES = ("clicked", "seen")
 
 
 def is_divisible(state: State) -> bool:
-    """Whether `UserStates` is all that the method knows about each user."""
-    method = state.method
-    return isinstance(method, Dose) and method.backend is None and method.chooser is None
+    return state.method.user_rows is not None
 
 
-def nobody(shared: Shared, dose: DoseShared) -> State:
+def nobody(shared: Shared, method: Method) -> State:
     """The shared part alone: a model to which every user is unknown."""
     users = Users(Ids.of([])[0], Ragged.empty(0), Ragged.empty(0))
-    return State(shared, users, Dose(dose, dose.population()))
+    return State(shared, users, method.with_user_rows(_rows_of(method).take(np.array([-1]))))
 
 
 def id_column(ids: Ids) -> pa.Array:
     return for_spark(pl.DataFrame({"user_id": ids.series})).column(0).combine_chunks()
 
 
-def user_rows(users: Users, people: UserStates, ids: pa.Array) -> Iterator[pa.RecordBatch]:
+def user_rows(users: Users, people: UserRows, ids: pa.Array) -> Iterator[pa.RecordBatch]:
     """The table, a piece at a time. With no users, one empty piece gives its schema."""
     for span in spans(len(ids), _BATCH_USERS) or [slice(0, 0)]:
         rows = np.arange(span.start, span.stop)
         columns = {"user_id": ids[span]}
-        for name in ("clicked", "seen"):
+        for name in _HISTORIES:
             history = getattr(users, name).take(rows)
             columns[name] = _lists(history.indptr, history.values)
-        for name, array in _arrays(people.take(rows)):
+        for name, array in _arrays(to_tree(people.take(rows))):
             ends = np.arange(len(rows) + 1) * np.prod(array.shape[1:], dtype=int)
             columns[name] = _lists(ends, array.ravel()) if array.ndim > 1 else pa.array(array)
         yield pa.record_batch(columns)
@@ -59,16 +59,39 @@ def user_rows(users: Users, people: UserStates, ids: pa.Array) -> Iterator[pa.Re
 
 def with_users(base: State, rows: pa.Table) -> State:
     """`base`, which has no users, with those of `rows`."""
-    assert isinstance(base.method, Dose)
     if not len(rows):
         return base
-    try:
+    with _blaming_the_table():
         ids, codes = Ids.of(rows["user_id"])
         require(len(ids) == len(rows), "ids: a user has two rows")
         rows = rows.take(np.argsort(codes))
-        users = _checked(Users(ids, _ragged(rows["clicked"]), _ragged(rows["seen"])))
-        people = UserStates.join([_filled(base.method.people, rows), base.method.people])
-        return _checked(State(base.shared, users, _checked(replace(base.method, people=people))))
+        users = build(_with_histories(to_tree(base.users), ids, rows))
+        people = build(_filled(to_tree(_rows_of(base.method)), rows))
+        return _checked(State(base.shared, users, _checked(base.method.with_user_rows(people))))
+
+
+def migrated_rows(saved: Saved, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The table that was written beside the older shared part `saved`, in the current format.
+
+    Each batch joins the shared part to make a whole model, which is migrated like any other.
+    """
+    model, method = saved.tree, saved.tree["method"]
+    for batch in batches:
+        with _blaming_the_table():
+            rows, in_order = pa.table(batch), Ids.of(np.arange(len(batch)))[0]
+            whole = model.set(
+                users=_with_histories(model["users"], in_order, rows),
+                method=method.set(people=_filled(method["people"], rows)),
+            )
+            state = build(migrate(whole, saved.version))
+            ids = batch["user_id"]
+        yield from user_rows(state.users, _rows_of(state.method), ids)
+
+
+@contextmanager
+def _blaming_the_table() -> Iterator[None]:
+    try:
+        yield
     except (ValueError, KeyError) as error:  # Kernels do not check bounds.
         raise InputError(
             f"The table of users does not belong to this model ({error}). "
@@ -76,27 +99,38 @@ def with_users(base: State, rows: pa.Table) -> State:
         ) from None
 
 
-def _arrays(value: Any, path: str = "") -> Iterator[tuple[str, Array]]:
-    for field in fields(value):
-        part = getattr(value, field.name)
-        if is_dataclass(part):
-            yield from _arrays(part, f"{path}{field.name}_")
-        elif part is not None:
-            yield path + field.name, part
+def _rows_of(method: Method) -> UserRows:
+    assert method.user_rows is not None
+    return method.user_rows
 
 
-def _filled(template: Any, rows: pa.Table, path: str = "") -> Any:
-    """Like `template` in its fields, types and shapes, with the values of `rows`."""
-    parts = {}
-    for field in fields(template):
-        part = getattr(template, field.name)
-        if is_dataclass(part):
-            parts[field.name] = _filled(part, rows, f"{path}{field.name}_")
+def _arrays(node: Node, path: str = "") -> Iterator[tuple[str, Array]]:
+    for name, part in node.fields.items():
+        if isinstance(part, Node):
+            yield from _arrays(part, f"{path}{name}_")
         elif part is not None:
-            column = rows[path + field.name]
-            values = pc.list_flatten(column) if part.ndim > 1 else column
-            parts[field.name] = np.array(values, part.dtype).reshape(len(rows), *part.shape[1:])
-    return _checked(replace(template, **parts))
+            yield path + name, part
+
+
+def _filled(population: Node, rows: pa.Table, path: str = "") -> Node:
+    """The users of `rows` and then `population`, which gives the fields, types and shapes."""
+    parts: dict[str, Any] = {}
+    for name, part in population.fields.items():
+        if isinstance(part, Node):
+            parts[name] = _filled(part, rows, f"{path}{name}_")
+        elif part is not None:
+            column = rows[path + name]
+            values = np.asarray(pc.list_flatten(column) if part.ndim > 1 else column, part.dtype)
+            parts[name] = np.concatenate([values.reshape(len(rows), *part.shape[1:]), part])
+    return population.set(**parts)
+
+
+def _with_histories(users: Node, ids: Ids, rows: pa.Table) -> Node:
+    for name in _HISTORIES:
+        indptr = offsets(pc.list_value_length(rows[name]).to_numpy())
+        values = np.array(pc.list_flatten(rows[name]), np.int32)
+        users = users.set(**{name: users[name].set(indptr=indptr, values=values)})
+    return users.set(ids=to_tree(ids))
 
 
 def _checked(value: Any) -> Any:
@@ -106,8 +140,3 @@ def _checked(value: Any) -> Any:
 
 def _lists(indptr: Ints, values: Array) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(indptr, pa.int32()), values)
-
-
-def _ragged(column: pa.ChunkedArray) -> Ragged:
-    lengths = pc.list_value_length(column).to_numpy()
-    return _checked(Ragged(offsets(lengths), np.array(pc.list_flatten(column), np.int32)))
