@@ -20,6 +20,7 @@ from upliftrec.errors import InputError
 from upliftrec.methods.protocol import DEFAULT_METHOD, TAKE_SAMPLES, find_method
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
+from upliftrec.model.backend import BackendRecord
 from upliftrec.model.effects import effects_table
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
@@ -75,6 +76,7 @@ class UpliftRec:
         self.method = method
         self.settings = find_method(method).settings(**settings)
         self.backend = _backend(backend, backend_settings)
+        self._given = self.backend, BackendRecord.of(backend, backend_settings)
         self.seed = _whole(seed, "seed", 0, 2**32 - 1)
         self.threads = None if threads is None else _whole(threads, "threads", 1, 1024)
         self._fitted: tuple[State, Inventory] | None = None
@@ -84,7 +86,7 @@ class UpliftRec:
     def from_state(cls, state: State, threads: int | None = None) -> Self:
         """A fitted model made of `state`."""
         model = cls(state.shared.method, seed=state.shared.seed, threads=threads)
-        model.settings = state.shared.settings
+        model.settings, model.backend = state.shared.settings, state.shared.backend
         model._fitted = state, Inventory.fitted(state.shared, state.method.catalog)
         return model
 
@@ -147,12 +149,13 @@ class UpliftRec:
             histories: What was clicked before each of `samples`: `sample_id` and `item_id`.
         """
         with self._working():
+            backend, record = self._backend_to_fit()
             log = log if isinstance(log, Log) else Log(log)
             data = log.training(self.seed, user_features, random_log, validation)
             ready = _ready_made(self.method, log, groups, samples, histories)
-            backend = _coded(self.backend, log)
+            backend = _coded(backend, log)
             method = find_method(self.method).fit(data, self.settings, backend, **ready)
-            shared = Shared.of(log, self.method, self.settings, self.seed, method)
+            shared = Shared.of(log, self.method, self.settings, self.seed, method, record)
             state = State(shared, Users.of(log.users, log.impressions), method)
         self._fitted, self._library = (state, Inventory.fitted(shared, method.catalog)), log.library
         return self
@@ -335,6 +338,16 @@ class UpliftRec:
     def save(self, path: FilePath) -> None:
         """Write the model as one file, atomically and without pickle."""
         write_state(self.state, path)
+
+    def _backend_to_fit(self) -> tuple[Any, BackendRecord | None]:
+        """The backend, and what the model will remember of it."""
+        if self.backend is None:
+            return None, None
+        if isinstance(self.backend, BackendRecord):
+            return self.backend.rebuild(), self.backend
+        if self.backend is self._given[0]:
+            return self._given
+        return self.backend, BackendRecord.of(self.backend)
 
     def _parts(self) -> tuple[State, Inventory]:
         if self._fitted is None:

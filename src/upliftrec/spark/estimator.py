@@ -12,7 +12,6 @@ from upliftrec.data.columns import Columns
 from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source, is_table
-from upliftrec.dose.method import Dose
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
@@ -178,9 +177,9 @@ class SparkUpliftRec:
     def _adopt(self, model: UpliftRec, spark: SparkSession) -> Self:
         state, ids = model.state, id_column(model.state.users.ids)
         rows = pa.table({"user_id": ids})
-        if isinstance(dose := state.method, Dose) and is_divisible(state):
-            rows = pa.Table.from_batches(user_rows(state.users, dose.people, ids))
-            state = nobody(state.shared, dose.shared)
+        if (people := state.method.user_rows) is not None:
+            rows = pa.Table.from_batches(user_rows(state.users, people, ids))
+            state = nobody(state.shared, state.method)
         self._local, self._users = (
             lists.WithInventory(state, model.inventory),
             spark.createDataFrame(rows),

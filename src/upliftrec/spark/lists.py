@@ -32,6 +32,7 @@ class WithInventory(UpliftRec):
     def __init__(self, state: State, inventory: Inventory) -> None:
         super().__init__(state.shared.method, seed=state.shared.seed)
         self.settings, self._fitted = state.shared.settings, (state, inventory)
+        self.backend = state.shared.backend
 
 
 def recommend(
