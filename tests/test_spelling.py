@@ -1,13 +1,23 @@
 """A message names an option as its reader would write it."""
 
+import ast
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import upliftrec as ur
 from upliftrec.cli import main
+from upliftrec.cli.app import build_app
 from upliftrec.spelling import as_flags, as_keys, respelled, spelled
+
+PACKAGE = Path(ur.__file__).parent
+MAY_HOLD_FLAGS = ("cli", "spelling.py", "dose")
+MODULES = {
+    path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")
+}
 
 
 def command_error(capsys, *arguments):
@@ -59,3 +69,45 @@ def test_saved_text_keeps_quoted_values(name):
     note = f"The log's users' clicks fall in {name!r}. Use {{}}, as the ranker's owner."
     with as_flags():
         assert respelled(note.format("`jitter=`")) == note.format("--jitter")
+
+
+def flags_in(tree):
+    """The flags in a module's text, but for docstrings and whole commands in backticks."""
+    docs = {id(x.value) for x in ast.walk(tree) if isinstance(x, ast.Expr)}
+    texts = [
+        ast.unparse(x)
+        for x in ast.walk(tree)
+        if isinstance(x, ast.Constant | ast.JoinedStr) and id(x) not in docs
+    ]
+    plain = re.sub("`upliftrec [^`]*`", "", " ".join(texts))
+    return set(re.findall(r"(?<![\w|-])--[a-z{][\w-]*", plain))
+
+
+def test_the_library_holds_no_flags():
+    sample = 'f(f"Give --seed or --{word}, as `upliftrec fit --out` says.")\n"Not --this."'
+    assert flags_in(ast.parse(sample)) == {"--seed", "--{word"}
+    found = {
+        str(path): flags
+        for path, tree in MODULES.items()
+        if path.parts[0] not in MAY_HOLD_FLAGS and (flags := flags_in(tree))
+    }
+    assert found == {}, "Name options with spelling.spelled."
+
+
+def spelling_calls(node, in_function=False):
+    """Each call of `spelled`, and whether it waits for a function to be called."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "spelled":
+        yield node, in_function
+    in_function = in_function or isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    for child in ast.iter_child_nodes(node):
+        yield from spelling_calls(child, in_function)
+
+
+def test_messages_name_real_flags_and_are_not_spelled_on_import():
+    calls = [call for tree in MODULES.values() for call in spelling_calls(tree)]
+    assert [ast.unparse(call) for call, in_function in calls if not in_function] == []
+    with as_flags():
+        named = {spelled(x.args[0].value) for x, _ in calls if isinstance(x.args[0], ast.Constant)}
+    commands = get_command(build_app()).commands.values()
+    assert "--threshold" in named
+    assert named <= {flag for command in commands for x in command.params for flag in x.opts}

@@ -12,6 +12,7 @@ from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec._native.threads import limit_threads
 from upliftrec.backends.protocol import Backend, Pretrained
 from upliftrec.data.candidates import read_candidates, read_users
+from upliftrec.data.columns import ITEM_ID, USER_ID
 from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
@@ -30,6 +31,7 @@ from upliftrec.progress import progress_bars
 from upliftrec.ranking.options import Exclude, ItemIds, ScoreKind, SlotLimits, describes_options
 from upliftrec.ranking.plan import make_plan, plan_for_call, plan_for_values
 from upliftrec.ranking.policies.protocol import Policy
+from upliftrec.spelling import spelled
 
 
 class UpliftRec:
@@ -108,12 +110,12 @@ class UpliftRec:
     @property
     def users(self) -> pl.Series:
         """The ids of the users in the log."""
-        return self.state.users.ids.series.alias("user_id")
+        return self.state.users.ids.series.alias(USER_ID)
 
     @property
     def items(self) -> pl.Series:
         """The ids of the items in the log and its items table."""
-        return self.state.shared.items.series.alias("item_id")
+        return self.state.shared.items.series.alias(ITEM_ID)
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -380,7 +382,8 @@ def _backend(spec: Any, settings: dict[str, Any] | None) -> Any:
     if spec is None or hasattr(spec, "coded"):
         if settings:
             raise InputError(
-                f"The backend settings {', '.join(settings)} need a backend's name: give --backend."
+                f"The backend settings {', '.join(settings)} need a backend's name: "
+                f"give {spelled('backend')}."
             )
         return spec
     from upliftrec.backends.registry import make_backend
@@ -405,7 +408,7 @@ def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, obje
     if method not in TAKE_SAMPLES:
         raise InputError(
             f"Ready-made groups and samples are for {' and '.join(TAKE_SAMPLES)}. "
-            "Name one with --method."
+            f"Name one with {spelled('method')}."
         )
     from upliftrec.paper.ready_made import read_ready_made
 
@@ -413,4 +416,4 @@ def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, obje
 
 
 def _in_order(frame: pl.DataFrame, users: pl.Series) -> pl.DataFrame:
-    return users.alias("user_id").to_frame().join(frame, "user_id", maintain_order="left_right")
+    return users.alias(USER_ID).to_frame().join(frame, USER_ID, maintain_order="left_right")

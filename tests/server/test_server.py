@@ -116,12 +116,18 @@ def test_recommend_gives_what_python_gives(client, user, options):
         ({"items": "items.csv"}, "items: Extra inputs"),
         ({"recent": "log.csv"}, "recent: Input should be an object"),
         ({"recent": {"item_id": [1]}}, "no column 'click'"),
-        ({"max_slots": {"c99": 1}}, "no category"),
+        ({"max_slots": {"c99": 1}}, "\"max_slots\" names 'c99', which is no category"),
+        ({"max_slots": {"c99": 1}, "recent": RECENT}, '"max_slots" names'),
     ],
 )
 def test_bad_requests_are_told_why(client, change, message):
     response = client.post("/rerank", json=request() | change)
     assert response.status_code == 422 and message in response.json()["detail"]
+
+
+def test_an_option_that_no_request_has_is_named_as_the_servers_flag(client):
+    response = client.get("/recommend", params={"user_id": 3, "pinned": "absent"})
+    assert response.json()["detail"].endswith("add the item with --items.")
 
 
 @pytest.mark.parametrize(

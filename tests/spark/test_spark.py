@@ -217,6 +217,7 @@ def test_refusals_come_from_the_call(spark):
         (lambda: SparkUpliftRec().recommend(), "not fitted"),
         (lambda: fit(log, rating="click", threshold=1), "rating log"),
         (lambda: fit("log.csv"), "must be Parquet"),
+        (lambda: fit(log, usr="who"), "no option 'usr'"),
         (lambda: fit(log, user="who"), "no column 'who'.*`user=`"),
         (lambda: fit(log.with_columns(gap)), f"no value in {len(log.filter(user_id=4))} of"),
         (lambda: fit(log.with_columns(pl.col("click") * 5)), "other than 0 or 1.*`threshold=`"),

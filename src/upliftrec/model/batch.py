@@ -10,6 +10,7 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.threads import map_threads
 from upliftrec.data.candidates import CandidateRows, read_pinned
 from upliftrec.data.categories import Combinations
+from upliftrec.data.columns import ITEM_ID, USER_ID
 from upliftrec.data.ids import Ids
 from upliftrec.data.labels import read_labels
 from upliftrec.data.limits import at_most
@@ -26,6 +27,7 @@ from upliftrec.progress import report_progress, track
 from upliftrec.ranking.arrange import CODE, LIVE, NO_MARKS, SET
 from upliftrec.ranking.candidates import Pool, by_user, categorise_new_items
 from upliftrec.ranking.plan import Plan
+from upliftrec.spelling import spelled
 from upliftrec.stats.metrics import contains
 
 logger = logging.getLogger("upliftrec")
@@ -101,7 +103,9 @@ def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Pla
 
         categories = categorise_new_items(entries, categories, read)
     if plan.score_kind == "value":
-        remedy = "Expected values are 0 or more. For other scores use --score-kind rank."
+        remedy = (
+            f"Expected values are 0 or more. For other scores use {spelled('score_kind', 'rank')}."
+        )
         rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
     pins = _pinned_rows(rows, read_pinned(plan.pinned))
     indptr, order = by_user(rows.user, len(rows.users))
@@ -130,7 +134,7 @@ def report_unknown(
 def _frame(
     user: pl.Series, item: pl.Series, place: Ints, score: Any, labels: pl.Series
 ) -> pl.DataFrame:
-    columns = {"user_id": user, "item_id": item, "rank": place + 1, "score": score}
+    columns = {USER_ID: user, ITEM_ID: item, "rank": place + 1, "score": score}
     return pl.DataFrame(columns | {"category": labels})
 
 
@@ -222,7 +226,7 @@ def _pinned_codes(inventory: Inventory, pinned: Ids, n: int) -> Ints:
     if (absent := (entries[:, CODE] < 0) | (entries[:, LIVE] == 0)).any():
         raise InputError(
             f"The pinned item {shown(pinned.series[int(absent.argmax())])} is not in the "
-            "catalogue. Check the id, or add the item with --items."
+            f"catalogue. Check the id, or add the item with {spelled('items')}."
         )
     at_most(len(pinned), n, "Pinned items in a list", "Pin fewer, or raise n.")
     return entries[:, CODE]

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Array
+from upliftrec.data.columns import USER_ID
 from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.model.state import State
 
@@ -30,4 +31,4 @@ def effects_table(state: State, effects: Effects, users: pl.Series | None) -> pl
     if users is None:
         return pl.DataFrame(columns)
     user = users.gather(rows(np.arange(len(users))[:, None, None]))
-    return pl.DataFrame({"user_id": user} | columns)
+    return pl.DataFrame({USER_ID: user} | columns)

@@ -7,6 +7,7 @@ import polars as pl
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Membership
+from upliftrec.data.columns import ITEM_ID
 from upliftrec.data.ids import Ids, plain_id
 from upliftrec.data.lists import NO_ITEM, shares_of
 from upliftrec.data.tables import Source
@@ -59,14 +60,14 @@ def explain(
         columns[f"ctr_{side}"] = pl.Series([*ctr, None], dtype=pl.Float64)
         columns[f"items_{side}"] = pl.Series([item_ids.gather(x) for x in inside])
         labels = categories.labels.gather(lists.pool.categories.set_of[listed])
-        frames.append(pl.DataFrame({"item_id": item_ids.gather(listed), "category": labels}))
+        frames.append(pl.DataFrame({ITEM_ID: item_ids.gather(listed), "category": labels}))
     columns["curve"] = pl.Series([*curves.tolist(), None], dtype=pl.List(pl.Float64))
 
     weight = columns["share_after"] + columns["share_before"]
     order = np.lexsort((-history["seen"], -history["clicked"], -weight))
     order = order[(weight + history["seen"])[order] > 0]
     before, after = (
-        own.with_columns(shares=pl.col("item_id").is_in(other["item_id"].implode()))
+        own.with_columns(shares=pl.col(ITEM_ID).is_in(other[ITEM_ID].implode()))
         for own, other in (frames, frames[::-1])
     )
     table = pl.DataFrame(columns)[order]

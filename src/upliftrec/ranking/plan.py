@@ -23,6 +23,7 @@ from upliftrec.ranking.options import (
 )
 from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.settings import Settings
+from upliftrec.spelling import spelled
 
 # Ids differ from one request to the next, and are checked where they are read.
 _IDS = tuple(name for name, option in OPTIONS.items() if option.takes(ItemIds))
@@ -180,7 +181,9 @@ def _require_compatible(plan: Plan) -> None:
         if count > most.get(name, most.get(EVERY_CATEGORY, count)):
             raise InputError(f"min_slots is above max_slots for {shown(name)}. Change one.")
     if plan.policy is None and plan.policy_settings:
-        raise InputError("There are policy settings but no policy. Name one with --policy.")
+        raise InputError(
+            f"There are policy settings but no policy. Name one with {spelled('policy')}."
+        )
     is_steered = fewest or most or plan.explore or plan.max_shift is not None
     if plan.policy is not None and (is_steered or plan.strength not in (0, 1)):
         raise InputError(
@@ -210,6 +213,7 @@ def _by_code(slots: SlotLimits | None, categories: Categories, default: int, key
         elif name != EVERY_CATEGORY:
             known = ", ".join(map(shown, categories.names[:20]))
             raise InputError(
-                f"{key} names {shown(name)}, which is no category. Use one such as {known}."
+                f"{spelled(key)} names {shown(name)}, which is no category. "
+                f"Use one such as {known}."
             )
     return counts

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 TOKEN_VARIABLE = "UPLIFTREC_TOKEN"
 _TOKEN = re.compile(r"[!-~]{16,1024}")
@@ -23,8 +24,8 @@ def read_token(file: Path | None, host: str) -> str | None:
     if token is None:
         if not is_loopback(host):
             raise InputError(
-                f"Other machines could reach --host {host!r}, so it needs a token. "
-                f"Set {TOKEN_VARIABLE}, or give --token-file. {_MAKE_ONE}"
+                f"Other machines could reach {spelled('host')} {host!r}, so it needs a token. "
+                f"Set {TOKEN_VARIABLE}, or give {spelled('token_file')}. {_MAKE_ONE}"
             )
         return None
     if not _TOKEN.fullmatch(token := token.strip()):

@@ -8,6 +8,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from upliftrec.server.access import TOKEN_VARIABLE, bears, names_loopback
 from upliftrec.server.metrics import Metrics
 from upliftrec.server.refusals import refusal
+from upliftrec.server.schema import RerankRequest
+from upliftrec.spelling import as_keys
+
+_KEYS = frozenset(RerankRequest.model_fields)
 
 
 class Gate:
@@ -29,7 +33,8 @@ class Gate:
             await send(message)
 
         try:
-            await (self._refuse(scope) or self._app)(scope, receive, note_status)
+            with as_keys(_KEYS):
+                await (self._refuse(scope) or self._app)(scope, receive, note_status)
         finally:
             self._metrics.observe(scope["path"], status, perf_counter() - start)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from upliftrec.data.columns import ITEM_ID, OPTIONAL, STANDARD
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.model.online import Reranked
@@ -49,7 +50,7 @@ class LoadedModel:
             # In a list, because a bare string could name a file.
             lists = self.model.recommend([user], **(self.defaults | keywords))
         answer = {
-            "item_ids": lists["item_id"].to_list(),
+            "item_ids": lists[ITEM_ID].to_list(),
             "scores": lists["score"].to_list(),
             "categories": lists["category"].to_list(),
             "unknown_user": self.model.state.users.ids.find_one(user) < 0,
@@ -102,9 +103,9 @@ class LoadedModel:
     def _recent_logs(self, items: list[int | str]) -> list[dict[str, Any]]:
         columns, rows = self.model.state.shared.columns, range(len(items))
         ones = [1] * len(items)
-        least: dict[str, Any] = {"item_id": items, columns.kind: [row % 2 for row in rows]}
-        most = {"slate_id": ones, "timestamp": ones, "viewed": ones, "score": ones}
-        return [least, least | most | {"position": list(rows)}]
+        least: dict[str, Any] = {ITEM_ID: items, columns.kind: [row % 2 for row in rows]}
+        most = {STANDARD[word]: ones for word in OPTIONAL}
+        return [least, least | most | {STANDARD["position"]: list(rows)}]
 
 
 def _packed(values: list[Any], code: str) -> Any:

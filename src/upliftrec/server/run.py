@@ -13,6 +13,7 @@ from upliftrec.server.access import read_token
 from upliftrec.server.app import create_app
 from upliftrec.server.live import LiveModel, logger
 from upliftrec.server.wire import OneWriteLoop
+from upliftrec.spelling import spelled
 
 _GRACE_SECONDS = 10
 
@@ -62,7 +63,8 @@ def _listen(host: str, port: int, backlog: int) -> socket.socket:
         listener = socket.create_server((address, port), family=family, backlog=backlog)
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
+            f"Cannot listen on {host}, port {port}: {error.strerror}. "
+            f"Change {spelled('host')} or {spelled('port')}."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

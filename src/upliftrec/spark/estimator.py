@@ -1,14 +1,14 @@
 """The public class."""
 
-from dataclasses import asdict, fields
-from typing import Any, Never, Self
+from dataclasses import asdict
+from typing import Any, Never, Self, Unpack
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec.data.candidates import read_pinned, read_users
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import USER_ID, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source, is_table
@@ -93,13 +93,14 @@ class SparkUpliftRec:
         """What the fit found that you should know."""
         return self._local.notes
 
-    def fit(self, log: Source, items: Source | None = None, **column_words: Any) -> Self:
+    @takes_columns
+    def fit(
+        self, log: Source, items: Source | None = None, **words: Unpack[ColumnKeywords]
+    ) -> Self:
         """Learn from a log. `items` and the keywords are those of `Log`."""
         if isinstance(log, Log):
             raise InputError(f"A Log is already in this machine's memory. {_FIT_LOCALLY}")
-        if unknown := column_words.keys() - (words := [x.name for x in fields(Columns)]):
-            raise InputError(f"fit has no keyword '{min(unknown)}'. Use {', '.join(words)}.")
-        columns, spark = Columns(**column_words), session(log)
+        columns, spark = Columns().updated(words), session(log)
         if columns.rating:
             raise InputError(f"A rating log needs ALS, which Spark does not fit. {_FIT_LOCALLY}")
         table, items = Remote(log, "the log", spark), collected(items, "the items table", spark)
@@ -176,7 +177,7 @@ class SparkUpliftRec:
 
     def _adopt(self, model: UpliftRec, spark: SparkSession) -> Self:
         state, ids = model.state, id_column(model.state.users.ids)
-        rows = pa.table({"user_id": ids})
+        rows = pa.table({USER_ID: ids})
         if (people := state.method.user_rows) is not None:
             rows = pa.Table.from_batches(user_rows(state.users, people, ids))
             state = nobody(state.shared, state.method)
@@ -205,7 +206,7 @@ class SparkUpliftRec:
     def _recipients(self, users: Any) -> Remote:
         is_path = isinstance(users, str) and ("/" in users or users.endswith(".parquet"))
         if not is_spark(users) and not is_path and (isinstance(users, str) or not is_table(users)):
-            users = {"user_id": read_users(users, self._local.state.shared.columns)[0].series}
+            users = {USER_ID: read_users(users, self._local.state.shared.columns)[0].series}
         return Remote(users, "the users table", self.users.sparkSession)
 
 

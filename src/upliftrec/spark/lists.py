@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from upliftrec.data.columns import Columns
+from upliftrec.data.columns import ITEM_ID, USER_ID, Columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.tables import Source, Table
 from upliftrec.estimator import UpliftRec
@@ -41,11 +41,11 @@ def recommend(
     # A call for nobody refuses bad options and headers now, and shows the result's columns.
     blank = base.recommend(users or [], recent=recent, **keywords)
     if users is None:
-        rows = _keyed(known).withColumn("user", sql.col("user_id"))
+        rows = _keyed(known).withColumn("user", sql.col(USER_ID))
     else:
         rows = _per_user(users, base.state.shared.columns).join(_keyed(known), "key", "left")
-    items = for_spark(base.inventory.ids.series.alias("item_id").to_frame())
-    kinds = {"item_id": from_arrow_schema(items.schema)[0].dataType}
+    items = for_spark(base.inventory.ids.series.alias(ITEM_ID).to_frame())
+    kinds = {ITEM_ID: from_arrow_schema(items.schema)[0].dataType}
     return _lists(base, rows, None, recent, keywords, blank, kinds)
 
 
@@ -57,7 +57,7 @@ def rerank(
     rows = _per_user(candidates, columns, "candidates").join(_keyed(known), "key", "left")
     score = candidates.type_of(candidates.need(columns.score, "score"))
     kinds = {
-        "item_id": id_type(candidates.type_of(columns.need(candidates, "item"))),
+        ITEM_ID: id_type(candidates.type_of(columns.need(candidates, "item"))),
         "score": score if isinstance(score, types.NumericType) else types.DoubleType(),
     }
     return _lists(base, rows, _Nested.of(candidates, columns), recent, keywords, blank, kinds)
@@ -80,7 +80,7 @@ def _lists(
     if recent is not None:
         _require_overlap(base, recent)
         rows = rows.join(_per_user(recent, columns, "recent").drop("user"), "key", "left")
-    kinds = kinds | {"user_id": id_type(rows.schema["user"].dataType)}
+    kinds = kinds | {USER_ID: id_type(rows.schema["user"].dataType)}
     schema = types.StructType()
     for field in from_arrow_schema(for_spark(blank).schema):
         schema.add(field.name, kinds.get(field.name, field.dataType))
@@ -91,7 +91,7 @@ def _lists(
 
 
 def _keyed(known: DataFrame) -> DataFrame:
-    return known.withColumn("key", sql.col("user_id").cast("string"))
+    return known.withColumn("key", sql.col(USER_ID).cast("string"))
 
 
 def _per_user(table: Remote, columns: Columns, nest_as: str | None = None) -> DataFrame:
@@ -144,13 +144,13 @@ class _Job:
     def _lists(self, batch: pa.RecordBatch) -> pa.Table:
         state, inventory = self.model.value
         if not len(state.users.ids):
-            state = with_users(state, pa.table(batch.filter(batch["user_id"].is_valid())))
+            state = with_users(state, pa.table(batch.filter(batch[USER_ID].is_valid())))
         model, users = WithInventory(state, inventory), batch["user"]
         recent: Source | None = None
         if self.recent is not None and batch["recent"].null_count < len(batch):
             recent = self.recent.table(users, batch["recent"])
         if self.candidates is None:
-            return model.recommend(pa.table({"user_id": users}), recent=recent, **self.keywords)
+            return model.recommend(pa.table({USER_ID: users}), recent=recent, **self.keywords)
         candidates = self.candidates.table(users, batch["candidates"])
         return model.rerank(candidates, recent=recent, **self.keywords)
 

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from upliftrec._native.arrays import Array, Ints
 from upliftrec._native.threads import spans
+from upliftrec.data.columns import USER_ID
 from upliftrec.data.ids import Ids
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.errors import InputError, require
@@ -40,14 +41,14 @@ def nobody(shared: Shared, method: Method) -> State:
 
 
 def id_column(ids: Ids) -> pa.Array:
-    return for_spark(pl.DataFrame({"user_id": ids.series})).column(0).combine_chunks()
+    return for_spark(pl.DataFrame({USER_ID: ids.series})).column(0).combine_chunks()
 
 
 def user_rows(users: Users, people: UserRows, ids: pa.Array) -> Iterator[pa.RecordBatch]:
     """The table, a piece at a time. With no users, one empty piece gives its schema."""
     for span in spans(len(ids), _BATCH_USERS) or [slice(0, 0)]:
         rows = np.arange(span.start, span.stop)
-        columns = {"user_id": ids[span]}
+        columns = {USER_ID: ids[span]}
         for name in _HISTORIES:
             history = getattr(users, name).take(rows)
             columns[name] = _lists(history.indptr, history.values)
@@ -62,7 +63,7 @@ def with_users(base: State, rows: pa.Table) -> State:
     if not len(rows):
         return base
     with _blaming_the_table():
-        ids, codes = Ids.of(rows["user_id"])
+        ids, codes = Ids.of(rows[USER_ID])
         require(len(ids) == len(rows), "ids: a user has two rows")
         rows = rows.take(np.argsort(codes))
         users = build(_with_histories(to_tree(base.users), ids, rows))
@@ -84,7 +85,7 @@ def migrated_rows(saved: Saved, batches: Iterable[pa.RecordBatch]) -> Iterator[p
                 method=method.set(people=_filled(method["people"], rows)),
             )
             state = build(migrate(whole, saved.version))
-            ids = batch["user_id"]
+            ids = batch[USER_ID]
         yield from user_rows(state.users, _rows_of(state.method), ids)
 
 

@@ -17,6 +17,7 @@ from upliftrec.backends.trained.settings import (
 )
 from upliftrec.data.training import Training
 from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 
 class IPS(IPSSettings, Trained):
@@ -40,8 +41,8 @@ class IDCF(IDCFSettings, Trained):
         if data.user_features is None or not len(data.user_features.values):
             raise InputError(
                 "The idcf backend needs user features, from which it identifies each user's "
-                "confounder, and none were given. Give a table of them with --user-features "
-                "(user_features= in Python), or choose a backend that needs none, such as ips."
+                "confounder, and none were given. Give a table of them with "
+                f"{spelled('user_features')}, or choose a backend that needs none, such as ips."
             )
         if not self.negatives and (data.log.outcome > 0).all():
             raise InputError(
@@ -106,7 +107,7 @@ def _require_random_log(data: Training, backend: str) -> None:
     if log is None or not len(log):
         raise InputError(
             f"The {backend} backend needs a log of randomly assigned impressions, and none was "
-            "given. Give one with --random-log (random_log= in Python), or choose a backend that "
+            f"given. Give one with {spelled('random_log')}, or choose a backend that "
             "needs none, such as ips."
         )
     if (log.outcome > 0).all() or not (log.outcome > 0).any():
