@@ -79,3 +79,16 @@ def test_a_step_writes_to_its_arrays_and_neither_leaks_nor_frees_them():
     run(*arrays)
     assert arrays[0].tolist() == [11]
     assert list(map(sys.getrefcount, arrays)) == counts
+
+
+@step
+def last_of_each(line, grid):
+    return line[-1] + grid[-1, -1]
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.T, lambda x: x[:2, ::2]])
+def test_a_step_reads_arrays_of_any_layout_and_ones_that_are_read_only(view):
+    line, grid = np.array([0, 100]), view(np.arange(12.0).reshape(3, 4))
+    line.flags.writeable = False
+    run = numba.njit(lambda line, grid: last_of_each(line, grid))
+    assert run(line, grid) == 100 + grid[-1, -1]

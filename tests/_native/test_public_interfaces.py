@@ -10,9 +10,9 @@ import upliftrec
 
 # Add a name only if the library's own documentation describes it.
 DOCUMENTED = re.compile(
-    r"numba(\.(njit|types(\.\w+)?|core\.cgutils|extending(\.[a-z]\w*)?))?|uvicorn(\.(Config|Server))?"
+    r"numba(\.(njit|carray|types(\.\w+)?|extending(\.[a-z]\w*)?))?|uvicorn(\.(Config|Server))?"
 )
-UNDOCUMENTED_OPTIONS = {"_nrt", "_cache", "no_cpython_wrapper", "no_cfunc_wrapper"}
+UNDOCUMENTED_WORDS = {"_nrt", "_cache", "no_cpython_wrapper", "no_cfunc_wrapper", "meminfo"}
 
 
 def private_names(source):
@@ -26,10 +26,12 @@ def private_names(source):
             case ast.Attribute():
                 names |= {ast.unparse(node).partition("(")[0], node.attr}
             case ast.keyword(arg=str(name)) | ast.Constant(value=str(name)):
-                names |= {name} & UNDOCUMENTED_OPTIONS
+                names |= {name} & UNDOCUMENTED_WORDS
     theirs = {name for name in names if name.startswith(("numba", "uvicorn"))}
-    options = names & UNDOCUMENTED_OPTIONS if theirs else set()
-    return options | {name for name in theirs if not DOCUMENTED.fullmatch(name)}
+    # Numba hands each intrinsic its compiler as `context`, and promises none of its methods.
+    compiler = {name for name in names if name.startswith(("context.", "typingctx."))}
+    inner = names & UNDOCUMENTED_WORDS | compiler if theirs else set()
+    return inner | {name for name in theirs if not DOCUMENTED.fullmatch(name)}
 
 
 def test_the_package_uses_only_documented_names():
@@ -46,6 +48,9 @@ def test_the_package_uses_only_documented_names():
         "import numba; numba.njit(_nrt=False)",
         "import numba; options = {'no_cfunc_wrapper': True}",
         "import numba; numba.njit(f)._cache = None",
+        "from numba.core import cgutils",
+        "import numba; array.meminfo = None",
+        "import numba; context.nrt.incref(builder, kind, value)",
         "from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol",
     ],
 )

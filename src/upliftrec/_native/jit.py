@@ -1,22 +1,23 @@
 """The one way that kernels are compiled."""
 
+import ast
 import inspect
 import re
 import sys
 import zlib
 from collections.abc import Callable
 from functools import cache, wraps
+from itertools import compress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import cgutils
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, overload
 
 F = TypeVar("F", bound=Callable[..., object])
 
 # Enough freedom to vectorise sums, while infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+_OPTIONS: Any = {"fastmath": _FAST_MATH, "error_model": "numpy"}
 _IMPORTS = re.compile(r"^from (upliftrec\S*) import", re.MULTILINE)
 
 
@@ -34,45 +35,46 @@ def kernel(function: F) -> F:
 def step(function: F) -> F:
     """A piece of a kernel, compiled into each kernel that calls it. To Python it stays Python.
 
-    It borrows the arrays that it is given, as counting references to them in a hot loop would cost
-    more than the arithmetic. So it must not return one of them, or a view of one.
+    It borrows the C-contiguous arrays that it is given, as counting references to them in a hot
+    loop would cost more than the arithmetic. So it must not return one of them, or a view of one.
+    Define it at the top level of a module.
     """
-    options: Any = {"forceinline": True, **_OPTIONS}
-    body = register_jitable(**options)(function)
-
-    def borrowing(*args: Any) -> Any:
-        return body(*_borrow(args))  # type: ignore[call-arg]  # Numba passes the first.
-
-    # Machine code is linked by name, and cached code comes from other processes.
-    borrowing.__qualname__ = f"{function.__module__}.{function.__qualname__}.borrowing"
+    source = inspect.getsource(function)  # Now, as an upgrade may change the file before a call.
 
     @wraps(function)
     def entry(*args: Any) -> Any:
         return function(*args)
 
-    @overload(entry, jit_options=options, strict=False)
+    @overload(entry, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
     def choose(*kinds: Any) -> Any:
-        return borrowing if any(isinstance(x, numba.types.Array) for x in kinds) else function
+        lent = [isinstance(x, numba.types.Array) and x.layout == "C" for x in kinds]
+        return _borrowing(function, source, tuple(lent)) if any(lent) else function
 
     return cast(F, entry)
 
 
+@cache
+def _borrowing(function: Any, source: str, lent: tuple[bool, ...]) -> Any:
+    """A copy of the function that starts by making each lent array a view with no owner to count.
+
+    A wrapper would do the same, but Numba would then optimise every step twice.
+    """
+    tree = ast.parse(source)
+    (definition,) = cast(list[ast.FunctionDef], tree.body)
+    names = compress(inspect.signature(function).parameters, lent)
+    views = "; ".join(f"{x} = _carray(_pointer({x}.ctypes), {x}.shape)" for x in names)
+    definition.body[:0], definition.decorator_list = ast.parse(views).body, []
+    scope = function.__globals__ | {"_carray": numba.carray, "_pointer": _pointer}
+    ast.increment_lineno(tree, function.__code__.co_firstlineno - 1)
+    exec(compile(tree, inspect.getfile(function), "exec"), scope)
+    return scope[definition.name]
+
+
 @intrinsic
-def _borrow(_: Any, kinds: Any) -> Any:
-    """A tuple with each array made a view that has no owner, and so no count to keep."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = args[0]
-        for place, kind in enumerate(kinds):
-            if isinstance(kind, numba.types.Array):
-                value = builder.extract_value(values, place)
-                array = cgutils.create_struct_proxy(kind)(context, builder, value=value)
-                array.meminfo = array.meminfo.type(None)
-                values = builder.insert_value(values, array._getvalue(), place)
-        context.nrt.incref(builder, kinds, values)  # Numba releases whatever else has an owner.
-        return values
-
-    return kinds(kinds), emit
+def _pointer(_: Any, data: Any) -> Any:
+    """`_pointer(array.ctypes)`: where an array's numbers start, as a C function would be told."""
+    kind = numba.types.CPointer(data.dtype)
+    return kind(kind), lambda context, builder, signature, args: args[0]
 
 
 @cache
