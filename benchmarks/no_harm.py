@@ -1,4 +1,7 @@
-"""The part of a strong ranker's true clicks that `rerank` keeps, in simulated worlds.
+"""The part of a ranker's true clicks that `rerank` keeps, in simulated worlds.
+
+Where rewards have heavy tails, it is the part of `recommend`'s true reward that is kept, against
+a fit on the same clicks with constant amounts.
 
 Usage: python benchmarks/no_harm.py [SEEDS] [WORLD ...]
 """
@@ -8,8 +11,11 @@ import sys
 import numpy as np
 
 import upliftrec as ur
+from upliftrec.simulation import World
 
 FLAT = {"dose": "flat"}
+FATIGUE = {"dose": "fatigue"}
+PARETO = {"reward": "pareto"}
 WORLDS = {
     "clean": ("default", {**FLAT, "position_bias": 0}),
     "200 users": ("default", {**FLAT, "users": 200}),
@@ -31,6 +37,41 @@ WORLDS = {
     "fatigue, drift": ("drift", {"dose": "fatigue"}),
     "fatigue, leaving": ("leaving", {"dose": "fatigue"}),
     "fatigue, best first, score logged": ("best_first", {"dose": "fatigue", "log_score": True}),
+    "ordinary ranker": ("ranker", {}),
+    "trends": ("trends", {}),
+    "trends, score logged": ("trends", {"log_score": True}),
+    "sensed mood": ("sensed_mood", {}),
+    "sensed mood, score logged": ("sensed_mood", {"log_score": True}),
+    "one visit": ("one_visit", FLAT),
+    "one choice": ("choice", FLAT),
+    "one choice, no score": ("choice", {**FLAT, "log_score": False}),
+    "one choice, clicked slates only": ("clicked_only", {}),
+    "cascade": ("cascade", {}),
+    "probabilities, eager users": ("eager", {}),
+    "purchases": ("purchases", {}),
+    "mixed lengths": ("lengths", FLAT),
+    "10 users": ("few_users", FLAT),
+    "anonymous visits": ("anonymous", FLAT),
+    "lognormal rewards": ("heavy_tails", FLAT),
+    "Pareto rewards": ("heavy_tails", FLAT | PARETO),
+    "nested choice": ("nested", {}),
+    "blind ranker": ("blind", {}),
+    "monotony": ("monotony", {}),
+    "fatigue, ordinary ranker": ("ranker", FATIGUE),
+    "fatigue, trends": ("trends", FATIGUE),
+    "fatigue, sensed mood": ("sensed_mood", FATIGUE),
+    "fatigue, one visit": ("one_visit", {}),
+    "fatigue, one choice": ("choice", {}),
+    "fatigue, one choice, clicked slates only": ("clicked_only", FATIGUE),
+    "fatigue, cascade": ("cascade", FATIGUE),
+    "fatigue, probabilities, eager users": ("eager", FATIGUE),
+    "fatigue, purchases": ("purchases", FATIGUE),
+    "fatigue by slots, mixed lengths": ("lengths", {}),
+    "fatigue by share, mixed lengths": ("lengths", {"dose_by": "share"}),
+    "fatigue, 10 users": ("few_users", {}),
+    "fatigue, anonymous visits": ("anonymous", {}),
+    "fatigue, lognormal rewards": ("heavy_tails", {}),
+    "fatigue, Pareto rewards": ("heavy_tails", PARETO),
 }
 
 
@@ -39,15 +80,30 @@ def kept(preset: str, settings: dict, seed: int) -> tuple[float, list[str]]:
     settings = dict(settings)
     jitter = settings.pop("jitter", 0)
     world = ur.simulate(preset, seed=seed, **settings)
+    if isinstance(world.settings.reward, str):
+        steady = ur.simulate(
+            preset, seed=seed, **settings | {"reward": "lognormal", "reward_sigma": 0}
+        )
+        (reward, model), (constant, _) = recommended(world), recommended(steady)
+        return reward / constant, fired_checks(model)
     model = ur.UpliftRec().fit(ur.Log(world.log, items=world.items))
     if jitter:
         log = world.log_through(lambda c: model.rerank(c, strength=0, jitter=jitter))
         model = ur.UpliftRec().fit(ur.Log(log, items=world.items))
     candidates = world.candidates(100)
     before = world.clicks(model.rerank(candidates, strength=0)).sum()
+    return world.clicks(model.rerank(candidates)).sum() / before, fired_checks(model)
+
+
+def recommended(world: World) -> tuple[float, ur.UpliftRec]:
+    """The true reward of the lists from a fit on rewards, and that fit."""
+    model = ur.UpliftRec().fit(ur.Log(world.log, items=world.items, reward="reward"))
+    return world.score(model.recommend(items=world.catalog))["reward"].sum(), model
+
+
+def fired_checks(model: ur.UpliftRec) -> list[str]:
     checks = model.state.method.shared.curves.checks
-    fired = [name for name, check in checks.items() if check.fired]
-    return world.clicks(model.rerank(candidates)).sum() / before, fired
+    return [name for name, check in checks.items() if check.fired]
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import tomllib
 
 import polars as pl
 import pytest
@@ -28,6 +29,15 @@ def test_writes_a_world_and_scores_lists_in_it(tmp_path, format, read):
     given, ranker, best = pl.read_csv(io.StringIO(done.stdout))["clicks"]
     assert given == ranker == pytest.approx(world.clicks(world.candidates(5)).mean())
     assert best > given
+
+
+def test_a_world_with_an_ordinary_ranker_is_rebuilt_from_its_settings(tmp_path):
+    words = "--out w --preset choice --set users=40 --set slate_lengths=[4,30] --set anonymous=0.2"
+    assert simulate(tmp_path, words).returncode == 0
+    world = ur.simulate(**tomllib.loads((tmp_path / "w" / "world.toml").read_text()))
+    assert world.settings.slate_lengths == (4, 30)
+    for name, table in {"log": world.log, "candidates": world.candidates()}.items():
+        assert_frame_equal(pl.read_csv(tmp_path / "w" / f"{name}.csv"), table, check_dtypes=False)
 
 
 def test_a_real_log_is_never_overwritten(tmp_path):

@@ -26,9 +26,12 @@ def world():
     return ur.simulate(users=1500, **EVERYTHING)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name not in ("lengths", "anonymous", "clicked_only")]
+)
 def test_slates_hold_distinct_items_that_were_available(preset):
-    world = ur.simulate(preset, users=60, items=40, categories=12, churn=0.6, log_viewed=True)
+    sizes = {"users": 60, "slates": 16, "items": 40, "categories": 12}
+    world = ur.simulate(preset, churn=0.6, log_viewed=True, **sizes)
     log, truth = world.log, world.truth
     slates = log.group_by("slate_id").agg(pl.len(), pl.n_unique("item_id", "user_id", "timestamp"))
     assert set(slates.drop("slate_id").rows()) == {(10, 10, 1, 1)}
@@ -227,6 +230,15 @@ def test_each_recommender_learns_from_its_own_rounds_alone():
         (lambda: ur.simulate("moody"), "presets are"),
         (lambda: ur.simulate(dose="steep"), "dose = 'steep'"),
         (lambda: ur.simulate(items=20), "at least 40"),
+        (lambda: ur.simulate(items=100, slate_lengths=[4, 30]), "at least 120"),
+        (lambda: ur.simulate(slate_lengths=[4, 0]), "slate_lengths"),
+        (lambda: ur.simulate("choice", browsing="leave"), "need clicking"),
+        (lambda: ur.simulate("exact", clicking="nested"), "need clicking"),
+        (lambda: ur.simulate(probabilities=True), "needs policy = 'ranker'"),
+        (lambda: ur.simulate("ranker", best_first=True), "needs policy = 'mix'"),
+        (lambda: ur.simulate("lengths", pool=20), "30 or more"),
+        (lambda: ur.simulate(reward="pareto", reward_tail=1), "reward_tail"),
+        (lambda: ur.simulate("choice", users=2).candidates(log=one_list([1])), "timestamp"),
         (lambda: ur.simulate(users=10**7, categories=100), "fewer"),
         (lambda: ur.simulate(users=2).clicks(one_list([1000])), "1000.*this world"),
         (lambda: ur.simulate(users=2).clicks({"user_id": [0]}), "item_id"),

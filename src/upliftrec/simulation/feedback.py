@@ -31,5 +31,6 @@ def feedback_loop(
         lists = recommenders[name](logs[name], today)
         labels = pl.lit(name).alias("recommender"), pl.lit(turn + 1).alias("round")
         results.append(today.score(lists).select(*labels, *summary(world.settings.users)))
-        logs[name] = pl.concat([logs[name], today.serve(lists)], how="diagonal_relaxed")
+        rows = today.serve(lists, log=logs[name])
+        logs[name] = pl.concat([logs[name], rows], how="diagonal_relaxed")
     return pl.concat(results)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upliftrec._native.arrays import Ints
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.threads import map_threads, spans, thread_count
 from upliftrec.errors import InputError
 from upliftrec.progress import track
-from upliftrec.simulation.policy import LoggingPolicy
+from upliftrec.simulation import ranker
+from upliftrec.simulation.policy import MixPolicy
 from upliftrec.simulation.tables import Served, lists_table, read_lists
 from upliftrec.simulation.truth import Truth
 from upliftrec.simulation.visits import Visits
@@ -21,14 +22,16 @@ Serve = Callable[[pl.DataFrame], Any]
 _PART_ROWS = 2_500_000
 _BLOCK_CELLS = 4_000_000
 _CLICK_MEMORY = 0.5
+"""The `mix` policy forgets by the visit. The ordinary ranker forgets by the day."""
 
 
 def log_parts(truth: Truth, serve: Serve | None = None) -> Iterator[pl.DataFrame]:
     """The log, in parts of whole users. Only a few parts are in memory at once."""
     s = truth.settings
-    size = min(_PART_ROWS // (s.slates * s.slate_length), _BLOCK_CELLS // s.categories)
+    width = max(s.categories, s.pool if s.policy == "ranker" else 0)
+    size = min(_PART_ROWS // (s.slates * s.longest), _BLOCK_CELLS // width)
     blocks = spans(s.users, size)
-    policy = LoggingPolicy(truth)
+    policy = MixPolicy(truth)
     at_once = 1 if serve else thread_count()  # The caller's function may not be thread-safe.
     parts = (
         part
@@ -38,32 +41,51 @@ def log_parts(truth: Truth, serve: Serve | None = None) -> Iterator[pl.DataFrame
     return track(parts, "Simulating", len(blocks))
 
 
-def _play(policy: LoggingPolicy, block: slice, serve: Serve | None) -> pl.DataFrame:
+def _play(policy: MixPolicy, block: slice, serve: Serve | None) -> pl.DataFrame:
     truth, s = policy.truth, policy.truth.settings
     rng = np.random.default_rng([s.seed, 2, block.start])
     left = truth.visits[block].copy()
     recent = np.zeros((len(left), s.categories)) if s.reaction else None
     days = []
     for day in range(s.days):
+        if recent is not None and s.policy == "ranker":
+            recent *= ranker.fading(truth)
         here = np.flatnonzero(rng.random(len(left)) * (s.days - day) < left)
         if not len(here):
             continue
         left[here] -= 1
-        visits = Visits.draw(truth, block.start + here, day, rng)
-        slates = policy.slates(visits, None if recent is None else recent[here], rng)
-        served = Served(visits.users, slates, None)
-        if serve:
-            served = _rerank(visits, policy.with_spares(slates, day, rng), serve)
+        remembered = None if recent is None else recent[here]
+        visits = Visits.draw(truth, block.start + here, day, remembered, rng)
+        served = _serve(policy, visits, serve, rng)
+        served = served._replace(lists=visits.cut(served.lists))
         viewed, click = visits.respond(served.lists, rng)
-        days.append(served.carry(visits.record(served.lists, viewed, click, rng)))
+        days.append(visits.record(served, viewed, click, rng))
         if recent is not None:
+            click *= visits.known[:, None]
             clicked = truth.shares(np.where(click, served.lists, -1)) * click.sum(1, keepdims=True)
-            recent[here] = _CLICK_MEMORY * recent[here] + clicked
+            recent[here] = (_CLICK_MEMORY if s.policy == "mix" else 1) * recent[here] + clicked
     return pl.concat(days, how="diagonal_relaxed", rechunk=True)
 
 
-def _rerank(visits: Visits, candidates: Ints, serve: Serve) -> Served:
-    score = np.linspace(1, 0.5, candidates.shape[1])
+def _serve(
+    policy: MixPolicy, visits: Visits, serve: Serve | None, rng: np.random.Generator
+) -> Served:
+    s = visits.truth.settings
+    if s.policy == "ranker":
+        candidates, score = ranker.ranked_pool(
+            visits.truth, visits.users, visits.day, visits.recent
+        )
+    else:
+        candidates = policy.slates(visits, rng)
+        if serve:
+            candidates = policy.with_spares(candidates, visits.day, rng)
+        score = np.linspace(1, 0.5, candidates.shape[1])
+    if serve:
+        return _rerank(visits, candidates, score.astype(np.float64), serve)
+    return Served(visits.users, candidates[:, : s.longest], None)
+
+
+def _rerank(visits: Visits, candidates: Ints, score: Floats, serve: Serve) -> Served:
     table = lists_table(visits.users, candidates, score=score, slate_id=visits.slate_ids[:, None])
     served = read_lists(serve(table), visits.truth.settings)
     if not np.array_equal(served.users, visits.users):

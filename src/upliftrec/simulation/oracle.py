@@ -4,6 +4,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.ragged import Ragged
+from upliftrec.simulation import clicking
 from upliftrec.simulation.truth import Truth
 
 _SWAP_PASSES = 2
@@ -31,14 +32,27 @@ def best_lists(truth: Truth, users: Ints, day: int, clicked: Ragged, n: int) -> 
         top = _top(affinity[:, members], n)
         pool[:, c, : top.shape[1]] = np.where(top < 0, -1, members[top])
     liking = np.where(pool < 0, -np.inf, affinity[np.arange(len(users))[:, None, None], pool])
-    slots = best_slots(_worth(truth, users, liking))
-    chosen = np.where(np.arange(n) < slots[:, :, None], pool, -1).reshape(len(users), -1)
-    lists = _best_first(truth, users, -np.sort(-chosen)[:, :n], day)
+    worth = _worth(truth, users, liking)
+    lists = _fill(truth, users, pool, worth, day)
+    if truth.settings.monotony:
+        # The best list either keeps every category within the limit, or pays the penalty.
+        penalty = truth.monotony(np.arange(n + 1)[:, None] / n)[:, 0]
+        within = _fill(truth, users, pool, np.where(penalty > 0, -np.inf, worth), day)
+        worth = _worth(truth, users, liking - truth.settings.monotony)
+        over = _fill(truth, users, pool, worth, day)
+        gain = (truth.clicks(users, within, day) - truth.clicks(users, over, day)).sum(1)
+        lists = np.where(gain[:, None] > 0, within, over)
     if truth.settings.overlap or truth.settings.position_bias:
         for _ in range(_SWAP_PASSES):
             for c in range(pool.shape[1]):
                 lists = _swap_in(truth, users, lists, pool[:, c], day)
     return lists
+
+
+def _fill(truth: Truth, users: Ints, pool: Ints, worth: Floats, day: int) -> Ints:
+    n = pool.shape[2]
+    chosen = np.where(np.arange(n) < best_slots(worth)[:, :, None], pool, -1)
+    return _best_first(truth, users, -np.sort(-chosen.reshape(len(users), -1))[:, :n], day)
 
 
 def _open_affinities(truth: Truth, users: Ints, day: int, clicked: Ragged) -> Floats:
@@ -57,12 +71,12 @@ def _top(values: Floats, n: int) -> Ints:
 
 
 def _worth(truth: Truth, users: Ints, liking: Floats) -> Floats:
-    """Clicks on each category's best k items, for k from 0 to n."""
+    """The worth of each category's best k items, for k from 0 to n."""
     n_users, n_categories, n = liking.shape
     worth = np.zeros((n_users, n_categories, n + 1))
     for k in range(1, n + 1):
-        dose = truth.log_dose(users, np.full((n_users, n_categories), k / n))
-        worth[:, :, k] = truth.rate(liking[:, :, :k] + dose[:, :, None]).sum(2)
+        dose = truth.log_dose(users, np.full((n_users, n_categories), k / n), n)
+        worth[:, :, k] = clicking.worth(truth.settings, liking[:, :, :k] + dose[:, :, None])
     worth[:, :, 1:] -= n * np.cumsum(liking == -np.inf, 2)  # An empty slot is a last resort.
     return worth
 
@@ -86,8 +100,7 @@ def best_slots(worth: Floats) -> Ints:
 
 
 def _best_first(truth: Truth, users: Ints, lists: Ints, day: int) -> Ints:
-    dose = truth.both(truth.log_dose(users, truth.shares(lists)), lists)
-    key = np.where(lists < 0, np.inf, -truth.affinity(users, lists, day) - dose)
+    key = np.where(lists < 0, np.inf, -truth.appeal(users, lists, day))
     return np.take_along_axis(lists, np.argsort(key, 1), 1)
 
 

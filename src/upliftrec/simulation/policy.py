@@ -1,4 +1,4 @@
-"""The logging policy. It shows more of what it knows a user likes, which confounds the log."""
+"""The `mix` policy. It shows more of what it knows a user likes, which confounds the log."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _MOOD_PULL = 2.0
 _REDRAWS_IN_CATEGORY = 6
 
 
-class LoggingPolicy:
+class MixPolicy:
     """Draws each visit's mix of categories, then items of those categories by promotion."""
 
     def __init__(self, truth: Truth) -> None:
@@ -23,18 +23,18 @@ class LoggingPolicy:
         self.favour += 0.5 * np.log(np.bincount(truth.first))
         self.by_category = np.argsort(truth.first, kind="stable")
 
-    def slates(self, visits: Visits, recent: Floats | None, rng: np.random.Generator) -> Ints:
-        """One slate per visit. `recent` is users by categories: a fading count of clicks."""
+    def slates(self, visits: Visits, rng: np.random.Generator) -> Ints:
+        """One slate per visit, of the greatest length."""
         s = self.truth.settings
         today = _DayCatalog(self, visits.day)
-        mix = self._mix(visits, recent, rng) * today.stocked
+        mix = self._mix(visits, rng) * today.stocked
         mix /= mix.sum(1, keepdims=True)
-        slots = rng.multinomial(s.slate_length, mix)
+        slots = rng.multinomial(s.longest, mix)
         row, category = np.nonzero(slots)
         taken = slots[row, category]
-        wanted = np.repeat(category, taken).reshape(-1, s.slate_length)
+        wanted = np.repeat(category, taken).reshape(-1, s.longest)
         if s.best_first:
-            pool = today.draw(np.repeat(category[:, None], s.slate_length, 1), rng)
+            pool = today.draw(np.repeat(category[:, None], s.longest, 1), rng)
             score = self.truth.ranker_score(visits.users[row], pool, visits.day)
             pool = _by_descending(pool, np.where(repeats(pool), -np.inf, score))
             slates = pool[np.arange(pool.shape[1]) < taken[:, None]].reshape(wanted.shape)
@@ -54,12 +54,13 @@ class LoggingPolicy:
         items = np.hstack([slates, today.draw(np.hstack([own, own, others]), rng)])
         return np.where(repeats(items), -1, items)
 
-    def _mix(self, visits: Visits, recent: Floats | None, rng: np.random.Generator) -> Floats:
+    def _mix(self, visits: Visits, rng: np.random.Generator) -> Floats:
         truth = self.truth
         interest = truth.interest(visits.users, visits.day)
         belief = 1.3 * np.where(truth.blind[visits.users], _BLIND_BELIEF, interest) + self.favour
-        if recent is not None:
-            belief += truth.settings.reaction * np.log1p(recent)
+        belief += _MOOD_PULL * truth.passing(visits.users, visits.day)
+        if visits.recent is not None:
+            belief += truth.settings.reaction * np.log1p(visits.recent)
         if visits.mood is not None:
             belief += _MOOD_PULL * visits.mood
         usual = np.exp(belief)
@@ -71,7 +72,7 @@ class LoggingPolicy:
 class _DayCatalog:
     """The items available on one day, ready to be drawn by category."""
 
-    def __init__(self, policy: LoggingPolicy, day: int) -> None:
+    def __init__(self, policy: MixPolicy, day: int) -> None:
         truth = policy.truth
         self.items = policy.by_category[truth.available(day)[policy.by_category]]
         category, weight = truth.first[self.items], truth.promotion[self.items]

@@ -1,6 +1,6 @@
 """What a simulated world is like, and what its log records."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -22,11 +22,28 @@ class WorldSettings(Settings):
     """Visits per user in the log, on average. Each visit is served one slate."""
     slate_length: int = Field(10, ge=1, le=200)
     """Items per slate."""
+    slate_lengths: tuple[Annotated[int, Field(ge=1, le=200)], ...] = ()
+    """In place of `slate_length`: each visit in the log has one of these lengths, at random."""
     seed: int = Field(DEFAULT_SEED, ge=0)
     """The same settings and seed give the same world and log."""
 
     dose: Literal["fatigue", "hump", "binge", "flat", "mixed"] = "fatigue"
     """How clicks respond to a category's share. `mixed` gives categories the others in turn."""
+    dose_by: Literal["share", "slots"] = "share"
+    """Whether the dose follows a category's share of the list, or its number of slots."""
+    clicking: Literal["independent", "choice", "nested", "cascade"] = "independent"
+    """Users click each item on its own merits, choose at most one (multinomial logit), choose
+    with a category's items as substitutes (nested logit), or read down to their first click."""
+    monotony: float = Field(0, ge=0, le=10)
+    """Log-odds that every item loses when one category holds over `monotony_share` of a list."""
+    monotony_share: float = Field(0.4, ge=0.1, le=1)
+    """The largest share that users put up with."""
+    rarity: float = Field(0, ge=0, le=10)
+    """Log-odds taken off every item. At 4, clicks are about as rare as purchases."""
+    eagerness: float = Field(0, ge=0, le=3)
+    """Spread (log-odds) of how much users click, whatever they are shown."""
+    trends: float = Field(0, ge=0, le=3)
+    """Spread (log-odds) of everyone's passing interest in each category. Rankers sense it."""
     multiplicative: bool = False
     """Make a click's probability a product of its parts, with one dose curve per category.
     Otherwise the parts add on the log-odds, and each kind of user has their own curves."""
@@ -42,11 +59,23 @@ class WorldSettings(Settings):
     """Clicks at position p are scaled by p to the power of minus this."""
     context: bool = False
     """Visits come through a logged `surface`, which shifts both click rates and shares."""
-    reward: bool = False
-    """Log a `reward`: seconds watched after a click, which vary by item."""
+    reward: bool | Literal["lognormal", "pareto"] = False
+    """Log a `reward` for each click: seconds watched, which vary by item, or an amount from the
+    named distribution, which has nothing to do with the user or the item."""
+    reward_sigma: float = Field(2, ge=0, le=5)
+    """The lognormal amounts' spread on the log scale. 0 makes them constant."""
+    reward_tail: float = Field(1.3, gt=1, le=100)
+    """The Pareto amounts' tail index. Up to 2, their variance is infinite."""
     ranker_noise: float = Field(0.1, ge=0, le=5)
-    """Error (log scale) of the strong ranker behind the candidates and the logged `score`."""
+    """Error (log scale) of the ranker behind the candidates and the logged `score`."""
 
+    policy: Literal["mix", "ranker"] = "mix"
+    """The logging policy draws a mix of categories, or is an ordinary ranker, which shows the
+    best of a fresh random pool. That ranker then gives the candidates too."""
+    pool: int = Field(100, ge=1, le=10_000)
+    """How many items the ordinary ranker scores on each visit."""
+    probabilities: bool = False
+    """The ordinary ranker's scores are probabilities, not log-odds."""
     reaction: float = Field(0, ge=0, le=5)
     """How much the logging policy raises a category's share after clicks in it."""
     drift: float = Field(0, ge=0, le=3)
@@ -61,21 +90,51 @@ class WorldSettings(Settings):
     log_position: bool = True
     """Log `position`."""
     log_score: bool = False
-    """Log the strong ranker's `score`."""
+    """Log the ranker's `score`."""
     log_viewed: bool = False
     """Log every item served, with `viewed`. Otherwise only the viewed items are logged."""
+    clicked_only: bool = False
+    """Log only the slates that have a click."""
+    anonymous: float = Field(0, ge=0, le=1)
+    """Fraction of visits that are logged with a null `user_id`."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        fewest = max(4 * self.slate_length, self.categories)
+        fewest = max(4 * self.longest, self.categories)
         if self.items < fewest:
             raise ValueError(
                 f"{self.items} items are too few for {self.categories} categories and slates of "
-                f"{self.slate_length}: use at least {fewest}"
+                f"{self.longest}: use at least {fewest}"
             )
         if self.users * self.categories > MAX_INTERESTS:
             raise ValueError(f"users x categories is over {MAX_INTERESTS:,}: use fewer of either")
         return self
+
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        if self.clicking != "independent" and (self.browsing != "all" or self.multiplicative):
+            raise ValueError("`browsing` and `multiplicative` need clicking = 'independent'")
+        if self.policy == "mix" and self.probabilities:
+            raise ValueError("`probabilities` needs policy = 'ranker'")
+        if self.policy == "ranker" and self.best_first:
+            raise ValueError(
+                "`best_first` needs policy = 'mix': a ranker always puts its best first"
+            )
+        if self.policy == "ranker" and self.pool < self.longest:
+            raise ValueError(
+                f"A pool of {self.pool} cannot fill a slate: use {self.longest} or more"
+            )
+        return self
+
+    @property
+    def longest(self) -> int:
+        """The most items in a slate of the log."""
+        return max(self.slate_lengths, default=self.slate_length)
+
+    @property
+    def mood_averages_out(self) -> bool:
+        """Whether true clicks average over moods. Otherwise they follow each day's mood."""
+        return self.policy == "mix" and self.clicking == "independent"
 
     @property
     def visit_gap(self) -> int:
@@ -88,6 +147,9 @@ class WorldSettings(Settings):
         return self.slates * self.visit_gap
 
 
+_RANKER = {"policy": "ranker", "hidden": 0, "rarity": 1.5, "ranker_noise": 0.3, "log_score": True}
+_FLAT_RANKER = _RANKER | {"dose": "flat"}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "exact": {"multiplicative": True, "overlap": 0},
@@ -97,5 +159,21 @@ PRESETS: dict[str, dict[str, Any]] = {
     "scrolling": {"dose": "flat", "browsing": "scroll"},
     "best_first": {"dose": "flat", "best_first": True, "position_bias": 0.3},
     "mood": {"dose": "flat", "mood": 0.7},
+    "choice": _RANKER | {"clicking": "choice", "reaction": 0.4, "users": 2500},
+    "ranker": _FLAT_RANKER,
+    "nested": _FLAT_RANKER | {"clicking": "nested"},
+    "cascade": _FLAT_RANKER | {"clicking": "cascade"},
+    "clicked_only": _FLAT_RANKER | {"clicking": "choice", "clicked_only": True},
+    "blind": _FLAT_RANKER | {"hidden": 1},
+    "trends": _FLAT_RANKER | {"trends": 0.5, "log_score": False},
+    "sensed_mood": _FLAT_RANKER | {"mood": 0.5, "log_score": False},
+    "eager": _FLAT_RANKER | {"eagerness": 1, "probabilities": True},
+    "purchases": _FLAT_RANKER | {"eagerness": 1, "probabilities": True, "rarity": 5},
+    "monotony": _FLAT_RANKER | {"monotony": 0.7},
+    "lengths": _RANKER | {"slate_lengths": (4, 10, 30), "dose_by": "slots"},
+    "one_visit": _RANKER | {"users": 20_000, "slates": 1, "uneven": 0},
+    "few_users": _RANKER | {"users": 10, "slates": 500, "uneven": 0},
+    "anonymous": _RANKER | {"anonymous": 0.3},
+    "heavy_tails": _RANKER | {"reward": "lognormal"},
 }
-"""`exact` meets the default method's assumptions. Those after it have no dose, but seem to."""
+"""`exact` meets the default method's assumptions. From `choice` on, an ordinary ranker logs."""

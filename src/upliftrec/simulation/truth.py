@@ -3,6 +3,8 @@
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.simulation import clicking
+from upliftrec.simulation.draws import Draw
 from upliftrec.simulation.settings import WorldSettings
 
 KINDS = 6
@@ -11,7 +13,11 @@ TASTES = 4
 FEATURES = {"brand": 12, "style": 4}
 SURFACES = {"home": 0.75, "search": 0.5, "related": 1.0}
 """Each surface's factor on click rates."""
+MEAN_AMOUNT = 30.0
+"""The mean of a reward that has nothing to do with the item."""
 
+_TREND_DAYS = 3  # A trend is the sum of this many days' shocks.
+_FRESH = 0.88  # By slots, k of them act as a share of 1 less this to the power of k.
 _STEPS = 240  # Doses are tabulated at this many shares.
 _NEVER = np.iinfo(np.int32).max
 _SHAPES = {
@@ -42,7 +48,7 @@ class Truth:
         self._errors = _normal(errors, settings.ranker_noise, 2**16)
         self._user_key = errors.integers(2**16, size=settings.users, dtype=np.uint16)
         self._item_key = errors.integers(2**16, size=settings.items, dtype=np.uint16)
-        self.base = -2.4 if settings.multiplicative else -1.9
+        self.base = (-2.4 if settings.multiplicative else -1.9) - settings.rarity
         if settings.multiplicative:
             # These bounds add up to less than -base, so no probability needs capping.
             self._interest, self.quality = self._interest.clip(-9, 1.2), self.quality.clip(-9, 0.7)
@@ -64,6 +70,8 @@ class Truth:
         self.seconds = 30 * np.exp(
             rng.normal(0, 0.4, s.categories)[self.first] + rng.normal(0, 0.4, s.items)
         )
+        if isinstance(s.reward, str):
+            self.seconds[:] = MEAN_AMOUNT
         # Late items take the last ids, so that the ids released by any day have no gaps.
         moving = int(s.churn * s.items / 2)
         dates = rng.integers(1, s.days * 3 // 2 + 2, (2, moving))
@@ -109,6 +117,26 @@ class Truth:
             interest += np.sin(angle) * self._wander[1, users]
         return interest
 
+    def passing(self, users: Ints, day: int) -> Floats:
+        """Users by categories: what the day's trends and the visit's mood add to `interest`."""
+        s = self.settings
+        passing = np.zeros((len(users), s.categories), np.float32)
+        if s.trends:
+            shocks = Draw.TREND.normal(s.seed, 0, day - np.arange(_TREND_DAYS), s.categories)
+            passing += s.trends * shocks.sum(0) / _TREND_DAYS**0.5
+        if s.mood and not s.mood_averages_out:
+            passing += s.mood * Draw.MOOD.normal(s.seed, day, users, s.categories)
+        return passing
+
+    def _liking(self, users: Ints, day: int) -> Floats:
+        """Users by categories: all of an affinity that is not the item's own."""
+        s, liking = self.settings, self.interest(users, day)
+        if s.trends or s.mood:
+            liking += self.passing(users, day)
+        if s.eagerness:
+            liking += s.eagerness * Draw.EAGERNESS.normal(s.seed, 0, users)
+        return liking
+
     def hidden_interests(self, users: Ints, day: int) -> Bools:
         """Users by categories: in the user's top third, and unknown to the logging policy."""
         interest = self.interest(users, day)
@@ -116,13 +144,13 @@ class Truth:
 
     def affinity(self, users: Ints, items: Ints, day: int) -> Floats:
         """How much each user likes their row of items, before the dose. `rate` rises with it."""
-        interest = self.both(self.interest(users, day), items)
+        interest = self.both(self._liking(users, day), items)
         taste = np.einsum("ud,uid->ui", self.taste[users], self.traits.take(items, 0))
         return self.base + interest + self.quality[items] + taste
 
     def affinities(self, users: Ints, day: int) -> Floats:
         """`affinity` for every item. Call it on small blocks of users."""
-        interest = self.interest(users, day) / 2
+        interest = self._liking(users, day) / 2
         result = self.taste[users] @ self.traits.T
         result += interest.take(self.first, 1)
         result += interest.take(self.second, 1)
@@ -144,29 +172,46 @@ class Truth:
             np.bincount((row + c[lists])[filled], minlength=n_rows * n_categories)
             for c in (self.first, self.second)
         )
-        return np.reshape(halves, (n_rows, -1)) / (2 * filled.sum(1, keepdims=True).clip(1))
+        return np.reshape(halves, (n_rows, n_categories)) / (
+            2 * filled.sum(1, keepdims=True).clip(1)
+        )
 
-    def log_dose(self, users: Ints, shares: Floats) -> Floats:
-        """Users by categories: what those shares add to an affinity."""
+    def log_dose(self, users: Ints, shares: Floats, length: Ints | int = 10) -> Floats:
+        """Users by categories: what those shares of a list of that length add to an affinity."""
+        if self.settings.dose_by == "slots":
+            shares = 1 - _FRESH ** (shares * length)
         curve = self.kind[users, None] * shares.shape[1] + np.arange(shares.shape[1])
         return self._log_dose.take(curve * (_STEPS + 1) + np.rint(shares * _STEPS).astype(int))
 
+    def monotony(self, shares: Floats) -> Floats:
+        """A column: what each list's largest share takes off the affinity of all its items."""
+        over = shares.max(1, keepdims=True) > self.settings.monotony_share + 1e-9
+        return over * np.float32(self.settings.monotony)
+
     def rate(self, affinity: Floats) -> Floats:
-        """The chance of a click at the top of a slate."""
-        odds = np.exp(affinity)
-        return odds.clip(max=1) if self.settings.multiplicative else odds / (1 + odds)
+        """The chance of a click at the top of a slate, with no rival."""
+        return clicking.rate(self.settings, affinity)
+
+    def error(self, users: Ints, items: Ints) -> Floats:
+        """A ranker's lasting error on each user's row of items."""
+        return self._errors[self._user_key[users, None] + self._item_key[items]]
 
     def ranker_score(self, users: Ints, items: Ints, day: int) -> Floats:
         """The log of the true appeal, with a lasting error, on a scale that gives nothing away."""
-        error = self._errors[self._user_key[users, None] + self._item_key[items]]
-        return 40 * (np.log(self.rate(self.affinity(users, items, day))) + error) + 7
+        appeal = np.log(self.rate(self.affinity(users, items, day)))
+        return 40 * (appeal + self.error(users, items)) + 7
+
+    def appeal(self, users: Ints, lists: Ints, day: int) -> Floats:
+        """Each slot's affinity, after what the list's shares do to it."""
+        shares, length = self.shares(lists), (lists >= 0).sum(1, keepdims=True)
+        dose = self.both(self.log_dose(users, shares, length), lists)
+        return self.affinity(users, lists, day) + dose - self.monotony(shares)
 
     def rates(self, users: Ints, lists: Ints, day: int) -> Floats:
         """The chance of a click on each slot, once viewed. An unavailable item gets none."""
-        dose = self.both(self.log_dose(users, self.shares(lists)), lists)
-        place = np.arange(1, lists.shape[1] + 1, dtype=np.float32) ** -self.settings.position_bias
         live = (lists >= 0) & (self.released[lists] <= day) & (day < self.retired[lists])
-        return self.rate(self.affinity(users, lists, day) + dose) * place * live
+        appeal = self.appeal(users, lists, day)
+        return clicking.chances(self.settings, appeal, live, self.first[lists])
 
     def clicks(self, users: Ints, lists: Ints, day: int) -> Floats:
         """Expected clicks on each slot of a list viewed in full, over surfaces and moods.

@@ -6,13 +6,19 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from upliftrec._native.arrays import Array, Floats, Ints
+from upliftrec._native.arrays import Array, Bools, Floats, Ints
+from upliftrec.simulation import clicking, ranker
+from upliftrec.simulation.draws import Draw
+from upliftrec.simulation.tables import Served
 from upliftrec.simulation.truth import SURFACES, Truth
 
 _CARRY_ON = {"leave": (1.0, 0.2), "scroll": (0.7, 1.0)}
 """The chance of viewing the next item, after no click and after a click."""
 _FIRST_MIDNIGHT = 1_704_067_200
 _DAY = 86_400
+
+LOGGED_DAY = (pl.col("timestamp") - _FIRST_MIDNIGHT) // _DAY
+"""The world's day on which a row of the log was served."""
 
 
 @dataclass(frozen=True)
@@ -22,40 +28,68 @@ class Visits:
     day: int
     surface: Ints | None
     mood: Floats | None
-    """Users by categories, from -1 to 1."""
+    """Users by categories, from -1 to 1: a mood that true clicks average over."""
+    recent: Floats | None
+    """Users by categories: the fading count of clicks that the logging policy reacts to."""
 
     @classmethod
-    def draw(cls, truth: Truth, users: Ints, day: int, rng: np.random.Generator) -> Self:
+    def draw(
+        cls, truth: Truth, users: Ints, day: int, recent: Floats | None, rng: np.random.Generator
+    ) -> Self:
         s = truth.settings
         surface = rng.integers(len(SURFACES), size=len(users)) if s.context else None
-        mood = rng.uniform(-s.mood, s.mood, (len(users), s.categories)) if s.mood else None
-        return cls(truth, users, day, surface, mood)
+        mood = None
+        if s.mood and s.mood_averages_out:
+            mood = rng.uniform(-s.mood, s.mood, (len(users), s.categories))
+        return cls(truth, users, day, surface, mood, recent)
 
     @property
     def slate_ids(self) -> Ints:
         return self.day * self.truth.settings.users + self.users
 
+    @property
+    def known(self) -> Bools:
+        """Whether each visit is logged with its user."""
+        s = self.truth.settings
+        if not s.anonymous:
+            return np.ones(len(self.users), bool)
+        return Draw.ANONYMOUS.uniform(s.seed, self.day, self.users)[:, 0] >= s.anonymous
+
+    def cut(self, lists: Ints) -> Ints:
+        """The lists, each cut to its visit's length where lengths are mixed."""
+        s = self.truth.settings
+        if not s.slate_lengths:
+            return lists
+        lists = lists[:, : s.longest]
+        which = Draw.LENGTH.uniform(s.seed, self.day, self.users) * len(s.slate_lengths)
+        length = np.take(s.slate_lengths, which.astype(int))
+        return np.where(np.arange(lists.shape[1]) < length, lists, -1)
+
     def respond(self, lists: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Which slots are viewed, and which clicked."""
+        s = self.truth.settings
         chance = self.truth.rates(self.users, lists, self.day)
         if self.mood is not None:
             # This form stays within [0, 1], and averages to the rate without mood.
             chance = chance + self.truth.both(self.mood, lists) * chance * (1 - chance)
         if self.surface is not None:
             chance = chance * np.array(list(SURFACES.values()))[self.surface, None]
-        click = rng.random(lists.shape, np.float32) < chance
+        click = clicking.sample(s, chance, rng)
         viewed = lists >= 0
-        if self.truth.settings.browsing != "all":
-            carry_on = np.take(_CARRY_ON[self.truth.settings.browsing], click[:, :-1])
+        if s.clicking == "cascade" and s.log_viewed:
+            viewed &= click.cumsum(1) == click
+        if s.browsing != "all":
+            carry_on = np.take(_CARRY_ON[s.browsing], click[:, :-1])
             viewed[:, 1:] &= np.logical_and.accumulate(rng.random(carry_on.shape) < carry_on, 1)
         return viewed.view(np.int8), (click & viewed).view(np.int8)
 
     def record(
-        self, lists: Ints, viewed: Ints, click: Ints, rng: np.random.Generator
+        self, served: Served, viewed: Ints, click: Ints, rng: np.random.Generator
     ) -> pl.DataFrame:
         """The log's rows."""
-        truth, s = self.truth, self.truth.settings
-        kept = np.flatnonzero(lists >= 0 if s.log_viewed else viewed)
+        s, lists = self.truth.settings, served.lists
+        logged = lists >= 0 if s.log_viewed else viewed
+        kept = np.flatnonzero(logged & click.any(1, keepdims=True) if s.clicked_only else logged)
         visit, slot = np.divmod(kept, lists.shape[1])
         item, clicked = lists.take(kept), click.take(kept)
         second = rng.integers(_DAY, size=len(lists))
@@ -71,11 +105,29 @@ class Visits:
         if s.log_viewed:
             columns["viewed"] = viewed.take(kept)
         if s.log_score:
-            columns["score"] = truth.ranker_score(self.users, lists, self.day).take(kept)
+            columns["score"] = self._scores(lists).take(kept)
         if s.reward:
-            watched = clicked * truth.seconds[item] * rng.gamma(2, 1 / 2, len(kept))
-            columns["reward"] = watched.astype(np.float32)
+            amount = clicked * self.truth.seconds[item] * self._luck(len(kept), rng)
+            columns["reward"] = amount.astype(np.float32)
         rows = pl.DataFrame(columns)
-        if self.surface is None:
-            return rows
-        return rows.with_columns(surface=pl.Series(list(SURFACES)).gather(self.surface[visit]))
+        if self.surface is not None:
+            rows = rows.with_columns(surface=pl.Series(list(SURFACES)).gather(self.surface[visit]))
+        rows = served.carry(rows)
+        if s.anonymous:
+            rows = rows.with_columns(pl.when(pl.Series(self.known[visit])).then("user_id"))
+        return rows
+
+    def _scores(self, lists: Ints) -> Floats:
+        if self.truth.settings.policy == "ranker":
+            return ranker.scores(self.truth, self.users, lists, self.day, self.recent)
+        return self.truth.ranker_score(self.users, lists, self.day)
+
+    def _luck(self, size: int, rng: np.random.Generator) -> Floats:
+        """Factors on rewards, with a mean of 1."""
+        s = self.truth.settings
+        if s.reward is True:
+            return rng.gamma(2, 1 / 2, size)
+        [own] = rng.spawn(1)  # So that the clicks are the same whatever the amounts.
+        if s.reward == "lognormal":
+            return own.lognormal(-(s.reward_sigma**2) / 2, s.reward_sigma, size)
+        return (1 + own.pareto(s.reward_tail, size)) * (1 - 1 / s.reward_tail)

@@ -15,19 +15,19 @@ from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source
 from upliftrec.errors import InputError
 from upliftrec.progress import track
-from upliftrec.simulation import oracle
+from upliftrec.simulation import oracle, ranker
+from upliftrec.simulation.curves import true_curves
 from upliftrec.simulation.history import Serve, log_parts
 from upliftrec.simulation.settings import PRESETS, WorldSettings
-from upliftrec.simulation.tables import lists_table, read_lists
+from upliftrec.simulation.tables import Served, lists_table, read_lists
 from upliftrec.simulation.truth import Truth
-from upliftrec.simulation.visits import Visits
+from upliftrec.simulation.visits import LOGGED_DAY, Visits
 
 Table = pl.DataFrame | pl.LazyFrame
 Users = Sequence[int] | Ints | None
 
 _BLOCK_CELLS = 2_000_000
 _HELD_ROWS = 20_000_000
-_CURVE_SAMPLE = 2000, 200  # Users, and items per category.
 
 
 def simulate(preset: str = "default", **settings: Any) -> "World":
@@ -80,7 +80,8 @@ class World:
         """The log had each day's candidates gone through `serve(candidates) -> lists`.
 
         A user's best `slate_length` candidates are the slate that the logging policy would have
-        served on that visit. Columns that `serve` adds to the lists are logged.
+        served on that visit. Columns that `serve` adds to the lists are logged. With
+        `slate_lengths`, return lists of the greatest length: each is cut to its visit's.
         """
         return pl.concat(log_parts(self.truth, serve), how="diagonal_relaxed")
 
@@ -106,24 +107,41 @@ class World:
     def candidates(
         self, n: int = 200, users: Users = None, log: Table | None = None
     ) -> pl.DataFrame:
-        """A strong ranker's top n, less what each user clicked in `log` (default: the world's)."""
+        """The ranker's top n, given the clicks in `log` (default: the world's).
 
-        def rank(users: Ints, clicked: Ragged) -> pl.DataFrame:
-            lists, score = oracle.ranker_lists(self.truth, users, self.day, clicked, n)
-            return lists_table(users, lists, score=score.astype(np.float64))
+        The strong ranker leaves out what each user clicked. The ordinary one (`policy="ranker"`)
+        ranks today's pool as it did in the log, so it gives at most `pool` items.
+        """
+        chosen, truth = self._chosen(users, n), self.truth
+        if self.settings.policy == "ranker":
+            recent, width = self._recent(chosen, log), self.settings.pool
 
-        return self._for_users(rank, n, users, log)
+            def rank(block: slice) -> tuple[Ints, Floats]:
+                return ranker.ranked_pool(truth, chosen[block], self.day, recent(block))
+        else:
+            clicked, width = self._clicked(chosen, log), self.settings.items
+
+            def rank(block: slice) -> tuple[Ints, Floats]:
+                return oracle.ranker_lists(truth, chosen[block], self.day, clicked(block), n)
+
+        def table(block: slice) -> pl.DataFrame:
+            lists, score = rank(block)
+            return lists_table(chosen[block], lists[:, :n], score=score[:, :n].astype(np.float64))
+
+        return self._ranked(table, self._blocks(len(chosen), width))
 
     def best_lists(
         self, n: int = 10, users: Users = None, log: Table | None = None
     ) -> pl.DataFrame:
         """Lists close to the best possible, less what each user clicked in `log`."""
+        chosen = self._chosen(users, n)
+        clicked = self._clicked(chosen, log)
 
-        def search(users: Ints, clicked: Ragged) -> pl.DataFrame:
-            lists = oracle.best_lists(self.truth, users, self.day, clicked, n)
-            return lists_table(users, lists, rank=np.arange(1, n + 1))
+        def search(block: slice) -> pl.DataFrame:
+            lists = oracle.best_lists(self.truth, chosen[block], self.day, clicked(block), n)
+            return lists_table(chosen[block], lists, rank=np.arange(1, n + 1))
 
-        return self._for_users(search, n, users, log)
+        return self._ranked(search, self._blocks(len(chosen), self.settings.items))
 
     def clicks(self, lists: Source) -> Floats:
         """True expected clicks on lists viewed in full, by user id. Without a list, 0."""
@@ -172,49 +190,38 @@ class World:
             for name, table in rivals.items()
         )
 
-    def serve(self, lists: Source, seed: int = 0) -> pl.DataFrame:
+    def serve(self, lists: Source, seed: int = 0, log: Table | None = None) -> pl.DataFrame:
         """Show each user their list today, and return the new rows of the log.
 
-        Columns of the caller's own, such as `jitter` or an arm, are logged too.
+        Columns of the caller's own, such as `jitter` or an arm, are logged too. A ranker that
+        reacts to clicks takes them from `log` for its `score`, as in `candidates`.
         """
         served = read_lists(lists, self.settings)
         rng = np.random.default_rng([self.settings.seed, 3, self.day, seed])
+        recent = self._recent(served.users, log)
         parts = []
         for block in self._blocks(*served.lists.shape):
-            visits, slots = (
-                Visits.draw(self.truth, served.users[block], self.day, rng),
-                served.lists[block],
-            )
-            parts.append(visits.record(slots, *visits.respond(slots, rng), rng))
-        return served.carry(pl.concat(parts))
+            part = Served(served.users[block], served.lists[block], served.extras)
+            visits = Visits.draw(self.truth, part.users, self.day, recent(block), rng)
+            parts.append(visits.record(part, *visits.respond(part.lists, rng), rng))
+        return pl.concat(parts)
 
     def curves(self) -> pl.DataFrame:
-        """The population's true `ctr` by `category` and `share`, at the top of a slate.
+        """The population's true `ctr` by `category` and `share`, at the top of a slate of ten.
 
         `dose` is `ctr` over that at share 0.1. Large worlds average over a sample.
         """
-        truth, shares = self.truth, np.arange(1, 11) / 10
-        users = np.arange(min(self.settings.users, _CURVE_SAMPLE[0]))
-        doses = [
-            truth.log_dose(users, np.full((len(users), self.settings.categories), share))
-            for share in shares
-        ]
-        curves = []
-        for c in range(self.settings.categories):
-            members = np.flatnonzero(truth.first == c)[: _CURVE_SAMPLE[1]]
-            affinity = truth.affinity(users, np.tile(members, (len(users), 1)), self.day)
-            ctr = np.array([truth.rate(affinity + d[:, [c]]).mean(dtype=float) for d in doses])
-            curve = {"category": f"c{c}", "share": shares, "ctr": ctr, "dose": ctr / ctr[0]}
-            curves.append(pl.DataFrame(curve))
-        return pl.concat(curves)
+        return true_curves(self.truth, self.day)
 
     def _blocks(self, n_users: int, width: int) -> list[slice]:
         size = _BLOCK_CELLS // max(width, self.settings.categories)
         return spans(n_users, max(size, 1)) or [slice(0, 0)]
 
-    def _for_users(
-        self, make: Callable[[Ints, Ragged], pl.DataFrame], n: int, users: Users, log: Table | None
-    ) -> pl.DataFrame:
+    @staticmethod
+    def _ranked(make: Callable[[slice], pl.DataFrame], blocks: list[slice]) -> pl.DataFrame:
+        return pl.concat(track(map_threads(make, blocks), "Ranking", len(blocks)))
+
+    def _chosen(self, users: Users, n: int) -> Ints:
         count = self.settings.users
         chosen = np.arange(count) if users is None else np.unique(np.asarray(users, np.int64))
         if n < 1:
@@ -223,19 +230,36 @@ class World:
             raise InputError(
                 f"`users` must hold one or more of this world's ids, 0 to {count - 1}."
             )
-        clicked = self._clicked(log, chosen[-1])
-        blocks = [chosen[block] for block in self._blocks(len(chosen), self.settings.items)]
-        parts = map_threads(lambda block: make(block, clicked.take(block)), blocks)
-        return pl.concat(track(parts, "Ranking", len(blocks)))
+        return chosen
 
-    def _clicked(self, log: Table | None, last_user: int) -> Ragged:
-        s = self.settings
-        streamed = takewhile(lambda part: (part["user_id"] <= last_user).any(), self.log_parts())
-        parts: Iterable[Table] = streamed
-        if log is not None or s.users * s.slates * s.slate_length <= _HELD_ROWS:
+    def _clicked(self, users: Ints, log: Table | None) -> Callable[[slice], Ragged]:
+        """The items that a block of `users` clicked."""
+        user, item = self._click_rows(users, log)
+        clicked = Ragged.from_pairs(user.to_numpy(), item.to_numpy(), self.settings.users)
+        return lambda block: clicked.take(users[block])
+
+    def _recent(self, users: Ints, log: Table | None) -> Callable[[slice], Floats | None]:
+        """What the ordinary ranker remembers of a block of `users`."""
+        if self.settings.policy != "ranker" or not self.settings.reaction:
+            return lambda block: None
+        if log is not None and "timestamp" not in log.collect_schema():
+            raise InputError("This ranker reacts to recent clicks, so `log` needs `timestamp`.")
+        clicks = self._click_rows(users, log, day=LOGGED_DAY)
+        return lambda block: ranker.recent_clicks(self.truth, users[block], self.day, clicks)
+
+    def _click_rows(self, users: Ints, log: Table | None, **more: pl.Expr) -> pl.DataFrame:
+        s, ours = self.settings, pl.col("user_id") <= users.max(initial=0)
+
+        def needed(part: Table) -> bool:
+            return part.lazy().select(ours.any() | ours.is_null().all()).collect().item()
+
+        parts: Iterable[Table] = takewhile(needed, self.log_parts())
+        if log is not None or s.users * s.slates * s.longest <= _HELD_ROWS:
             parts = [self.log if log is None else log]
-        wanted = pl.col("click") > 0, pl.col("user_id") <= last_user
-        user, item = pl.concat(
-            part.lazy().filter(*wanted).select("user_id", "item_id").collect() for part in parts
+        return pl.concat(
+            part.lazy()
+            .filter(pl.col("click") > 0, ours)
+            .select("user_id", "item_id", **more)
+            .collect()
+            for part in parts
         )
-        return Ragged.from_pairs(user.to_numpy(), item.to_numpy(), s.users)
