@@ -6,6 +6,7 @@ from copy import copy
 from numbers import Integral
 from typing import Any, Never, Self
 
+import numpy as np
 import polars as pl
 
 from upliftrec._native.seeds import DEFAULT_SEED
@@ -17,12 +18,13 @@ from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
 from upliftrec.data.tables import Library, Source
+from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
 from upliftrec.methods.protocol import DEFAULT_METHOD, TAKE_SAMPLES, find_method
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.backend import BackendRecord
-from upliftrec.model.effects import effects_table
+from upliftrec.model.effects import average_effects, effects_table
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import Shared, State, Users
@@ -109,7 +111,7 @@ class UpliftRec:
 
     @property
     def users(self) -> pl.Series:
-        """The ids of the users in the log."""
+        """The ids of the users in the log. Its anonymous visitors are not among them."""
         return self.state.users.ids.series.alias(USER_ID)
 
     @property
@@ -153,10 +155,19 @@ class UpliftRec:
         with self._working():
             backend, record = self._backend_to_fit()
             log = log if isinstance(log, Log) else Log(log)
+            if self.method != DEFAULT_METHOD and not len(log.users):
+                raise InputError(
+                    f"{log.name} has only anonymous visitors, and {self.method} learns from users' "
+                    f"histories. Use {spelled('method', DEFAULT_METHOD)}."
+                )
             data = log.training(self.seed, user_features, random_log, validation)
             ready = _ready_made(self.method, log, groups, samples, histories)
             backend = _coded(backend, log)
             method = find_method(self.method).fit(data, self.settings, backend, **ready)
+            if method.n_users > len(log.users):
+                from upliftrec.model.visitors import without_visitors
+
+                method = without_visitors(method, len(log.users))
             shared = Shared.of(log, self.method, self.settings, self.seed, method, record)
             state = State(shared, Users.of(log.users, log.impressions), method)
         self._fitted, self._library = (state, Inventory.fitted(shared, method.catalog)), log.library
@@ -195,23 +206,24 @@ class UpliftRec:
         """A table of `user_id`, `item_id`, `rank`, `score` and `category`.
 
         Args:
-            users: Ids, or a table of them. By default every user in the log.
+            users: Ids, or a table of them. By default every user in the log. None among them
+                is an anonymous visitor.
             items: Today's catalogue. See `with_items`.
             recent: Impressions since the fit, which personalise the lists without a refit.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
         plan = plan_for_call(locals(), inventory.categories)
         with self._working():
-            ids, order, library = state.users.ids, None, None
+            people, order, library = Roster(state.users.ids), None, None
             if users is not None:
-                ids, order, library = read_users(users, state.shared.columns)
-            recipients = Recipients.of(state, ids)
+                people, order, library = read_users(users, state.shared.columns)
+            recipients = Recipients.of(state, people)
             if recent is not None:
-                recipients = recipients.with_recent(recent, inventory, ids)
+                recipients = recipients.with_recent(recent, inventory, people.users)
             frame = batch.recommend(recipients, inventory, plan)
         batch.report_unknown(recipients)
         if order is not None:
-            frame = _in_order(frame, ids.decode(order))
+            frame = _in_order(frame, people.series.gather(order))
         return to_library(frame, library or self._library)
 
     @describes_options
@@ -241,15 +253,18 @@ class UpliftRec:
         The candidates may also have `pinned`, and `category` for items that the model does not
         know. The result is as for `recommend`, with the ranker's scores and `original_rank`.
         `items` and `recent` are as for `recommend`. Only candidates can be pinned.
+
+        Rows with no user are an anonymous visitor for each `slate_id`, a column that the result
+        keeps. Without it, they are one visitor.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
         plan = plan_for_call(locals(), inventory.categories)
         with self._working():
             rows = read_candidates(candidates, state.shared.columns)
             inventory.ids.require_overlap(rows.items, rows.table.name)
-            recipients = Recipients.of(state, rows.users)
+            recipients = Recipients.of(state, rows.people)
             if recent is not None:
-                recipients = recipients.with_recent(recent, inventory, rows.users)
+                recipients = recipients.with_recent(recent, inventory, rows.people.users)
             frame = batch.rerank(recipients, inventory, rows, plan)
         batch.report_unknown(recipients, inventory, rows.items)
         return to_library(frame, rows.table.library or self._library)
@@ -282,6 +297,7 @@ class UpliftRec:
         """The list that `rerank` gives one user, from arrays to arrays: `item_ids, scores`.
 
         Args:
+            user: An id, or None for an anonymous visitor.
             recent: The user's impressions since the fit, as a dict of the log's columns.
             categories: Those of items that the model does not know: a dict by item id, or a
                 sequence with one entry for each candidate.
@@ -298,16 +314,19 @@ class UpliftRec:
         return online.rerank_one(state, inventory, user, item_ids, scores, plan, recent, categories)
 
     def effects(self, users: Any = None) -> Any:
-        """Each category's click rate at shares from 0.1 to 1: on average, or for `users`."""
+        """Each category's click rate at shares from 0.1 to 1: on average, or for `users`.
+
+        For a model of rewards, the columns say `reward` in place of `ctr`.
+        """
         state, library = self.state, None
         with self._working():
             if users is None:
-                frame = effects_table(state, state.method.effects(None, state.users.clicked), None)
+                frame = effects_table(state, average_effects(state), None)
             else:
-                ids, order, library = read_users(users, state.shared.columns)
-                recipients = Recipients.of(state, ids)
+                people, order, library = read_users(users, state.shared.columns)
+                recipients = Recipients.of(state, people)
                 curves = state.method.effects(recipients.users[order], state.users.clicked)
-                frame = effects_table(state, curves, ids.decode(order))
+                frame = effects_table(state, curves, people.series.gather(order))
                 batch.report_unknown(recipients)
         return to_library(frame, library or self._library)
 
@@ -318,7 +337,7 @@ class UpliftRec:
 
         `seen`, `clicked` and `logged_share` are the history. `share_`, `ctr_` and `items_` each
         come `before` (the top n of the backend, or of `candidates`) and `after`. `curve` is the
-        user's click rate at shares from 0.1 to 1.
+        user's click rate at shares from 0.1 to 1. A model of rewards has `reward_` for `ctr_`.
         """
         from upliftrec.model.explain import explain
 
@@ -393,13 +412,22 @@ def _backend(spec: Any, settings: dict[str, Any] | None) -> Any:
 
 def _coded(backend: Any, log: Log) -> Backend | None:
     """The backend in the log's codes, if it came with ids or rows of its own."""
-    if hasattr(backend, "coded"):
-        return backend.coded(log)
-    if isinstance(backend, Pretrained) and getattr(backend, "user_rows", None) is None:
+    is_coded = hasattr(backend, "coded")
+    if is_coded:
+        backend = backend.coded(log)
+    if not isinstance(backend, Pretrained):
+        return backend
+    users, items = (getattr(backend, name, None) for name in ("user_rows", "item_rows"))
+    if users is None and is_coded:
+        return backend
+    if users is None:
         from upliftrec.backends.tables import rows_by_id
 
-        return backend.with_rows(rows_by_id(log.users, "user"), rows_by_id(log.items, "item"))
-    return backend
+        users = rows_by_id(log.users, "user") if len(log.users) else np.zeros(0, int)
+        items = rows_by_id(log.items, "item")
+    # Anonymous visitors have no row.
+    visitors = np.full(log.impressions.n_users - len(log.users), -1)
+    return backend.with_rows(np.r_[users, visitors], items)  # type: ignore[arg-type]
 
 
 def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, object]:
@@ -416,4 +444,5 @@ def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, obje
 
 
 def _in_order(frame: pl.DataFrame, users: pl.Series) -> pl.DataFrame:
-    return users.alias(USER_ID).to_frame().join(frame, USER_ID, maintain_order="left_right")
+    order = users.alias(USER_ID).to_frame()
+    return order.join(frame, USER_ID, nulls_equal=True, maintain_order="left_right")

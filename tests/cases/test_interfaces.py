@@ -84,7 +84,7 @@ def test_candidates_in_a_csv_match_a_parquet_log_or_are_refused(run, method):
         ("1,1,0.9\n1,2,NaN\n1,3,0.5", "NaN or infinite, first in row 3"),
         ("1,1,inf", "NaN or infinite, first in row 2"),
         ("1,sku1,0.9", "It has 'sku1', say, where the log has 0"),
-        ("1,1,1\n,2,1\n,3,1", "2 rows have no id, first in row 3"),
+        ("1,1,1\n1,,1\n1,,1", "2 rows have no id, first in row 3"),
     ]:
         Path("candidates.csv").write_text(f"user_id,item_id,score\n{rows}\n")
         assert message in run("rerank model candidates.csv", status=2)

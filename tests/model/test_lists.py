@@ -271,7 +271,7 @@ class Greedy:
         (lambda m: m.rerank_one(0, [1, 2], [1]), "2 items and 1 scores"),
         (lambda m: m.rerank_one(0, [1, None], [1, 2]), "not an id"),
         (lambda m: m.rerank_one(0, [[1], [2]], [1, 2]), "integer or text"),
-        (lambda m: m.rerank_one(None, [1], [1]), "not an id"),
+        (lambda m: m.rerank_one(1.5, [1], [1]), "not an id"),
         (lambda m: m.rerank_one(0, [1], ["high"]), "numbers"),
         (lambda m: m.rerank_one(0, [1, 2], [1, 2], 1, pinned=[1, 2]), "User 0 has 2 pinned"),
         (lambda m: m.recommend(pinned=["x"]), "'x' is not in the catalogue"),

@@ -52,6 +52,18 @@ def client(model):
         assert "Traceback" not in client.log() and "nobody" not in client.log()
 
 
+def test_a_request_with_no_user_gets_the_populations_list(client):
+    before = metric(client, "upliftrec_anonymous_visitors_total")
+    for send in (
+        lambda user: client.post("/rerank", json=request() | {"user_id": user}),
+        lambda user: client.get("/recommend", params={"user_id": user or ""}),
+    ):
+        answer = send(None).raise_for_status().json()
+        assert answer["unknown_user"] and answer == send(10**6).json()
+    assert metric(client, "upliftrec_anonymous_visitors_total") == before + 2
+    assert client.post("/rerank", json={"item_ids": [1], "scores": [1]}).status_code == 422
+
+
 RECENT = {"item_id": list(range(40)), "click": [1, 0] * 20, "slate_id": sorted([1, 2, 3, 4] * 10)}
 
 

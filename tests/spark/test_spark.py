@@ -133,6 +133,43 @@ def test_a_spark_fit_earns_the_clicks_of_a_local_one(on_spark, larger):
         assert np.array_equal(here.values, there.values)
 
 
+@pytest.mark.parametrize("slate", [None, ""])
+def test_anonymous_visitors_are_those_of_a_local_fit(spark, slate, caplog):
+    """Slate ids start again for each user, so it takes the times to tell visitors apart."""
+    number = pl.col("slate_id").rank("dense").over("user_id").cast(int)
+    log = world().log.with_columns(
+        pl.when(pl.col("user_id") < 200).then("user_id"), slate_id=number
+    )
+    settings = {"sample_rows": len(log) // 3}
+    local = ur.UpliftRec(**settings).fit(ur.Log(log, world().items, slate=slate))
+    model = SparkUpliftRec(partitions=2, **settings).fit(log, world().items, slate=slate)
+    here, there = (message for message in caplog.messages if "anonymous visitors" in message)
+    assert here == there
+    assert model.users.count() == 200
+    lists = model.to_local().recommend()
+    assert len(lists.join(local.recommend(), ["user_id", "item_id"])) > 0.98 * len(lists)
+
+
+def test_anonymous_visitors_get_their_local_lists(spark):
+    user = pl.col("user_id")
+    table = candidates().with_columns(
+        pl.when(user < 4).then(user.cast(str)).when(user < 8).then(pl.lit(" ")).alias("user_id"),
+        slate_id=user * 2,
+    )
+    recent = world().log.filter(user < 6).with_columns(pl.when(user < 3).then(user))
+    options = {"jitter": 0.5, "recent": recent}
+    model = SparkUpliftRec.from_local(fitted())
+    lists = pl.from_arrow(model.rerank(table, **options).toArrow())
+    assert lists["slate_id"].n_unique() == 12
+    assert_frame_equal(
+        lists, fitted().rerank(table, **options), check_row_order=False, check_dtypes=False
+    )
+    same_lists(model.rerank(table.drop("slate_id")), fitted().rerank(table.drop("slate_id")))
+    same_lists(
+        model.recommend([None, 2], recent=recent), fitted().recommend([None, 2], recent=recent)
+    )
+
+
 def test_some_users_make_a_model_file(on_spark, tmp_path):
     load(on_spark).to_local(["8", 3, 999_999]).save(tmp_path / "some")
     some = ur.load(tmp_path / "some")

@@ -7,7 +7,7 @@ from upliftrec.cli.options import ForUsers, ModelFile, Out, Threads
 def effects(
     model: ModelFile, for_users: ForUsers = None, out: Out = None, threads: Threads = None
 ) -> None:
-    """Show how each category's click rate responds to its share of a list."""
+    """Show how each category's click rate, or reward, responds to its share of a list."""
     check_table_output(out, model, for_users)
 
     from upliftrec.estimator import load

@@ -24,13 +24,14 @@ from upliftrec.data.tables import (
     library_of,
     open_table,
 )
+from upliftrec.data.visitors import Roster, read_roster
 
 
 class CandidateRows(NamedTuple):
-    """Candidates in the order of their table, coded among its own users and items."""
+    """Candidates in the order of their table, coded among its own people and items."""
 
     table: Table
-    users: Ids
+    people: Roster
     user: Ints
     items: Ids
     item: Ints
@@ -39,6 +40,7 @@ class CandidateRows(NamedTuple):
     pinned: Bools | None
     category: Callable[[], Column] | None
     """Read on demand, since only items that the model does not know need it."""
+    slate: Column | None
 
     def scores_as_given(self, rows: Ints) -> pl.Series | Floats:
         given = self.score_column.values
@@ -49,22 +51,23 @@ def read_candidates(source: Source, columns: Columns) -> CandidateRows:
     table = columns.open(source, "the candidates table")
     user, item = columns.need(table, "user"), columns.need(table, "item")
     score, pinned = columns.need(table, "score"), table.find("pinned")
-    category = columns.find(table, "category")
-    table.prefetch([user, item, score, pinned], [user, item])
-    score_column = table.column(score)
+    category, slate = columns.find(table, "category"), columns.find(table, "slate")
+    table.prefetch([user, item, score, pinned, slate], [user, item])
+    score_column, slates = table.column(score), None if slate is None else table.column(slate)
     return CandidateRows(
         table,
-        *Ids.read(table.column(user, repetitive=True)),
+        *read_roster(table.column(user, repetitive=True), slates),
         *Ids.read(table.column(item, repetitive=True)),
         values.numbers(score_column, "Give each candidate a finite score, or remove those rows."),
         score_column,
         None if pinned is None else values.flags(values.filled(table.column(pinned))),
         None if category is None else partial(table.column, category, repetitive=True),
+        slates,
     )
 
 
-def read_users(source: Any, columns: Columns) -> tuple[Ids, Ints, Library | None]:
-    """From a table, a sequence or one id: the ids, their codes in the order given, the library."""
+def read_users(source: Any, columns: Columns) -> tuple[Roster, Ints, Library | None]:
+    """From a table, a sequence or one id: the people, their codes as given, the library."""
     if isinstance(source, str) and not _names_a_file(source):
         source = [source]
     if is_table(source):
@@ -72,8 +75,8 @@ def read_users(source: Any, columns: Columns) -> tuple[Ids, Ints, Library | None
         column, library = table.column(columns.need(table, "user")), table.library
     else:
         column, library = _sequence(source, "the users"), library_of(source)
-    ids, codes = Ids.read(column)
-    return ids, pl.Series(codes).unique(maintain_order=True).to_numpy(), library
+    people, codes = read_roster(column)
+    return people, pl.Series(codes).unique(maintain_order=True).to_numpy(), library
 
 
 def read_pinned(items: Any) -> Ids | None:

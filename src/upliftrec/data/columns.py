@@ -98,6 +98,16 @@ class Columns:
     def kind(self) -> "Kind":
         return "rating" if self.rating else "reward" if self.reward else "click"
 
+    @property
+    def outcomes(self) -> str:
+        """What messages call the positive outcomes."""
+        return {"click": "clicks", "reward": "rewards", "rating": "likes"}[self.kind]
+
+    @property
+    def rate(self) -> str:
+        """What results call the expected outcome of an impression."""
+        return "reward" if self.reward else "ctr"
+
     def open(self, source: "Source", what: str) -> "Table":
         """Open a table that may have any of these columns."""
         from upliftrec.data.tables import open_table
@@ -151,7 +161,7 @@ WORDS: dict[str, Word] = {x.name: x.metadata["word"] for x in fields(Columns)}
 STANDARD = {word: x.standard for word, x in WORDS.items() if x.standard}
 OUTCOMES = tuple(word for word, x in WORDS.items() if x.role == "outcome")
 OPTIONAL = tuple(word for word, x in WORDS.items() if x.role == "optional")
-USER_ID, ITEM_ID = STANDARD["user"], STANDARD["item"]
+USER_ID, ITEM_ID, SLATE_ID = STANDARD["user"], STANDARD["item"], STANDARD["slate"]
 """Results have these names, whatever the log's were."""
 
 

@@ -16,6 +16,7 @@ from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
 from upliftrec.data.values import flags
+from upliftrec.data.visitors import Tally, read_optional_ids, recoded
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
 
@@ -28,6 +29,9 @@ class Log:
     Each table is a path (CSV, TSV, gzipped or Parquet), a Polars, pandas or Arrow table, or a dict
     of columns. The keywords name columns that do not have the standard names, and "" ignores an
     optional column that does.
+
+    The rows of each slate with no user are an anonymous visitor. `users` holds only real ids, and
+    in `impressions` the visitors come after them.
 
     Args:
         impressions: The log: `user_id`, `item_id` and `click`, and optionally `slate_id`,
@@ -70,10 +74,11 @@ class Log:
         reader = LogReader(impressions, self.columns, strict=True)
         self.name = reader.table.name
         self.library = reader.table.library
-        self.users, user_codes = reader.users()
-        if not len(user_codes):
-            raise InputError(f"{self.name} has no rows. It needs one for each item served.")
         logged, item_codes = reader.items()
+        if not len(item_codes):
+            raise InputError(f"{self.name} has no rows. It needs one for each item served.")
+        people, user_codes = reader.people(item_codes)
+        self.users = people.users
         self.items, self.catalog, self.categories, self.features = build_items(
             self.columns, logged, item_codes, reader.table, items
         )
@@ -81,8 +86,9 @@ class Log:
             item_codes = self.items.find(logged)[item_codes]
         self.contexts = reader.learn_contexts()
         self.impressions = reader.impressions(
-            user_codes, len(self.users), item_codes, len(self.items), self.contexts
+            user_codes, len(people), item_codes, len(self.items), self.contexts
         )
+        Tally.of(self.impressions, len(self.users)).report(self.name)
 
     def __len__(self) -> int:
         return len(self.impressions)
@@ -117,10 +123,11 @@ class Log:
         )
 
     def align(self, source: Source, what: str = "the other log") -> Impressions:
-        """Another log in this one's codes, less the users and items that this one lacks."""
+        """Another log in this one's codes, less its visitors and the ids that this one lacks."""
         reader = LogReader(source, self.columns, what)
         user, item = self.codes(reader.table.name, reader.users(), reader.items())
-        return reader.impressions(user, len(self.users), item, len(self.items), self.contexts)
+        n_users = self.impressions.n_users
+        return reader.impressions(user, n_users, item, len(self.items), self.contexts)
 
     def clicks(self, source: Source, what: str = "the clicks") -> Ragged:
         """Each user's clicked items in another table. With no outcome column, every row counts."""
@@ -129,11 +136,12 @@ class Log:
             return self.align(table).clicked()
         names = [self.columns.need(table, word) for word in ("user", "item")]
         table.prefetch(names, names)
-        user, item = self.codes(table.name, *(Ids.read(table.column(x, True)) for x in names))
+        users, items = (table.column(name, repetitive=True) for name in names)
+        user, item = self.codes(table.name, read_optional_ids(users), Ids.read(items))
         known = (user >= 0) & (item >= 0)
         if (click := table.find("click")) is not None:
             known &= flags(table.column(click))
-        return Ragged.from_pairs(user[known], item[known], len(self.users))
+        return Ragged.from_pairs(user[known], item[known], self.impressions.n_users)
 
     def codes(
         self, name: str, users: tuple[Ids, Ints], items: tuple[Ids, Ints]
@@ -141,11 +149,13 @@ class Log:
         """The codes here of another table's rows, given its own coding of them. -1 is unknown."""
         self.users.require_overlap(users[0], name, "user")
         self.items.require_overlap(items[0], name)
-        user, item = self.users.find(users[0])[users[1]], self.items.find(items[0])[items[1]]
+        user, item = recoded(users[1], users[0], self.users), self.items.find(items[0])[items[1]]
         if unknown := np.count_nonzero((user < 0) | (item < 0)):
+            anonymous = np.count_nonzero(users[1] < 0)
             logger.warning(
                 f"{name}: left out {unknown:,} of {len(user):,} rows, "
                 "whose user or item the log does not have."
+                + (f" That includes {anonymous:,} with no user." if anonymous else "")
             )
         return user, item
 
@@ -162,12 +172,16 @@ class Log:
         self.users.require_overlap(ids, table.name, "user")
         columns = [table.column(name) for name in names]
         features = [Feature.learn(x.values.name, x, several=True) for x in columns]
-        return one_hot(features, columns, self.users.find(ids)[codes], len(self.users))
+        return one_hot(features, columns, self.users.find(ids)[codes], self.impressions.n_users)
 
     def _require_both_outcomes(self) -> None:
         outcome = self.impressions.outcome
         if outcome.max() > 0 and (self.columns.reward or outcome.min() == 0):
             return
+        if self.columns.reward:
+            raise InputError(
+                f"{self.name} has no reward above 0. Check the column of {spelled('reward')}."
+            )
         found = "only clicks" if outcome.max() > 0 else "no clicks"
         remedy = "Log every item served, clicked or not."
         if self.columns.threshold is not None:

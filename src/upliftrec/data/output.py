@@ -23,7 +23,14 @@ def to_library(frame: pl.DataFrame, library: Library | None) -> Any:
     if library == "pandas":
         import pandas as pd
 
-        return pd.DataFrame({x.name: x.to_numpy(writable=True) for x in frame}, copy=False)
+        def column(values: pl.Series) -> Any:
+            if (
+                values.dtype.is_integer() and values.null_count()
+            ):  # As floats, ids would be rounded.
+                return pd.array(values.to_list(), dtype=str(values.dtype))
+            return values.to_numpy(writable=True)
+
+        return pd.DataFrame({x.name: column(x) for x in frame}, copy=False)
     return frame.to_arrow() if library == "pyarrow" else frame
 
 

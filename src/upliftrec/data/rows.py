@@ -1,8 +1,9 @@
 """Turn a table of impressions into arrays, given the codes of its users and items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from upliftrec.data.limits import MAX_REWARD
 from upliftrec.data.order import group_rows, sort_within_users, take_rows
 from upliftrec.data.tables import Column, Source, shown
 from upliftrec.data.times import seconds
+from upliftrec.data.visitors import Roster, find_visitors, read_optional_ids, recoded
 from upliftrec.errors import InputError
 from upliftrec.progress import track
 from upliftrec.spelling import spelled
@@ -51,24 +53,45 @@ class LogReader:
         self._threshold = None if renamed else columns.threshold
         repetitive = [self._user, self._item, found["slate"], *self._context]
         table.prefetch([*repetitive, self._outcome, *self._optional.values()], repetitive)
+        self._held: dict[str, Column] = {}
+        """Columns that were read to find visitors, and will be wanted again."""
 
     @property
     def has_users(self) -> bool:
         return self._user is not None
 
     def users(self) -> tuple[Ids, Ints]:
-        """The distinct users, and the code of each row."""
-        name = self._user or self.columns.need(self.table, "user")
-        return Ids.read(self.table.column(name, repetitive=True))
+        """The distinct users, and the code of each row. That of a row with no user is -1."""
+        return read_optional_ids(self._user_column())
+
+    def people(self, item: Ints) -> tuple[Roster, Ints]:
+        """The users and the anonymous visitors, and the code of each row, given its item's."""
+
+        def hold(word: str) -> Column | None:
+            if word in self._optional:
+                self._held[word] = self.table.column(self._optional[word], word == "slate")
+            return self._held.get(word)
+
+        return read_people(self._user_column(), item, hold)
 
     def items(self) -> tuple[Ids, Ints]:
         """The distinct items, and the code of each row."""
         return Ids.read(self.table.column(self._item, repetitive=True))
 
-    def codes(self, word: Literal["user", "item"], known: Ids) -> Ints:
-        """The code among `known` of each row's user or item, or -1."""
-        name = self._item if word == "item" else self.columns.need(self.table, word)
-        return known.encode(self.table.column(name, repetitive=True))
+    def item_codes(self, known: Ids) -> Ints:
+        """The code among `known` of each row's item, or -1."""
+        return known.encode(self.table.column(self._item, repetitive=True))
+
+    def rows_of(self, user: object) -> Ints:
+        """0 for each row of one user, and -1 for the rest. None stands for rows with no user."""
+        column = self._user_column()
+        if user is None:
+            return np.where(read_optional_ids(column)[1] < 0, 0, -1).astype(np.int32)
+        only = Ids.only(user)
+        with suppress(InputError):  # The quick way, unless some row has no user.
+            return only.encode(column)
+        users, codes = read_optional_ids(column)
+        return recoded(codes, users, only)
 
     def learn_contexts(self) -> tuple[Feature, ...]:
         """The coding of the context columns, which later tables must share."""
@@ -103,6 +126,10 @@ class LogReader:
             indptr, n_items=n_items, kind=self.columns.kind, n_contexts=n_contexts, **arrays
         )
 
+    def _user_column(self) -> Column:
+        name = self._user or self.columns.need(self.table, "user")
+        return self.table.column(name, repetitive=True)
+
     def _require_distinct(self) -> None:
         """An outcome that also explains itself, or users who are items, is a slip."""
         parts = {"user": self._user, "item": self._item, self.columns.kind: self._outcome}
@@ -119,7 +146,9 @@ class LogReader:
     def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
         yield from self._outcomes(self.table.column(self._outcome))
         for word, name in self._optional.items():
-            yield word, _optional(word, self.table.column(name, repetitive=word == "slate"))
+            column = self._held.pop(word, None) or self.table.column(name, word == "slate")
+            yield word, _optional(word, column)
+            del column
         if contexts:
             codes, start = np.full((n_rows, len(contexts)), -1, np.int32), 0
             for k, (feature, found) in enumerate(zip(contexts, self._context, strict=True)):
@@ -145,6 +174,27 @@ class LogReader:
             yield "outcome", values.at_least(column, self._threshold)
             if self.columns.rating:
                 yield "rating", values.small_numbers(column) - np.float32(self._threshold)
+
+
+def read_people(
+    user: Column, item: Ints, find: Callable[[str], Column | None]
+) -> tuple[Roster, Ints]:
+    """A log's users and visitors, and each row's code. `find` gives an optional column."""
+    users, codes = read_optional_ids(user)
+    if codes.min(initial=0) >= 0:
+        return Roster(users), codes
+    slate, time, position = map(find, ("slate", "time", "position"))
+    if slate is None and time is None:
+        user.fail(
+            codes < 0,
+            "no id",
+            "Such rows are anonymous visitors, one for each slate, but there are no slates or "
+            f"times to tell them apart. Name a column with {spelled('slate')} or "
+            f"{spelled('time')}, or remove those rows.",
+        )
+    place = item if position is None else _optional("position", position)
+    times = None if time is None else _optional("time", time)
+    return find_visitors(users, codes, slate, times, place)
 
 
 def _optional(word: str, column: Column) -> Array:

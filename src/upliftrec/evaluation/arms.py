@@ -16,6 +16,7 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.limits import at_most
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Column, Library, Source, shown
+from upliftrec.data.visitors import Tally
 from upliftrec.dose.slates import define_slates
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
@@ -87,10 +88,12 @@ def read_arms(source: Source, arm: str, columns: Columns, strict: bool) -> Arms:
     table = columns.open(source, "the test's log")
     name = table.need(arm, keyword="arm")
     reader = LogReader(table, columns, strict=strict)
-    (users, user), (items, item) = reader.users(), reader.items()
+    items, item = reader.items()
+    users, user = reader.people(item)
     if not len(user):
         raise InputError(f"{table.name} has no rows. It needs one for each item served.")
     log = reader.impressions(user, len(users), item, len(items))
+    Tally.of(log, len(users.users)).report(table.name)
     names, row_arm = _read_names(table.column(name, repetitive=True))
     own = np.empty(len(users), np.int64)
     own[user] = row_arm

@@ -57,6 +57,8 @@ def experiment(
 ) -> Experiment:
     """Compare each arm of a test that assigned whole users at random with its control.
 
+    Each anonymous visitor counts as a user.
+
     Args:
         log: The test's impressions, with a column `arm`.
         control: The control arm. One called control, baseline, off, false, 0 or A is recognised.
@@ -74,7 +76,7 @@ def experiment(
     names = Columns().updated(columns) if columns or model is None else model.state.shared.columns
     arms = read_arms(log, arm, names, strict=bool(columns) or model is None)
     base, planned = arms.control(control), arms.planned(split)
-    _require_enough(arms)
+    _require_enough(arms, names)
     verdict = None if model is None else model.verdict(candidates, n, score_kind)
     if model is not None and model.state.shared.columns.kind != names.kind:
         raise InputError(
@@ -121,7 +123,7 @@ def experiment(
     return Experiment(table, arms.names[base], users, mixed, p_value, problems, "\n".join(lines))
 
 
-def _require_enough(arms: Arms) -> None:
+def _require_enough(arms: Arms, columns: Columns) -> None:
     if np.mean(arms.arm == MIXED) > 0.5:
         raise InputError(
             f"{arms.source}: most users are in several arms. Assign each user to one arm for the "
@@ -131,7 +133,8 @@ def _require_enough(arms: Arms) -> None:
         if arms.sizes[code] < 2 or not arms.outcome[arms.arm == code].any():
             raise InputError(
                 f"{arms.source}: the arm {shown(name)} has under two users of its own, or no "
-                "clicks. If it is a misspelling, correct it. Otherwise let the test run longer."
+                f"{columns.outcomes}. If it is a misspelling, correct it. "
+                "Otherwise let the test run longer."
             )
 
 

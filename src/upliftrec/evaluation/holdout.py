@@ -1,5 +1,7 @@
 """Split a log's rows into a training part and a held-out part."""
 
+import logging
+from functools import cache
 from numbers import Real
 from typing import Any, Literal, Unpack
 
@@ -9,10 +11,14 @@ import polars as pl
 from upliftrec._native.arrays import Bools
 from upliftrec.data.columns import OUTCOMES, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.ids import Ids
-from upliftrec.data.tables import Source, Table
+from upliftrec.data.rows import read_people
+from upliftrec.data.tables import Column, Source, Table
 from upliftrec.data.times import seconds
+from upliftrec.data.visitors import counted, read_roster
 from upliftrec.errors import InputError
 from upliftrec.stats import splits
+
+logger = logging.getLogger("upliftrec")
 
 
 @takes_columns
@@ -27,6 +33,7 @@ def split(
     """The rows to train on and the rows held out, each with all of the table's columns.
 
     A slate is never cut in two, so with a `slate_id` it is slates that `fraction` counts.
+    Nor is an anonymous visitor. By user, it is the latest of all visitors who are held out.
 
     Args:
         log: A path or a table.
@@ -66,18 +73,31 @@ def _held_out(table: Table, columns: Columns, by: str, fraction: float, seed: in
     slate_name = columns.find(table, "slate", True)
     time_name = (columns.need if by == "time" else columns.find)(table, "time", True)
     table.prefetch([user_name, item_name, slate_name, time_name])
-    user, within = (
-        Ids.read(table.column(name))[1] for name in (user_name, slate_name or item_name)
-    )
-    if not len(user):
+    column = cache(table.column)
+
+    def find(word: str) -> Column | None:
+        name = columns.find(table, word, True)
+        return None if name is None else column(name)
+
+    item = Ids.read(column(item_name))[1]
+    if not len(item):
         raise InputError(f"{table.name} has no rows. It needs one for each item served.")
+    people, person = read_people(column(user_name), item, find)
+    anonymous = person >= len(people.users)
+    if anonymous.any():
+        visitors = counted(len(people.visitors), "anonymous visitor")
+        logger.warning(f"{table.name}: the rows with no user are {visitors}, each kept whole.")
+    # The visitors are split as if they were the slates of one more user.
+    user = np.minimum(person, len(people.users))
+    within = np.where(anonymous, person, Ids.read(column(slate_name))[1] if slate_name else item)
     timed = time_name is not None and by != "random"
-    time = seconds(table.column(time_name)) if time_name and timed else np.zeros(len(user))
+    time = seconds(column(time_name)) if time_name and timed else np.zeros(len(user))
     # The units, slates or rows, in an order that the order of the table's rows cannot change.
     order = np.lexsort((time, within, user))
     opens = np.ones(len(user), bool)
-    if slate_name is not None:
-        opens[1:] = (np.diff(user[order]) != 0) | (np.diff(within[order]) != 0)
+    opens[1:] = (np.diff(user[order]) != 0) | (np.diff(within[order]) != 0)
+    if slate_name is None:
+        opens |= ~anonymous[order]
     first = order[opens]
     if by == "user":
         chosen = splits.per_user(user[first], fraction, time[first] if timed else None, seed)
@@ -100,8 +120,8 @@ def _typed(table: Table, columns: Columns) -> pl.DataFrame:
 
     def convert(text: pl.Series) -> pl.Series:
         if text.name in ids:
-            distinct, codes = Ids.read(table.column(text.name))
-            return distinct.decode(codes).alias(text.name)
+            distinct, codes = read_roster(table.column(text.name))
+            return distinct.series.gather(codes).alias(text.name)
         whole, real = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
         if whole.cast(pl.String).equals(text):
             return whole

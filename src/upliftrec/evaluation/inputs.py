@@ -15,6 +15,7 @@ from upliftrec.data.labels import membership, with_default
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source, Table
+from upliftrec.data.visitors import VISITOR, Roster, counted, read_roster
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
 
@@ -25,10 +26,14 @@ class Pairs(NamedTuple):
     """The chosen rows of a table of users and items."""
 
     table: Table
+    people: Roster
     users: Ids
+    """The keys of `people`."""
     user: Ints
     items: Ids
     item: Ints
+    outcomes: str = "clicks"
+    """What messages call the rows of a truth."""
 
     def codes(self, users: Ids, items: Ids) -> tuple[Ints, Ints]:
         """The rows of those who are among `users`, coded by `users` and `items`."""
@@ -63,7 +68,34 @@ def as_table(lists: Pairs, users: Ids, items: Ids, n: int) -> Ints:
     place = np.arange(len(user)) - np.searchsorted(user, user)
     table = np.full((len(users), n), NO_ITEM, np.int32)
     table[user[place < n], place[place < n]] = item[place < n]
+    if (common := lists.users.find_one(VISITOR)) >= 0:
+        # A list with neither user nor slate is that of every visitor who has none of their own.
+        shared = items.find(lists.items)[lists.item[lists.user == common]][:n]
+        is_visitor = np.arange(len(users)) >= len(Roster.from_keys(users).users)
+        table[is_visitor & (table[:, 0] == NO_ITEM), : len(shared)] = shared
     return table
+
+
+def with_listed_visitors(truth: Pairs, given: list[Pairs]) -> Pairs:
+    """The truth, less its anonymous visitors unless they have slates, and some have lists."""
+    people = truth.people
+    visitors = np.unique(truth.user[truth.user >= len(people.users)])
+    if not len(visitors):
+        return truth
+    if not all(len(lists.people.visitors) for lists in given):
+        cause = "there are no lists with a null user_id"
+    elif (people.visitors == "").any():
+        cause = "they need a slate_id to tell them apart"
+    else:
+        found = counted(len(visitors), "anonymous visitor")
+        logger.warning(f"{truth.table.name}: {found} with {truth.outcomes}, each scored as a user.")
+        return truth
+    named = truth.take(truth.user < len(people.users))
+    rows = f"{counted(len(truth.user) - len(named.user), 'row')} of anonymous visitors"
+    if not len(named.user):
+        raise InputError(f"{truth.table.name} has only {rows} to score, and {cause}. Add them.")
+    logger.warning(f"{truth.table.name}: left out {rows}, because {cause}.")
+    return named
 
 
 def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
@@ -93,13 +125,13 @@ def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
         if threshold is not None:
             pairs = pairs.take(values.at_least(column, threshold))
         elif name == table.find(columns.reward, "reward"):
-            pairs = pairs.take(values.numbers(column) > 0)
+            pairs = pairs.take(values.numbers(column) > 0)._replace(outcomes="rewards")
         else:
             remedy = f"Say which values are clicks with {spelled('threshold')}."
             pairs = pairs.take(values.flags(column, remedy))
     if not len(pairs.user):
         raise InputError(
-            f"{table.name} has no clicks, so there is nothing to find. "
+            f"{table.name} has no {pairs.outcomes}, so there is nothing to find. "
             f"Check its rows, and {spelled('threshold')} if you gave one."
         )
     return pairs
@@ -128,5 +160,8 @@ def _read_pairs(table: Table, columns: Columns, other: str | None) -> Pairs:
         table.need(getattr(columns, word), STANDARD[word], keyword=word)
         for word in ("user", "item")
     )
-    table.prefetch([user, item, other], [user, item])
-    return Pairs(table, *Ids.read(table.column(user, True)), *Ids.read(table.column(item, True)))
+    slate = columns.find(table, "slate")
+    table.prefetch([user, item, other, slate], [user, item, slate])
+    slates = None if slate is None else table.column(slate, True)
+    people, codes = read_roster(table.column(user, True), slates)
+    return Pairs(table, people, people.keys(), codes, *Ids.read(table.column(item, True)))

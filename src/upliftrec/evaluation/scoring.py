@@ -9,13 +9,14 @@ import polars as pl
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Membership
-from upliftrec.data.columns import USER_ID, ColumnKeywords, Columns, takes_columns
+from upliftrec.data.columns import SLATE_ID, USER_ID, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.limits import MAX_N
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source, shown
+from upliftrec.data.visitors import VISITOR, Roster
 from upliftrec.errors import InputError
 from upliftrec.evaluation import inputs
 from upliftrec.stats import metrics
@@ -38,7 +39,8 @@ def evaluate(
 ) -> Any:
     """A table with a row per metric: its `value`, 95% interval (`low`, `high`) and `users`.
 
-    Every user with a click in `truth` counts, and scores 0 if they have no list.
+    Every user with a click in `truth` counts, and scores 0 if they have no list. If there are
+    lists with no user, so does each anonymous visitor: lists and truth are matched by `slate_id`.
 
     Args:
         lists: `user_id`, `item_id` and `rank`. Without `rank`, a higher `score` comes first.
@@ -65,14 +67,15 @@ def evaluate(
     if log is not None and not isinstance(log, Log):
         log, items = Log(log, items, **columns), None
 
-    user_ids = clicks.users.decode(np.unique(clicks.user))
-    users, item_ids = Ids.of(user_ids)[0], clicks.items
+    clicks = inputs.with_listed_visitors(clicks, given)
+    scored = np.unique(clicks.user)
+    users, item_ids = Ids.of(clicks.users.decode(scored))[0], clicks.items
     for each in given:
         _compare_ids(each, clicks, users)
         item_ids = item_ids.union(each.items)
     judge = _Judge(Ragged.from_pairs(*clicks.codes(users, item_ids), len(users)))
     if log is not None:
-        judge.learn_log(log, users, item_ids)
+        judge.learn_log(log, users, item_ids, clicks.outcomes)
     if items is not None:
         judge.learn_categories(*inputs.read_categories(items, names), item_ids, log, users)
     elif log is not None and log.catalog.categorised:
@@ -81,10 +84,19 @@ def evaluate(
     scores = [judge.score(inputs.as_table(each, users, item_ids, n)) for each in given]
     if per_user:
         others = {f"{name}_against": x for each in scores[1:] for name, x in each.items()}
-        frame = pl.DataFrame({USER_ID: user_ids, **scores[0], **others})
+        frame = pl.DataFrame({**_named(clicks.people, scored), **scores[0], **others})
     else:
         frame = pl.DataFrame([judge.summarise(name, *scores) for name in scores[0]])
     return to_library(frame.fill_nan(None), given[0].table.library)
+
+
+def _named(people: Roster, codes: Ints) -> dict[str, pl.Series]:
+    """The columns that say who these are."""
+    columns = {USER_ID: people.series.gather(codes)}
+    if codes.max() >= len(people.users):
+        slates = pl.concat([people.visitors.clear(len(people.users)), people.visitors])
+        columns[SLATE_ID] = slates.gather(codes)
+    return columns
 
 
 @dataclass
@@ -99,7 +111,7 @@ class _Judge:
     listed: Ints | None = None
     familiar: Ragged | None = None
 
-    def learn_log(self, log: Log, users: Ids, items: Ids) -> None:
+    def learn_log(self, log: Log, users: Ids, items: Ids, outcomes: str) -> None:
         log.items.require_overlap(items, "The lists and the truth")
         clicked, logged = log.impressions.clicked(), log.items.find(items)
         self.popular = np.append(metrics.popular_items(clicked, len(log.items)), False)[logged]
@@ -108,8 +120,8 @@ class _Judge:
         self.overlap = np.bincount(rows, repeated) / self.truth.lengths
         if repeated.any():
             logger.warning(
-                f"{repeated.sum():,} of the truth's {len(repeated):,} clicks are also clicks in "
-                f"{log.name}. Lists that leave out clicked items cannot reach them."
+                f"{repeated.sum():,} of the truth's {len(repeated):,} {outcomes} are also "
+                f"{outcomes} in {log.name}. Lists that leave out those items cannot reach them."
             )
 
     def learn_categories(
@@ -169,19 +181,20 @@ def _compare_ids(lists: inputs.Pairs, truth: inputs.Pairs, users: Ids) -> None:
     """Say so where a score of 0 may only mean that two tables spell their ids differently."""
 
     def mismatch(noun: str, ours: Ids, theirs: Ids) -> str | None:
-        if not len(ours) or (theirs.find(ours) >= 0).any():
+        if not len(ours) or not len(theirs) or (theirs.find(ours) >= 0).any():
             return None
         return (
             f"{lists.table.name}: no {noun} id matches the truth's. It has ids like "
             f"{shown(ours.series[0])}, and the truth has ids like {shown(theirs.series[0])}."
         )
 
-    if problem := mismatch("user", lists.users, truth.users):
+    if problem := mismatch("user", lists.people.users, truth.people.users):
         raise InputError(f"{problem} Use the same ids in both.")
     if problem := mismatch("item", lists.items, truth.items):
         logger.warning(problem)
-    if missing := np.count_nonzero(lists.users.find(users) < 0):
+    in_need = users if lists.users.find_one(VISITOR) < 0 else Roster.from_keys(users).users
+    if missing := np.count_nonzero(lists.users.find(in_need) < 0):
         logger.warning(
             f"{lists.table.name}: no list for {missing:,} of the {len(users):,} users with "
-            "clicks in the truth. They score 0."
+            f"{truth.outcomes} in the truth. They score 0."
         )

@@ -10,7 +10,7 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.threads import map_threads
 from upliftrec.data.candidates import CandidateRows, read_pinned
 from upliftrec.data.categories import Combinations
-from upliftrec.data.columns import ITEM_ID, USER_ID
+from upliftrec.data.columns import ITEM_ID, SLATE_ID, USER_ID
 from upliftrec.data.ids import Ids
 from upliftrec.data.labels import read_labels
 from upliftrec.data.limits import at_most
@@ -18,6 +18,7 @@ from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.order import user_blocks
 from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.data.tables import shown
+from upliftrec.data.visitors import counted
 from upliftrec.errors import InputError
 from upliftrec.model.choose import choose, with_jitter
 from upliftrec.model.inventory import Inventory
@@ -76,7 +77,7 @@ def recommend(recipients: Recipients, inventory: Inventory, plan: Plan) -> pl.Da
 def rerank(
     recipients: Recipients, inventory: Inventory, rows: CandidateRows, plan: Plan
 ) -> pl.DataFrame:
-    """`recipients` is `rows.users`."""
+    """`recipients` is `rows.people`."""
     pool = read_pool(recipients.state, inventory, rows, plan)
     chosen = _choose_all(recipients, pool, plan.coded(pool.categories), plan.exclude)
     item = rows.item[chosen.row]
@@ -87,6 +88,8 @@ def rerank(
         rows.scores_as_given(chosen.row),
         pool.categories.labels.gather(pool.entries[item, SET]),
     ).with_columns(original_rank=chosen.original_rank + 1)
+    if rows.slate is not None:
+        frame = frame.with_columns(rows.slate.values.gather(chosen.row).alias(SLATE_ID))
     return frame.with_columns(jitter=chosen.jitter) if plan.jitter else frame
 
 
@@ -108,16 +111,16 @@ def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Pla
         )
         rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
     pins = _pinned_rows(rows, read_pinned(plan.pinned))
-    indptr, order = by_user(rows.user, len(rows.users))
+    indptr, order = by_user(rows.user, len(rows.people))
     return Pool(indptr, order, rows.item, rows.score, pins, entries, categories)
 
 
 def report_unknown(
     recipients: Recipients, inventory: Inventory | None = None, items: Ids | None = None
 ) -> None:
-    """Count the users and the candidates that the model does not know, in one message."""
-    parts = []
-    if (unknown := recipients.unknown).any():
+    """Count the visitors, and the users and candidates that the model lacks, in one message."""
+    parts, visitors = [], len(recipients.slates)
+    if (unknown := recipients.unknown[: len(recipients.fitted) - visitors]).any():
         parts.append(
             f"{unknown.sum():,} of {len(unknown):,} users (such as "
             f"{shown(recipients.ids[int(unknown.argmax())])}), who get the population's estimates"
@@ -127,8 +130,13 @@ def report_unknown(
             f"{new.sum():,} of {len(new):,} candidate items (such as "
             f"{shown(items.series[int(new.argmax())])}), which stay in the running"
         )
-    if parts:
-        logger.warning(f"Unknown to the model: {', and '.join(parts)}.")
+    sentences = [f"Unknown to the model: {', and '.join(parts)}."] if parts else []
+    if visitors:
+        sentences.append(
+            f"{counted(visitors, 'anonymous visitor')} got the population's estimates."
+        )
+    if sentences:
+        logger.warning(" ".join(sentences))
 
 
 def _frame(

@@ -49,8 +49,10 @@ def _check_pins(recipients: Recipients, candidates: Candidates, n: int) -> None:
     pins = np.bincount(owners(candidates.indptr)[candidates.pinned])
     if pins.max(initial=0) > n:
         user = int(pins.argmax())
+        name = recipients.ids[user]
+        who = "An anonymous visitor" if name is None else f"User {shown(name)}"
         raise InputError(
-            f"User {shown(recipients.ids[user])} has {pins[user]:,} pinned items, and the list has "
+            f"{who} has {pins[user]:,} pinned items, and the list has "
             f"room for {n}. Pin fewer, or raise n."
         )
 

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.candidates import read_candidates
+from upliftrec.data.candidates import CandidateRows, read_candidates
 from upliftrec.data.categories import Categories
-from upliftrec.data.ids import Ids
 from upliftrec.data.tables import Source, shown
+from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Comparison
 from upliftrec.model import batch
@@ -33,13 +33,16 @@ def compare(
     inventory: Inventory,
     plan: Plan,
     candidates: Source | None,
-    user: Ids | None = None,
+    user: Roster | None = None,
 ) -> Compared:
     """The lists of `user`, or else of a bounded sample of users."""
     if candidates is not None:
         return _reranked(state, inventory, plan, candidates, user)
     known, method = state.users.ids, state.method
-    users = _sample(len(known), state) if user is None else known.find(user).astype(np.int64)
+    if user is not None:
+        users = user.codes_in(known)
+    else:  # A model of anonymous visitors alone has only the population's list.
+        users = _sample(len(known), state) if len(known) else np.array([-1])
     exclude, plan = state.users.clicked.take(users), plan.coded(inventory.categories)
     lists = method.compare(users, inventory.catalog, exclude, plan)
     return Compared(lists, inventory.decode(lists.pool.item), inventory.categories)
@@ -63,22 +66,35 @@ def _sample(n_users: int, state: State) -> Ints:
     return rng.choice(n_users, min(n_users, _USERS), replace=False)
 
 
-def _reranked(
-    state: State, inventory: Inventory, plan: Plan, source: Source, user: Ids | None
-) -> Compared:
-    rows = read_candidates(source, state.shared.columns)
-    inventory.ids.require_overlap(rows.items, rows.table.name)
-    if not len(rows.users):
-        raise InputError(f"{rows.table.name} has no rows. Give one for each user and candidate.")
-    chosen = _sample(len(rows.users), state) if user is None else rows.users.find(user)
-    if user is not None and chosen[0] < 0:
+def _find(user: Roster, rows: CandidateRows) -> Ints:
+    people = rows.people
+    if len(user.visitors):
+        if len(people.visitors) != 1:
+            raise InputError(
+                f"{rows.table.name} has {len(people.visitors):,} anonymous visitors. "
+                "Give the rows of one, or leave the candidates out."
+            )
+        return np.array([len(people.users)])
+    chosen = user.codes_in(people.users)
+    if chosen[0] < 0:
         raise InputError(
             f"{rows.table.name} has no row for user {shown(user.series[0])}. "
             "Name a user that it has, or leave the candidates out."
         )
+    return chosen
+
+
+def _reranked(
+    state: State, inventory: Inventory, plan: Plan, source: Source, user: Roster | None
+) -> Compared:
+    rows = read_candidates(source, state.shared.columns)
+    inventory.ids.require_overlap(rows.items, rows.table.name)
+    if not len(rows.people):
+        raise InputError(f"{rows.table.name} has no rows. Give one for each user and candidate.")
+    chosen = _sample(len(rows.people), state) if user is None else _find(user, rows)
     pool = batch.read_pool(state, inventory, rows, plan)
     chosen = chosen[: np.searchsorted(np.diff(pool.indptr)[chosen].cumsum(), _ROWS) + 1]
     candidates, kept = pool.prepare(chosen)
-    users = state.users.ids.find(rows.users)[chosen].astype(np.int64)
+    users = rows.people.codes_in(state.users.ids)[chosen]
     lists = Comparison.reranked(state.method, users, candidates, plan.coded(pool.categories))
     return Compared(lists, rows.items.decode(rows.item[kept]), pool.categories)

@@ -9,9 +9,15 @@ from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.model.state import State
 
 
+def average_effects(state: State) -> Effects:
+    """The users' average, or the population's curves if all were anonymous visitors."""
+    users = None if len(state.users.ids) else np.array([-1])
+    return state.method.effects(users, state.users.clicked)
+
+
 def effects_table(state: State, effects: Effects, users: pl.Series | None) -> pl.DataFrame:
     """One row per user, category and share. A category reports the curve of its group."""
-    group = state.method.group
+    group, rate = state.method.group, state.shared.columns.rate
     shape = (len(effects.ctr), len(group), len(SHARES))
 
     def rows(values: Array) -> Array:
@@ -21,9 +27,9 @@ def effects_table(state: State, effects: Effects, users: pl.Series | None) -> pl
     columns = {
         "category": names.gather(rows(np.arange(len(group))[:, None])),
         "share": rows(SHARES),
-        "ctr": rows(effects.ctr[:, group]),
-        "ctr_low": rows(effects.low[:, group]),
-        "ctr_high": rows(effects.high[:, group]),
+        rate: rows(effects.ctr[:, group]),
+        f"{rate}_low": rows(effects.low[:, group]),
+        f"{rate}_high": rows(effects.high[:, group]),
         "supported": rows(effects.supported[:, group]),
         "current_share": rows(effects.current_share[:, group, None]),
         "recommended_share": rows(effects.recommended_share[:, group, None]),

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.candidates import read_users
 from upliftrec.data.catalog import Membership
 from upliftrec.data.columns import ITEM_ID
-from upliftrec.data.ids import Ids, plain_id
+from upliftrec.data.ids import plain_id
 from upliftrec.data.lists import NO_ITEM, shares_of
 from upliftrec.data.tables import Source
+from upliftrec.data.visitors import is_anonymous
 from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.model import batch
 from upliftrec.model.compare import compare, group_names
@@ -23,7 +25,7 @@ _NEW = "(new since the fit)"
 
 
 class Explanation(NamedTuple):
-    user: int | str
+    user: int | str | None
     is_known: bool
     table: pl.DataFrame
     """As `UpliftRec.explain` describes it."""
@@ -38,9 +40,10 @@ class Explanation(NamedTuple):
 def explain(
     state: State, inventory: Inventory, user: Any, plan: Plan, candidates: Source | None
 ) -> Explanation:
-    ids = Ids.of([plain_id(user)])[0]
-    recipients = Recipients.of(state, ids)
-    lists, item_ids, categories = compare(state, inventory, plan, candidates, ids)
+    user = None if is_anonymous(user) else plain_id(user)
+    person = read_users([user], state.shared.columns)[0]
+    recipients = Recipients.of(state, person)
+    lists, item_ids, categories = compare(state, inventory, plan, candidates, person)
     batch.report_unknown(recipients)
     method = state.method
     effects = method.effects(recipients.users, state.users.clicked)
@@ -57,7 +60,7 @@ def explain(
         members = groups.take(listed).per_item()
         inside = (listed[np.unique(members.rows[members.values == g])] for g in range(len(names)))
         columns[f"share_{side}"] = share
-        columns[f"ctr_{side}"] = pl.Series([*ctr, None], dtype=pl.Float64)
+        columns[f"{state.shared.columns.rate}_{side}"] = pl.Series([*ctr, None], dtype=pl.Float64)
         columns[f"items_{side}"] = pl.Series([item_ids.gather(x) for x in inside])
         labels = categories.labels.gather(lists.pool.categories.set_of[listed])
         frames.append(pl.DataFrame({ITEM_ID: item_ids.gather(listed), "category": labels}))
@@ -72,7 +75,7 @@ def explain(
     )
     table = pl.DataFrame(columns)[order]
     is_known = not recipients.unknown[0]
-    return Explanation(plain_id(user), is_known, table, order, effects, before, after)
+    return Explanation(user, is_known, table, order, effects, before, after)
 
 
 def _counts(groups: Membership, items: Ints) -> Floats:

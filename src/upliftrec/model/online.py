@@ -14,6 +14,7 @@ from upliftrec.data.limits import MAX_CANDIDATES, at_most
 from upliftrec.data.lists import Candidates
 from upliftrec.data.plain import packed
 from upliftrec.data.tables import Source, shown
+from upliftrec.data.visitors import is_anonymous
 from upliftrec.errors import InputError
 from upliftrec.model.choose import choose
 from upliftrec.model.inventory import Inventory
@@ -89,7 +90,12 @@ def rerank_one(
         raise InputError(
             f"There are {len(key)} items and {score.size} scores. Give one score for each."
         )
-    codes = np.array((state.users.ids.find_one(user),))
+    try:
+        codes = np.array((-1 if user is None else state.users.ids.find_one(user),))
+    except InputError:
+        if not is_anonymous(user):
+            raise
+        user, codes = None, np.array((-1,))
     recipients = Recipients(state, (user,), codes, state.method, codes)
     if recent is not None:
         recipients = recipients.with_recent(recent, inventory)

@@ -1,6 +1,8 @@
 """The users of one call: their codes, their histories, and the method that serves them."""
 
+import logging
 from hashlib import blake2b
+from secrets import randbits
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,47 +14,56 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source
+from upliftrec.data.visitors import VISITOR, Roster, counted, recoded
 from upliftrec.methods.protocol import Method
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.state import State
 from upliftrec.ranking.arrange import CODE
 
+logger = logging.getLogger("upliftrec")
+
 
 class Recipients(NamedTuple):
     state: State
     ids: Any
-    """A sequence of the users' ids."""
+    """A sequence of the users' ids. Anonymous visitors come last, and have None."""
     fitted: Ints
     """Their codes in the fit, or -1 (int64)."""
     method: Method
     users: Ints
     """Their codes in `method`, which differ once it has taken in recent impressions."""
     recent: Impressions | None = None
+    slates: Any = ("",)
+    """The slate of each visitor as text, or empty text. The default suits a call for one list."""
 
     @classmethod
-    def of(cls, state: State, ids: Ids) -> Self:
-        known = state.users.ids
-        codes = np.arange(len(ids)) if ids is known else known.find(ids).astype(np.int64)
-        return cls(state, ids.series, codes, state.method, codes)
+    def of(cls, state: State, people: Roster) -> Self:
+        codes = people.codes_in(state.users.ids)
+        return cls(state, people.series, codes, state.method, codes, None, people.visitors)
 
     def with_recent(self, source: Source, inventory: Inventory, ids: Ids | None = None) -> Self:
         """Take in the impressions since the fit. `ids` are these users, if there are several.
 
-        Rows of other users, and of items that are not in the inventory, are passed over.
+        Rows of other users, and of items that are not in the inventory, are passed over. So are
+        rows with no user, unless the call is for one anonymous visitor.
         """
         if isinstance(source, list | dict) and not source:
             return self
         shared = self.state.shared
         reader = LogReader(source, shared.columns, "the recent log")
         if ids is None:
-            item = inventory.entries[reader.codes("item", inventory.ids), CODE]
+            item = inventory.entries[reader.item_codes(inventory.ids), CODE]
             user: Ints = np.zeros(len(item), np.int32)
             if reader.has_users:
-                user = reader.codes("user", Ids.only(self.ids[0]))
+                user = reader.rows_of(self.ids[0])
         else:
             items, item = reader.items()
             inventory.ids.require_overlap(items, reader.table.name)
-            user, item = reader.codes("user", ids), inventory.encode(items)[item]
+            users, user = reader.users()
+            if anonymous := int(np.count_nonzero(user < 0)):
+                rows = counted(anonymous, "row")
+                logger.warning(f"{reader.table.name}: passed over {rows} with no user.")
+            user, item = recoded(user, users, ids), inventory.encode(items)[item]
         n_users = len(self.fitted)
         recent = reader.impressions(user, n_users, item, inventory.catalog.n_items, shared.contexts)
         if not len(recent):
@@ -62,9 +73,10 @@ class Recipients(NamedTuple):
 
     def part(self, span: slice) -> Self:
         recent = self.recent and self.recent.users_between(span.start, span.stop)
-        return type(self)(
-            self.state, self.ids[span], self.fitted[span], self.method, self.users[span], recent
-        )
+        named = len(self.fitted) - len(self.slates)
+        slates = self.slates[max(span.start - named, 0) : max(span.stop - named, 0)]
+        ids, fitted, users = self.ids[span], self.fitted[span], self.users[span]
+        return type(self)(self.state, ids, fitted, self.method, users, recent, slates)
 
     @property
     def unknown(self) -> Bools:
@@ -91,8 +103,17 @@ class Recipients(NamedTuple):
         return None if exclude is None or exclude == "none" else self.history(exclude)
 
     def keys(self, seed: int) -> Ints:
-        """A hash of the seed and each user's id, the same in any batch, process and model."""
-        return np.array([mix(seed, _number(plain_id(user))) for user in self.ids], np.int64)
+        """A hash of the seed and each user's id, the same in any batch, process and model.
+
+        A visitor's slate stands in for an id. With neither, every call is another visitor's.
+        """
+        slates = iter(self.slates)
+        numbers = (_visitor(next(slates)) if x is None else _number(plain_id(x)) for x in self.ids)
+        return np.array([mix(seed, number) for number in numbers], np.int64)
+
+
+def _visitor(slate: str) -> int:
+    return _number(VISITOR + slate) if slate else randbits(63)
 
 
 def _number(key: int | str) -> int:

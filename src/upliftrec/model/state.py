@@ -74,11 +74,13 @@ class Users:
 
     @classmethod
     def of(cls, ids: Ids, log: Impressions) -> Self:
+        """Any anonymous visitors, who follow the users in `log`, are left out."""
+
         def histories(users: slice) -> tuple[Ragged, Ragged]:
             block = log.users_between(users.start, users.stop)
             return block.clicked(), block.seen()
 
-        blocks = list(map_threads(histories, user_blocks(log.indptr)))
+        blocks = list(map_threads(histories, user_blocks(log.indptr[: len(ids) + 1])))
         return cls(ids, _stack([x for x, _ in blocks]), _stack([x for _, x in blocks]))
 
     def check(self) -> None:

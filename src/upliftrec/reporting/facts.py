@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.impressions import Impressions
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source
 from upliftrec.estimator import UpliftRec
 from upliftrec.methods.diagnosis import Diagnosis
-from upliftrec.methods.protocol import Effects
+from upliftrec.methods.protocol import Effects, Method
 from upliftrec.model.compare import group_names
+from upliftrec.model.effects import average_effects
 from upliftrec.model.explain import Explanation, explain
 from upliftrec.model.policy_value import PolicyValue, policy_value
 from upliftrec.model.state import State
@@ -95,6 +97,14 @@ def _at(effects: Effects, group: int) -> list[Any]:
     return [table[0, group] for table in effects[:4]]
 
 
+def _with_visitors(method: Method, log: Impressions | None) -> Method:
+    """The method, with the population's estimates for each of the log's anonymous visitors."""
+    if log is None or log.n_users == method.n_users:
+        return method
+    users = np.r_[: method.n_users, np.full(log.n_users - method.n_users, -1)]
+    return method.fold_in(users, log.filter(np.zeros(len(log), bool)), method.catalog)
+
+
 def gather(
     model: UpliftRec,
     options: Plan,
@@ -108,8 +118,9 @@ def gather(
     user = None if for_user is None else explain(state, inventory, for_user, options, candidates)
     log = None if source is None else read_log(state, source)
     ahead = policy_value(state, inventory, options, candidates, log)
-    effects = method.effects(None, state.users.clicked)
-    diagnosis, seed = method.diagnose(log, state.shared.seed), state.shared.seed
+    effects = average_effects(state)
+    tested = _with_visitors(method, log) if ahead.referee is method else method
+    diagnosis, seed = tested.diagnose(log, state.shared.seed), state.shared.seed
     referee = None
     if ahead.referee is not None:
         referee = diagnosis if ahead.referee is method else ahead.referee.diagnose(None, seed)

@@ -3,11 +3,14 @@
 import logging
 from dataclasses import replace
 
+import numpy as np
+
 from upliftrec.data.features import Feature
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.log import Log
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source
+from upliftrec.data.visitors import Tally
 from upliftrec.errors import InputError
 from upliftrec.model.state import State
 
@@ -15,7 +18,10 @@ logger = logging.getLogger("upliftrec")
 
 
 def read_log(state: State, source: Log | Source) -> Impressions:
-    """The log in the model's codes, less the users and items that the model lacks."""
+    """The log in the model's codes, less the users and items that the model lacks.
+
+    Its anonymous visitors follow the model's users.
+    """
     shared, users = state.shared, state.users.ids
     if isinstance(source, Log):
         name, their_users, items, log = source.name, source.users, source.items, source.impressions
@@ -23,13 +29,16 @@ def read_log(state: State, source: Log | Source) -> Impressions:
             log = replace(log, context=None, n_contexts=0)
     else:
         reader = LogReader(source, shared.columns)
-        name, (their_users, user), (items, item) = reader.table.name, reader.users(), reader.items()
-        log = reader.impressions(user, len(their_users), item, len(items), shared.contexts)
+        name, (items, item) = reader.table.name, reader.items()
+        people, user = reader.people(item)
+        log = reader.impressions(user, len(people), item, len(items), shared.contexts)
+        their_users = people.users
+        Tally.of(log, len(their_users)).report(name)
     users.require_overlap(their_users, name, "user")
     shared.items.require_overlap(items, name)
     total, item = len(log), shared.items.find(items)[log.item]
     log = replace(log, item=item, n_items=len(shared.items)).filter(item >= 0)
-    log = log.take_users(their_users.find(users))
+    log = log.take_users(np.r_[their_users.find(users), len(their_users) : log.n_users])
     if not len(log):
         raise InputError(f"{name} has no row whose user and item the model knows. Give another.")
     if len(log) < total:

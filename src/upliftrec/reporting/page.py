@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from upliftrec import __version__
 from upliftrec.reporting import checks, plots
 from upliftrec.reporting.facts import Facts
+from upliftrec.spelling import respelled, spelled
 from upliftrec.stats.lift import users_needed
 
 _CURVES_SHOWN, _CURVES_DRAWN, _USER_CURVES = 12, 48, 8
@@ -30,6 +31,7 @@ def render(facts: Facts, title: str) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"format": format, "code": _code, "svg": partial(_svg, count())}
+    environment.globals["option"] = lambda *given: spelled(*given).strip("`")
     values = _values(facts) | {"title": title, "plots": plots, "version": __version__}
     # Text stays text, which the browser sets in its own fonts, so Matplotlib's need not have it.
     with matplotlib.style.context(["default", {"svg.fonttype": "none"}]), warnings.catch_warnings():
@@ -77,4 +79,5 @@ def _svg(numbers: "count[int]", figure: Figure, label: str) -> Markup:
 def _code(text: str) -> Markup:
     """One of our own sentences, with its commands and options set as code."""
     pattern = r"`([^`]*)`|(--[a-z-]+)"
-    return Markup(re.sub(pattern, lambda x: f"<code>{x[1] or x[2]}</code>", Markup.escape(text)))
+    escaped = Markup.escape(respelled(text))
+    return Markup(re.sub(pattern, lambda x: f"<code>{x[1] or x[2]}</code>", escaped))

@@ -17,6 +17,7 @@ from upliftrec.ranking.plan import make_plan
 from upliftrec.reporting import plots
 from upliftrec.reporting.facts import Facts, gather
 from upliftrec.reporting.page import render
+from upliftrec.spelling import respelled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +83,8 @@ class Report:
     def plot_gain(self) -> "Figure":
         """The predicted change and its checks."""
         if self.verdict.gain is None:
-            raise InputError(f"There is no predicted gain to plot. {self.verdict.reason}")
+            reason = respelled(self.verdict.reason)
+            raise InputError(f"There is no predicted gain to plot. {reason}")
         return plots.gain(self.verdict)
 
     def plot_curve(self, category: str) -> "Figure":

@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp
 
 from upliftrec import __version__
+from upliftrec.data.visitors import is_anonymous
 from upliftrec.errors import InputError
 from upliftrec.ranking.options import ListOptions
 from upliftrec.server import schema
@@ -44,8 +45,10 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
     for kind in (InputError, RequestValidationError):
         app.add_exception_handler(kind, lambda _, error: bad_input(error))
 
-    def respond(answer: dict[str, Any]) -> Response:
-        if answer["unknown_user"]:
+    def respond(user: object, answer: dict[str, Any]) -> Response:
+        if is_anonymous(user):
+            live.metrics.anonymous_visitors.inc()
+        elif answer["unknown_user"]:
             live.metrics.unknown_users.inc()
         if count := answer.get("unknown_items"):
             live.metrics.unknown_items.inc(count)
@@ -54,16 +57,16 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
     @app.post("/rerank", response_model=schema.Reranked, responses=_REFUSALS)
     async def rerank(body: schema.RerankRequest) -> Response:
         """Choose one user's list from a ranker's candidates."""
-        loaded, keywords = live.loaded, body.keywords()
+        loaded, user, keywords = live.loaded, body.user_id, body.keywords()
         size = len(body.item_ids) * (body.n or loaded.defaults.get("n", ListOptions.n))
         if size > _INLINE_SLOTS_BY_CANDIDATES or body.recent or body.categories:
-            return respond(await run_in_threadpool(loaded.rerank, body.user_id, **keywords))
-        return respond(loaded.rerank(body.user_id, **keywords))
+            return respond(user, await run_in_threadpool(loaded.rerank, user, **keywords))
+        return respond(user, loaded.rerank(user, **keywords))
 
     @app.get("/recommend", response_model=schema.Recommended, responses=_REFUSALS)
     def recommend(query: Annotated[schema.RecommendQuery, Query()]) -> Response:
         """Choose one user's list from the whole catalogue."""
-        return respond(live.loaded.recommend(query.user_id, **query.keywords()))
+        return respond(query.user_id, live.loaded.recommend(query.user_id, **query.keywords()))
 
     @app.get("/health")
     async def health() -> schema.Health:

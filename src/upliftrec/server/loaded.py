@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from upliftrec.data.columns import ITEM_ID, OPTIONAL, STANDARD
+from upliftrec.data.visitors import is_anonymous
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.model.online import Reranked
@@ -25,7 +26,7 @@ class LoadedModel:
     _labels: dict[int | str, str] = field(default_factory=dict)
 
     def rerank(
-        self, user: int | str, item_ids: list[Any], scores: list[float], **keywords: Any
+        self, user: int | str | None, item_ids: list[Any], scores: list[float], **keywords: Any
     ) -> dict[str, Any]:
         keywords = self.defaults | keywords
         result = self.model.rerank_one(
@@ -45,7 +46,7 @@ class LoadedModel:
             answer["jitter"] = result.jitter.tolist()
         return answer
 
-    def recommend(self, user: int | str, **keywords: Any) -> dict[str, Any]:
+    def recommend(self, user: int | str | None, **keywords: Any) -> dict[str, Any]:
         with report_progress(lambda *_: None):  # No bars on the server's terminal.
             # In a list, because a bare string could name a file.
             lists = self.model.recommend([user], **(self.defaults | keywords))
@@ -53,7 +54,7 @@ class LoadedModel:
             "item_ids": lists[ITEM_ID].to_list(),
             "scores": lists["score"].to_list(),
             "categories": lists["category"].to_list(),
-            "unknown_user": self.model.state.users.ids.find_one(user) < 0,
+            "unknown_user": is_anonymous(user) or self.model.state.users.ids.find_one(user) < 0,
             "model": self.version,
         }
         if "jitter" in lists.columns:
@@ -71,6 +72,7 @@ class LoadedModel:
         scores = np.linspace(1, 0, len(items)).tolist()
         self.rerank(user, item_ids=items, scores=scores)
         self.recommend(str(user))
+        self.recommend(None)
 
         ids, scores = [*map(str, items), "a new item"], [*scores, 0.5]
         steering: list[dict[str, Any]] = [

@@ -22,8 +22,11 @@ class Metrics:
         self._seconds = cache(seconds.labels)
         self.unknown_users = Counter(
             "upliftrec_unknown_users",
-            "Lists made of the population's estimates.",
+            "Lists for user ids that the model did not know.",
             registry=registry,
+        )
+        self.anonymous_visitors = Counter(
+            "upliftrec_anonymous_visitors", "Lists for requests with no user id.", registry=registry
         )
         self.unknown_items = Counter(
             "upliftrec_unknown_items", "Candidates that the model did not know.", registry=registry

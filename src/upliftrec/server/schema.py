@@ -35,7 +35,8 @@ _Cells = Annotated[
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
-    user_id: Id
+    user_id: Id | None
+    """Null for an anonymous visitor."""
 
     def keywords(self) -> dict[str, Any]:
         """What the request gave, under the names that `UpliftRec` has for it."""
@@ -73,7 +74,8 @@ _BodyOptions: Any = _with_options(in_query=False)
 class RecommendQuery(_QueryOptions):
     """An option that takes several ids is repeated for each."""
 
-    user_id: str = Field(min_length=1, max_length=MAX_ID_LENGTH)
+    user_id: str = Field(max_length=MAX_ID_LENGTH)
+    """Empty for an anonymous visitor."""
 
 
 class RerankRequest(_BodyOptions):

@@ -12,6 +12,7 @@ from pyspark.sql.types import DataType
 
 from upliftrec.data.columns import Columns
 from upliftrec.data.tables import Source
+from upliftrec.data.visitors import Roster
 from upliftrec.dose.fitting import choose_groups, fit_blocks
 from upliftrec.dose.method import Dose
 from upliftrec.dose.settings import DoseSettings
@@ -57,7 +58,8 @@ def fit_on_cluster(
 
 
 def _pieces(kind: DataType, blocks: Any) -> Iterator[tuple[bytes]]:
-    (people, _), (log, ids) = blocks
+    (people, _), (log, keys) = blocks
+    ids = Roster.from_keys(keys).users
     with task_threads():
         users = Users.of(ids, log)
     for batch in user_rows(users, people, id_column(ids).cast(to_arrow_type(kind))):

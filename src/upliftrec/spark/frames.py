@@ -14,8 +14,8 @@ from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as sql
 
 from upliftrec._native.threads import limit_threads
-from upliftrec.data.tables import TEXT_SUFFIXES, Source, Table, open_table, shown
-from upliftrec.data.values import FILL_IN
+from upliftrec.data.tables import TEXT_SUFFIXES, Source, Table, open_table
+from upliftrec.data.visitors import VISITOR
 from upliftrec.errors import InputError
 
 
@@ -49,14 +49,21 @@ class Remote(Table):
         return self.rows.select([self.at(name) for name in names])
 
     def key(self, name: str) -> Column:
-        """A column of ids as text, so that 7, 7.0 and "7" meet, as they do on one machine."""
+        """A column of ids as text, so that 7, 7.0 and "7" meet, as they do on one machine.
+
+        It is null where the readers find no id.
+        """
         ids, kind = sql.col(self.at(name)), self.type_of(name)
         if isinstance(kind, types.FractionalType):  # The reader refuses those that are not whole.
             text = sql.coalesce(ids.try_cast("decimal(38,0)").cast("string"), ids.cast("string"))
-        else:
-            text = ids.cast("string")
-        absent = sql.raise_error(f"{self.name}, column {shown(name)}: a row has no id. {FILL_IN}")
-        return sql.coalesce(text, absent)
+            return sql.when(~sql.isnan(ids), text)
+        text = ids.cast("string")
+        return sql.when(text.rlike(r"(?U)\S"), text) if isinstance(kind, types.StringType) else text
+
+    def person(self, user: str, *others: str | None) -> Column:
+        """The key of each row's user. With no user, the first id in `others` keys a visitor."""
+        slate = sql.coalesce(*(self.key(name) for name in others if name), sql.lit(""))
+        return sql.coalesce(self.key(user), sql.concat(sql.lit(VISITOR), slate))
 
     def _read(self, name: str, repetitive: bool) -> pl.Series:
         return pl.Series(dtype=pl.Int64)

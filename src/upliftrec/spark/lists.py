@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from upliftrec.data.columns import ITEM_ID, USER_ID, Columns
+from upliftrec.data.columns import ITEM_ID, SLATE_ID, USER_ID, Columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.tables import Source, Table
 from upliftrec.estimator import UpliftRec
@@ -60,6 +60,8 @@ def rerank(
         ITEM_ID: id_type(candidates.type_of(columns.need(candidates, "item"))),
         "score": score if isinstance(score, types.NumericType) else types.DoubleType(),
     }
+    if slate := columns.find(candidates, "slate"):
+        kinds[SLATE_ID] = candidates.type_of(slate)
     return _lists(base, rows, _Nested.of(candidates, columns), recent, keywords, blank, kinds)
 
 
@@ -95,16 +97,19 @@ def _keyed(known: DataFrame) -> DataFrame:
 
 
 def _per_user(table: Remote, columns: Columns, nest_as: str | None = None) -> DataFrame:
-    """One row for each user: `key`, `user` as given, and perhaps a list of their rows."""
+    """One row for each user or visitor: `key`, `user` as given, and perhaps their rows."""
     user, names, _ = _Nested.of(table, columns)
     rows, parts = table.rows, [sql.min(table.at(user)).alias("user")]
+    slate = None
     if nest_as == "candidates":
+        slate = columns.find(table, "slate")
         parts.append(sql.collect_list(sql.struct(*map(table.at, names))).alias(nest_as))
     elif nest_as is not None:  # Impressions with neither times nor slates go by their order.
         rows = rows.withColumn("row", sql.monotonically_increasing_id())
+        rows = rows.filter(table.key(user).isNotNull())
         listed = sql.collect_list(sql.struct("row", *map(table.at, names)))
         parts.append(sql.sort_array(listed).alias(nest_as))
-    return rows.groupBy(table.key(user).alias("key")).agg(*parts)
+    return rows.groupBy(table.person(user, slate).alias("key")).agg(*parts)
 
 
 class _Nested(NamedTuple):

@@ -21,6 +21,7 @@ from upliftrec.data.log import Log
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source, shown
 from upliftrec.data.values import FILL_IN
+from upliftrec.data.visitors import Roster, Tally
 from upliftrec.errors import InputError
 from upliftrec.spark.blocks import SparkBlocks, Workspace
 from upliftrec.spark.frames import Remote, local_table
@@ -37,7 +38,7 @@ _CHUNK_BYTES = 8 << 20
 def count_rows(table: Remote, columns: Columns) -> int:
     """Check the header, and the columns that every row needs. Then `table.found` is complete."""
     LogReader(table, columns, strict=True)
-    needed = [columns.need(table, word, strict=True) for word in ("user", "item", columns.kind)]
+    needed = [columns.need(table, word, strict=True) for word in ("item", columns.kind)]
     counts = [sql.count(table.at(name)) for name in needed]
     rows, *filled = table.rows.agg(sql.count("*"), *counts).collect()[0]
     for name, count in zip(needed, filled, strict=True):
@@ -73,17 +74,19 @@ class SparkLog(Log):
         self.contexts = self._learn_contexts(table, names) if columns.context else ()
         # By default the cut follows from the log alone, so that any cluster fits the same model.
         block_rows = int(np.clip(_ROWS_PER_ITEM * len(self.items), *_BLOCK_ROWS))
-        user = table.key(columns.need(table, "user", strict=True))
+        visitor = (columns.find(table, word, strict=True) for word in ("slate", "time"))
+        user = table.person(columns.need(table, "user", strict=True), *visitor)
         rows = table.select(names).repartition(partitions or -(-n_rows // block_rows), user)
         read = workspace.send(_Reader(names, columns, self.items, self.contexts))
         chunks = rows.mapInArrow(partial(_pack, read), "chunk binary").rdd
         self.blocks: SparkBlocks[Impressions] = SparkBlocks(
             chunks.mapPartitions(_unpack), workspace
         )
-        """Paired with the ids of their users."""
-        self._n_users, problems = self.blocks.sum(_inspect)
+        """Paired with the `Roster.keys` of their people."""
+        self._n_users, visitors, problems = self.blocks.sum_pairs(_inspect)
         if problems:
             raise problems[0]
+        visitors.report(table.name)
 
     def draw_sample(self, rows: int, seed: int) -> None:
         self.impressions = draw_sample(self.blocks, self._n_users, rows, seed)
@@ -118,9 +121,10 @@ class _Reader:
         try:
             table = local_table(rows, self.names, "one partition of the log")
             reader = LogReader(table, self.columns, strict=True)
-            (users, user), (items, item) = reader.users(), reader.items()
-            item = self.items.find(items)[item]
-            return reader.impressions(user, len(users), item, len(self.items), self.contexts), users
+            items, item = reader.items()
+            (people, user), item = reader.people(item), self.items.find(items)[item]
+            log = reader.impressions(user, len(people), item, len(self.items), self.contexts)
+            return log, people.keys()
         except InputError as error:
             return error, None
 
@@ -141,10 +145,12 @@ def _unpack(chunks: Iterable[Row]) -> Iterator[Any]:
 
 class _Inspection(NamedTuple):
     users: int
+    visitors: Tally
     problems: list[InputError]
 
 
-def _inspect(block: Impressions | InputError) -> _Inspection:
-    return (
-        _Inspection(0, [block]) if isinstance(block, InputError) else _Inspection(block.n_users, [])
-    )
+def _inspect(pair: tuple[Impressions | InputError, Ids]) -> _Inspection:
+    block, keys = pair
+    if isinstance(block, InputError):
+        return _Inspection(0, Tally(0, 0, 0), [block])
+    return _Inspection(block.n_users, Tally.of(block, len(Roster.from_keys(keys).users)), [])

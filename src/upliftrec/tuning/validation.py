@@ -42,7 +42,8 @@ def split_by_time(data: Training, holdout: float) -> tuple[Training, Impressions
         )
     earlier = log.filter(~later)
     if not earlier.outcome.any():
-        raise InputError(f"The log has no clicks before the split. Lower {spelled('holdout')}.")
+        found = "rewards" if log.kind == "reward" else "clicks"
+        raise InputError(f"The log has no {found} before the split. Lower {spelled('holdout')}.")
     return replace(data, log=earlier), log.filter(later)
 
 
