@@ -1,5 +1,6 @@
 """Item vectors: quality and taste loadings, shrunk toward what their features suggest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from upliftrec.data.ragged import Ragged
 
 _STARTING_SPREAD = 0.03
 _TASTE_PACE = 0.3
+_OVERSHOOT = 1.25  # How far past its best length a step may go. It would diverge from 2.
 _MOST_FEATURES, _FEATURE_LANES = 200, 8
 _FEATURE_TASTE = 0.45  # The prior spread of a user's liking for one feature value, in log-odds.
 
@@ -85,19 +87,34 @@ class Items:
         }
         return replace(self, rank=0, **{name: x * only_quality for name, x in kept.items()})
 
-    def updated(self, sums: Floats) -> Self:
-        """One Newton step from `Totals.items`, and one empirical Bayes step for the priors."""
+    def updated(self, sums: Floats, curvature_along: Callable[[Floats], Floats]) -> Self:
+        """One Newton step from `Totals.items`, and one empirical Bayes step for the priors.
+
+        The sums hold only the diagonal of an item's Hessian. If few users saw the item, its lanes
+        all explain the same residuals, and together they overshoot. So the step is tried first, and
+        the diagonal is raised to the true curvature along it, which `curvature_along` measures.
+        """
+        trial = self._stepped(sums, 1.0)
+        if not self.rank:
+            return trial
+        change = trial.means - self.means
+        assumed = np.einsum("ik,ik,ik->i", sums[:, 1], change, change)
+        excess = curvature_along(change) / (_OVERSHOOT * assumed + 1e-20)
+        return self._stepped(sums, np.maximum(excess, 1)[:, None])
+
+    def _stepped(self, sums: Floats, damping: Floats | float) -> Self:
         used = self.rank + 1
-        precision = sums[:, 1, :used] + sums[:, 2, :used]
-        evidence = sums[:, 0, :used] + sums[:, 1, :used] * self.means[:, :used]
-        state, centre = self._with_centres(precision, evidence)
+        gradient, curvature, blur = sums[:, :, :used].transpose(1, 0, 2)
+        precision, damped = curvature + blur, damping * curvature + blur
+        evidence = gradient + damping * curvature * self.means[:, :used]
+        state, centre = self._with_centres(damped, evidence)
         means, variances, spread = (
             np.zeros_like(self.means),
             np.zeros_like(self.means),
             self.spread.copy(),
         )
         variances[:, :used] = 1 / (precision + 1 / spread[:used])
-        best = (evidence + centre / spread[:used]) * variances[:, :used]
+        best = (evidence + centre / spread[:used]) / (damped + 1 / spread[:used])
         means[:, :used] = self.means[:, :used] + np.clip(best - self.means[:, :used], -1, 1)
         learned = _mackay(means[:, :used] - centre, precision * variances[:, :used])
         # Taste and loadings shrink each other, so full steps for their spread would collapse it.

@@ -8,7 +8,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.blocks import add
-from upliftrec._native.jit import kernel
+from upliftrec._native.jit import kernel, step
 from upliftrec._native.simd import WIDTH, load, store
 from upliftrec._native.threads import map_threads, spans
 from upliftrec.dose.preferences.interest import BANDS, Prior, condition
@@ -27,7 +27,8 @@ class _Moments(NamedTuple):
     second: Floats
     """Laid out like `Prior.table`: second moments of levels' departures from the prior."""
     by_band: Floats
-    """Categories by bands by 3 by `WIDTH`: users, and the gradient and curvature of their mean."""
+    """Categories by bands by 4 by `WIDTH`: users, and for their mean the gradient, the curvature
+    if its category stood alone, and a bound on the curvature when all categories move at once."""
 
 
 def learn_prior(prior: Prior, users: Users, rounds: int) -> Prior:
@@ -63,20 +64,22 @@ def split_prior(prior: Prior, levels: Floats, groups: int, seed: int) -> Prior:
 
 def _improved(prior: Prior, moments: _Moments) -> Prior:
     groups, n = prior.means.shape
-    counts, gradient, curvature = moments.by_band.transpose(2, 3, 0, 1)[:, :groups].astype(float)
+    counts, gradient, alone, bound = moments.by_band.transpose(2, 3, 0, 1)[:, :groups].astype(float)
     sizes = counts[:, 0].sum(1)
     n_users = sizes.sum()
     spread = moments.second[:n, WIDTH : WIDTH + n] / n_users
     spread = prior.covariance + _STEP * (spread - prior.covariance)
     # EM hardly moves a category that few users were shown, so it follows the others instead.
-    known = curvature.sum((0, 2)) + 1e-6
+    known = alone.sum((0, 2)) + 1e-6
     witnesses = (known * np.diag(prior.covariance)) ** 2 / n_users
     own = witnesses / (witnesses + 0.3)
     spread += (_exchangeable(spread, known) - spread) * (
         1 - np.outer(own, own) * n_users / (n + n_users)
     )
 
-    # Means and lifts share one gradient, so each takes half of its Newton step.
+    # Means and lifts share one gradient, so each takes half of its Newton step. A step that is
+    # less than twice the bound's own cannot diverge.
+    curvature = np.maximum(alone, bound / _STEP)
     overall = prior.weights @ prior.means
     grand = np.average(overall, weights=known / (1 + known))
     between = np.average((overall - grand) ** 2, weights=known / (10 + known)) + 0.02
@@ -90,7 +93,7 @@ def _improved(prior: Prior, moments: _Moments) -> Prior:
         np.einsum("gcu,gcb->ub", prior.usual_band, x[..., :BANDS]) for x in (gradient, curvature)
     )
     precision = _LIFT_PULL * min(1, n_users / _MANY_USERS) ** 0.5
-    step = 0.5 * (gradient - precision * prior.band_lift) / (curvature + precision)
+    change = 0.5 * (gradient - precision * prior.band_lift) / (curvature + precision)
     counts = counts[..., :BANDS] + 1e-3
     counts = counts + 20 * counts.sum(0) / counts.sum((0, 2))[:, None]
     return Prior(
@@ -98,7 +101,7 @@ def _improved(prior: Prior, moments: _Moments) -> Prior:
         means,
         _positive(spread),
         counts / counts.sum(2, keepdims=True),
-        prior.band_lift + step,
+        prior.band_lift + change,
     )
 
 
@@ -114,12 +117,25 @@ def _positive(covariance: Floats) -> Floats:
     return (directions * np.clip(sizes, 1e-4, 9 * len(sizes))) @ directions.T
 
 
+@step
+def _curvature_bound(posterior: Floats, precision: Floats, c: int) -> float:
+    """Gershgorin's bound for row c of one user's Hessian, D - D V D.
+
+    D is their precision and V their posterior covariance. Where levels move together, a long
+    history pins down the contrasts between them far more tightly than it does any one level.
+    """
+    row = np.float32(0)
+    for other in range(len(precision)):
+        row += abs(np.float32(other == c) - posterior[c, WIDTH + other] * precision[other])
+    return precision[c] * row
+
+
 @kernel
 def _moments(prior: Floats, by_band: Floats, band: Ints, interest: Floats) -> tuple[Floats, Floats]:
     n, runs = interest.shape[2], prior.shape[1] // WIDTH
     second, work = np.zeros(prior.shape, np.float32), np.empty(prior.shape, np.float32)
     sums, moved = (
-        np.zeros((n, BANDS + 1, 3, WIDTH), np.float32),
+        np.zeros((n, BANDS + 1, 4, WIDTH), np.float32),
         np.zeros(prior.shape[1], np.float32),
     )
     for user in range(len(interest)):
@@ -127,12 +143,13 @@ def _moments(prior: Floats, by_band: Floats, band: Ints, interest: Floats) -> tu
         condition(prior, by_band, band[user], precision, evidence, work)
         chances = load(work, n * runs)
         for c in range(n):
-            at, known = 3 * (c * (BANDS + 1) + band[user, c]), precision[c]
+            at, known = 4 * (c * (BANDS + 1) + band[user, c]), precision[c]
             slope = evidence[c] - known * load(work, c * runs)
             store(sums, at, load(sums, at) + chances)
             store(sums, at + 1, load(sums, at + 1) + chances * slope)
             bend = known / (1 + known * prior[c, WIDTH + c])
             store(sums, at + 2, load(sums, at + 2) + chances * bend)
+            store(sums, at + 3, load(sums, at + 3) + chances * _curvature_bound(work, precision, c))
             for k in range(c * runs + 1, (c + 1) * runs):
                 store(second, k, load(second, k) + load(work, k))
         for group in range(WIDTH):

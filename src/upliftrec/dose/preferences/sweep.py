@@ -110,6 +110,22 @@ def update_users(
                 )
 
 
+@kernel
+def curvature_along(
+    rows: Rows, hold_out: bool, residuals: Floats, taste: Floats, change: Floats
+) -> Floats:
+    """Each item's curvature along its row of `change`, from the residuals of the last pass."""
+    indptr, item, _, _, _, held_out = rows
+    sums = np.zeros(len(change), np.float32)
+    for user in range(len(taste)):
+        liking = load(taste, 2 * user)
+        for row in range(np.uint64(indptr[user]), np.uint64(indptr[user + 1])):
+            moved = total(liking * load(change, item[row]))
+            kept = np.float32(not (hold_out & held_out[row]))
+            sums[np.uint32(item[row])] += kept * residuals[row, 1] * moved * moved
+    return sums
+
+
 @step
 def _predict(
     items: Ints, set_of: Ints, portions: Floats, scratch: Floats, vectors: Floats, liking: Floats,

@@ -15,7 +15,7 @@ from upliftrec.dose.preferences.items import Items
 from upliftrec.dose.preferences.mixture import learn_prior, split_prior
 from upliftrec.dose.preferences.model import Response
 from upliftrec.dose.preferences.spectrum import ResidualProducts, find_loadings, residual_products
-from upliftrec.dose.preferences.sweep import TASTE_PART, Totals
+from upliftrec.dose.preferences.sweep import TASTE_PART, Totals, curvature_along
 from upliftrec.dose.preferences.users import LEVEL, Rows, Users
 from upliftrec.progress import track
 
@@ -31,7 +31,7 @@ class Block:
     rows: Rows
     users: Users
     residuals: Floats | None
-    """Kept only while looking for taste."""
+    """Kept only while looking for taste, and learning it."""
 
 
 class HeldOut(NamedTuple):
@@ -92,9 +92,11 @@ class Trainer:
             self.noise = max(float(totals.fit[1] / totals.fit[0]), 1e-2 * self.noise)
         return totals
 
-    def learn_items(self, blocks: Blocks[Block], **how: Any) -> Totals:
-        totals = self.sweep(blocks, count=True, **how)
-        self.items = self.items.updated(totals.items)
+    def learn_items(self, blocks: Blocks[Block], keep_residuals: bool = False, **how: Any) -> Totals:
+        keep_residuals = keep_residuals or self.items.rank > 0
+        totals = self.sweep(blocks, count=True, keep_residuals=keep_residuals, **how)
+        along = partial(_curvature_along, how.get("hold_out", False))
+        self.items = self.items.updated(totals.items, lambda x: blocks.sum(partial(along, x)))
         return totals
 
     def shift_levels(self, change: Floats) -> None:
@@ -169,6 +171,11 @@ def _sweep(
 def _residual_products(loadings: Floats, block: Block) -> ResidualProducts:
     assert block.residuals is not None
     return residual_products(block.rows, block.residuals, loadings)
+
+
+def _curvature_along(hold_out: bool, change: Floats, block: Block) -> Floats:
+    assert block.residuals is not None
+    return curvature_along(block.rows, hold_out, block.residuals, block.users.taste, change)
 
 
 def _forget_taste(block: Block) -> None:
