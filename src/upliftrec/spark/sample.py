@@ -15,7 +15,7 @@ from upliftrec._native.arrays import Ints
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import offsets
-from upliftrec.data.sampling import choose_users
+from upliftrec.data.sampling import choose_users, latest_slates
 from upliftrec.spark.blocks import SparkBlocks
 
 _MOST_IDS = 1_000_000
@@ -45,7 +45,8 @@ def _roster(
 def _take(chosen: Ids, most: int, pair: tuple[Impressions, Ids]) -> list[tuple[Ints, Impressions]]:
     log, ids = pair
     place = chosen.find(ids)
-    return [(place[place >= 0], log.take_users(np.flatnonzero(place >= 0)).latest(most))]
+    taken = np.flatnonzero(place >= 0)
+    return [(place[taken], latest_slates(log.take_users(taken), most))]
 
 
 def _join(logs: tuple[Impressions, ...]) -> Impressions:
