@@ -1,7 +1,7 @@
 """A prior over each user's log-levels, learned across users: Gaussians that share a covariance.
 
 A category that a user was never shown gets its level from the users whom they resemble. What they
-were shown is a hint as well, both of their group and of each level, worth whatever the log says.
+were shown is a hint as well, both of their segment and of each level, worth whatever the log says.
 """
 
 from dataclasses import dataclass, replace
@@ -30,16 +30,16 @@ def exposure_bands(impressions: Floats, usual_share: Floats) -> Ints:
 @dataclass(frozen=True)
 class Prior:
     weights: Floats
-    """Each group's share of users. There are at most `WIDTH` groups."""
+    """Each segment's share of users. There are at most `WIDTH` segments."""
     means: Floats
-    """Groups by categories."""
+    """Segments by categories."""
     covariance: Floats
     band_chances: Floats
-    """Groups by categories by bands: how exposure is spread."""
+    """Segments by categories by bands: how exposure is spread."""
     band_lift: Floats
-    """What exposure adds to a level, by the group's usual band and the user's own.
+    """What exposure adds to a level, by the segment's usual band and the user's own.
 
-    Being shown little of what one's group is shown a lot of can mean that the ranker missed it,
+    Being shown little of what one's segment is shown a lot of can mean that the ranker missed it,
     so the lift need not fall with exposure.
     """
 
@@ -51,30 +51,30 @@ class Prior:
 
     @cached_property
     def usual_band(self) -> Floats:
-        """Groups by categories by bands: weights around the band where most impressions fall."""
+        """Segments by categories by bands: weights around the band where most impressions fall."""
         mass = self.band_chances * np.exp(0.5 * np.arange(BANDS))
         centre = mass @ np.arange(BANDS) / mass.sum(2)
         weights = np.exp(-((centre[..., None] - np.arange(BANDS)) ** 2) / 2)
         return weights / weights.sum(2, keepdims=True)
 
     @cached_property
-    def group_means(self) -> Floats:
-        """Groups by categories, averaged over exposure."""
+    def segment_means(self) -> Floats:
+        """Segments by categories, averaged over exposure."""
         return self.means + (self.band_chances * (self.usual_band @ self.band_lift)).sum(2)
 
     @cached_property
     def mean(self) -> Floats:
-        return self.weights @ self.group_means
+        return self.weights @ self.segment_means
 
     @cached_property
     def spread(self) -> Floats:
         """The covariance of levels across all users."""
-        apart = self.group_means - self.mean
+        apart = self.segment_means - self.mean
         return self.covariance + (apart.T * self.weights) @ apart
 
     @cached_property
     def table(self) -> Floats:
-        """For `condition`: a row per category of room for the groups' means, then covariances."""
+        """For `condition`: a row per category of room for the segments' means, then covariances."""
         n = len(self.covariance)
         table = np.zeros((n + 1, WIDTH * (2 + (n - 1) // WIDTH)), np.float32)
         table[:n, WIDTH : WIDTH + n] = self.covariance
@@ -84,22 +84,22 @@ class Prior:
 
     @cached_property
     def by_band(self) -> Floats:
-        """Categories by bands and `NO_BAND` by 2 by `WIDTH`: groups' means and log-chances."""
+        """Categories by bands and `NO_BAND` by 2 by `WIDTH`: segments' means and log-chances."""
         table = np.zeros((len(self.covariance), BANDS + 1, 2, WIDTH), np.float32)
-        groups = table.transpose(2, 3, 0, 1)[:, : len(self.weights)]
-        groups[0, ..., :BANDS] = self.means[..., None] + self.usual_band @ self.band_lift
-        groups[0, ..., NO_BAND] = self.group_means
-        groups[1, ..., :BANDS] = np.log(self.band_chances)
+        segments = table.transpose(2, 3, 0, 1)[:, : len(self.weights)]
+        segments[0, ..., :BANDS] = self.means[..., None] + self.usual_band @ self.band_lift
+        segments[0, ..., NO_BAND] = self.segment_means
+        segments[1, ..., :BANDS] = np.log(self.band_chances)
         return table
 
     def shifted(self, change: Floats) -> Self:
         return replace(self, means=self.means + change)
 
     def check(self) -> None:
-        groups, n = self.means.shape
-        require(self.weights.shape == (groups,) and 0 < groups <= WIDTH, "user groups")
+        segments, n = self.means.shape
+        require(self.weights.shape == (segments,) and 0 < segments <= WIDTH, "segments")
         require(self.covariance.shape == (n, n) and (self.weights > 0).all(), "the prior")
-        require(self.band_chances.shape == (groups, n, BANDS), "exposure bands")
+        require(self.band_chances.shape == (segments, n, BANDS), "exposure bands")
         require(self.band_lift.shape == (BANDS, BANDS) and self.band_chances.min() > 0, "bands")
         require(np.isfinite(self.table).all() and np.isfinite(self.by_band).all(), "the prior")
 
@@ -108,10 +108,10 @@ class Prior:
 def condition(
     prior: Floats, by_band: Floats, band: Ints, precision: Floats, evidence: Floats, work: Floats
 ) -> int:
-    """Leave in `work` the prior's table given one user's evidence. Returns their likeliest group.
+    """Leave in `work` the prior's table given a user's evidence. Returns the likeliest segment.
 
     Category c was observed as `evidence[c] / precision[c]`. The last row of `work` starts with the
-    groups' probabilities. Each observation is one Kalman update, which serves all groups at once.
+    segments' probabilities. Each observation is one Kalman update, which serves every segment.
     """
     n, runs = len(precision), prior.shape[1] // WIDTH
     fit = load(prior, n * runs)
@@ -136,10 +136,10 @@ def condition(
 
     store(work, n * runs, fit)
     best = 0
-    for group in range(WIDTH):
-        best = group if work[n, group] > work[n, best] else best
+    for segment in range(WIDTH):
+        best = segment if work[n, segment] > work[n, best] else best
     top = work[n, best]
-    for group in range(WIDTH):
-        work[n, group] = np.exp(work[n, group] - top) if work[n, group] > top - 6 else 0
+    for segment in range(WIDTH):
+        work[n, segment] = np.exp(work[n, segment] - top) if work[n, segment] > top - 6 else 0
     store(work, n * runs, load(work, n * runs) * (1 / total(load(work, n * runs))))
     return best

@@ -15,14 +15,16 @@ from upliftrec.dose.preferences.interest import BANDS, Prior, condition
 from upliftrec.dose.preferences.users import EVIDENCE, PRECISION, Users
 
 _STEP = 1.7  # EM creeps, so each of its steps is lengthened.
-# Prior precisions: of a group's mean, and of a lift.
+# Prior precisions: of a segment's mean, and of a lift.
 _MEAN_PULL = 1.0
 _LIFT_PULL = 100.0
 _MANY_USERS = 3000
+# A segment takes 250 users, or as few as 100 if the precisions of their levels add up to this.
+_USERS_PER_SEGMENT, _FEWEST_PER_SEGMENT, _PRECISION_PER_SEGMENT = 250, 100, 4000
 
 
 class _Moments(NamedTuple):
-    """Sums over users, each weighted by their groups' probabilities (float32)."""
+    """Sums over users, each weighted by their segments' probabilities (float32)."""
 
     second: Floats
     """Laid out like `Prior.table`: second moments of levels' departures from the prior."""
@@ -44,27 +46,36 @@ def learn_prior(prior: Prior, users: Users, rounds: int) -> Prior:
     return prior
 
 
-def split_prior(prior: Prior, levels: Floats, groups: int, seed: int) -> Prior:
+def count_segments(users: Users) -> int:
+    """How many segments these users can support. Long histories place a user more exactly."""
+    count, precision = len(users.group), users.interest[:, PRECISION].sum(dtype=float)
+    informed = min(precision / _PRECISION_PER_SEGMENT, count / _FEWEST_PER_SEGMENT)
+    return int(max(count / _USERS_PER_SEGMENT, informed))
+
+
+def split_prior(prior: Prior, levels: Floats, segments: int, seed: int) -> Prior:
     """Start a mixture from a few rounds of Lloyd's algorithm on the users' levels."""
     levels = levels - levels.mean(0)
-    # Groups are for patterns of interest. The covariance already holds how much a user clicks.
+    # Segments are for patterns of interest. The covariance already holds how much a user clicks.
     levels -= levels.mean(1, keepdims=True)
-    means = levels[np.random.default_rng(seed).choice(len(levels), groups, replace=False)]
-    member = np.ones((len(levels), groups))
+    means = levels[np.random.default_rng(seed).choice(len(levels), segments, replace=False)]
+    member = np.ones((len(levels), segments))
     for _ in range(10):
-        member = np.eye(groups)[(levels @ means.T - (means**2).sum(1) / 2).argmax(1)]
+        member = np.eye(segments)[(levels @ means.T - (means**2).sum(1) / 2).argmax(1)]
         means = member.T @ levels / (member.sum(0) + 1)[:, None]
-    weights = (member.sum(0) + 1) / (len(levels) + groups)
+    weights = (member.sum(0) + 1) / (len(levels) + segments)
     within = _positive(prior.covariance - (means.T * weights) @ means / 2)
-    chances = np.repeat(prior.band_chances, groups, 0)
+    chances = np.repeat(prior.band_chances, segments, 0)
     return replace(
         prior, weights=weights, means=prior.means + means, covariance=within, band_chances=chances
     )
 
 
 def _improved(prior: Prior, moments: _Moments) -> Prior:
-    groups, n = prior.means.shape
-    counts, gradient, alone, bound = moments.by_band.transpose(2, 3, 0, 1)[:, :groups].astype(float)
+    segments, n = prior.means.shape
+    counts, gradient, alone, bound = moments.by_band.transpose(2, 3, 0, 1)[:, :segments].astype(
+        float
+    )
     sizes = counts[:, 0].sum(1)
     n_users = sizes.sum()
     spread = moments.second[:n, WIDTH : WIDTH + n] / n_users
@@ -152,12 +163,12 @@ def _moments(prior: Floats, by_band: Floats, band: Ints, interest: Floats) -> tu
             store(sums, at + 3, load(sums, at + 3) + chances * _curvature_bound(work, precision, c))
             for k in range(c * runs + 1, (c + 1) * runs):
                 store(second, k, load(second, k) + load(work, k))
-        for group in range(WIDTH):
-            if work[n, group] > 0:
+        for segment in range(WIDTH):
+            if work[n, segment] > 0:
                 for c in range(n):
-                    moved[c] = work[c, group] - by_band[c, band[user, c], 0, group]
+                    moved[c] = work[c, segment] - by_band[c, band[user, c], 0, segment]
                 for c in range(n):
                     for k in range(1, runs):
-                        outer = work[n, group] * moved[c] * load(moved, k - 1)
+                        outer = work[n, segment] * moved[c] * load(moved, k - 1)
                         store(second, c * runs + k, load(second, c * runs + k) + outer)
     return second, sums

@@ -33,7 +33,7 @@ class Totals(NamedTuple):
     items: Floats
     """Items by 3 by `WIDTH`: gradient, curvature, and curvature due to uncertain tastes."""
     fit: Floats
-    """The number of rows, and their squared Pearson residuals."""
+    """The weight of the rows, and their weighted squared Pearson residuals."""
     held_out: Floats
     """Curvature between the parts of a prediction on held-out rows, then the gradient."""
 
@@ -42,7 +42,7 @@ class Totals(NamedTuple):
 def update_users(
     rows: Rows, set_of: Ints, set_ptr: Ints, members: Ints, vectors: Floats, rank: int,
     prior: Floats, by_band: Floats, bounded: bool, noise: float, hold_out: bool, steps: int,
-    interest: Floats, taste: Floats, group: Ints, band: Ints, earlier: Floats,
+    interest: Floats, taste: Floats, segment: Ints, band: Ints, earlier: Floats,
     earlier_taste: Floats, totals: Totals, residuals: Floats,
 ) -> None:  # fmt: skip
     """Take `steps` steps for each user in place, and add the last to `totals` if it has items.
@@ -58,13 +58,13 @@ def update_users(
         for j in range(set_ptr[s], set_ptr[s + 1]):
             portions[s, members[j]] += 1 / (set_ptr[s + 1] - set_ptr[s])
     longest = 0
-    for user in range(len(group)):
+    for user in range(len(segment)):
         longest = max(longest, indptr[user + 1] - indptr[user])
     per_row, which = np.empty((4, longest), np.float32), np.empty(longest, np.int32)
     scratch, work = np.zeros((4, width), np.float32), np.empty(prior.shape, np.float32)
     system = np.empty((WIDTH + 2, WIDTH), np.float32)
 
-    for user in range(len(group)):
+    for user in range(len(segment)):
         first, last = indptr[user], indptr[user + 1]
         count, mine, items = last - first, interest[user], item[first:last]
         base, personal = per_row[0, :count], per_row[1, :count]
@@ -94,7 +94,7 @@ def update_users(
                 if len(earlier):
                     mine[PRECISION, c] += earlier[user, PRECISION, c]
                     mine[EVIDENCE, c] += earlier[user, EVIDENCE, c]
-            group[user] = condition(
+            segment[user] = condition(
                 prior, by_band, band[user], mine[PRECISION], mine[EVIDENCE], work
             )
             _update_levels(work, bounded, mine, scratch)
@@ -155,7 +155,9 @@ def _link(
         lean = missed / (np.float32(1.000001) - mean) if bounded else one
         g, h = (outcome[k] - mean) * lean, mean * missed * lean + tiny
         counts = one if weight[k] > 0 else np.float32(0)
-        counted, squares = counted + counts, squares + counts * g * g / h
+        # A large reward raises its own fitted mean, so dividing by that would understate the noise.
+        part = counts if bounded else counts * h
+        counted, squares = counted + part, squares + part * g * g / h
         slope[k], bend[k] = counts * scale * g, counts * scale * h
     return counted, squares
 

@@ -12,15 +12,14 @@ from upliftrec._native.simd import WIDTH
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.dose.preferences.interest import Prior
 from upliftrec.dose.preferences.items import Items
-from upliftrec.dose.preferences.mixture import learn_prior, split_prior
+from upliftrec.dose.preferences.mixture import count_segments, learn_prior, split_prior
 from upliftrec.dose.preferences.model import Response
 from upliftrec.dose.preferences.spectrum import ResidualProducts, find_loadings, residual_products
 from upliftrec.dose.preferences.sweep import TASTE_PART, Totals, curvature_along
 from upliftrec.dose.preferences.users import LEVEL, Rows, Users
 from upliftrec.progress import track
 
-_USERS_PER_GROUP = 250
-_EM_ROUNDS = (3, 3, 8, 8, 8, 8)
+_EM_ROUNDS = (3, 3, 11, 11, 11, 11)
 _STALLED = 1.03
 
 
@@ -92,7 +91,9 @@ class Trainer:
             self.noise = max(float(totals.fit[1] / totals.fit[0]), 1e-2 * self.noise)
         return totals
 
-    def learn_items(self, blocks: Blocks[Block], keep_residuals: bool = False, **how: Any) -> Totals:
+    def learn_items(
+        self, blocks: Blocks[Block], keep_residuals: bool = False, **how: Any
+    ) -> Totals:
         keep_residuals = keep_residuals or self.items.rank > 0
         totals = self.sweep(blocks, count=True, keep_residuals=keep_residuals, **how)
         along = partial(_curvature_along, how.get("hold_out", False))
@@ -104,14 +105,13 @@ class Trainer:
         slope = 1 / (1 + np.exp(self.prior.mean)) if self.bounded else 1
         self.prior = self.prior.shifted(change / np.maximum(slope, 0.5))
 
-    def learn_interests(self, sample: Blocks[Block], most_groups: int, seed: int) -> None:
+    def learn_interests(self, sample: Blocks[Block], most_segments: int, seed: int) -> None:
         """Learn the prior, and a first item quality, from a sample in memory."""
         for stage, rounds in track(enumerate(_EM_ROUNDS), "Learning interests", len(_EM_ROUNDS)):
             self.learn_items(sample, steps=1 if stage else 2)
             users = Users.join(sample.sum(lambda block: [block.users]))
-            groups = min(len(users.group) // _USERS_PER_GROUP, most_groups)
-            if stage == 2 and groups > 1:
-                self.prior = split_prior(self.prior, users.interest[:, LEVEL], groups, seed)
+            if stage == 2 and (count := min(count_segments(users), most_segments)) > 1:
+                self.prior = split_prior(self.prior, users.interest[:, LEVEL], count, seed)
             self.prior = learn_prior(self.prior, users, rounds)
 
     def learn_taste(self, blocks: Blocks[Block], passes: int, seed: int) -> None:

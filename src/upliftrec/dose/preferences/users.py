@@ -23,7 +23,7 @@ class Users:
     taste: Floats
     """Users by 2 by `WIDTH` (float32)."""
     group: Ints
-    """Each user's likeliest group of the prior (int32)."""
+    """Each user's likeliest segment of the prior (int32)."""
     band: Ints
     """Users by categories: exposure, or `NO_BAND` where it is not taken as a hint (int8)."""
 
@@ -52,7 +52,7 @@ class Users:
                 values.dtype == np.float32 and np.abs(values).max(initial=0) < 1e15, "user values"
             )
         require(self.interest[:, VARIANCE : PRECISION + 1].min(initial=0) >= 0, "variances")
-        require(self.group.dtype == np.int32 and (self.group >= 0).all(), "user groups")
+        require(self.group.dtype == np.int32 and (self.group >= 0).all(), "segments")
         require(self.band.dtype == np.int8 and (self.band.view(np.uint8) <= NO_BAND).all(), "bands")
 
 
