@@ -35,6 +35,7 @@ CLASSES = {
     "response.users": "dose.preferences.users:Users",
     "dose.ranker": "dose.ranker:Ranker",
     "dose.score-scale": "dose.ranker:ScoreScale",
+    "dose.amounts": "dose.rewards:Amounts",
     "dose.settings": "dose.settings:DoseSettings",
     "slating": "dose.slates:SlateDefinition",
     "dose.shared": "dose.state:Shared",
