@@ -102,8 +102,8 @@ def recommended(world: World) -> tuple[float, ur.UpliftRec]:
 
 
 def fired_checks(model: ur.UpliftRec) -> list[str]:
-    checks = model.state.method.shared.curves.checks
-    return [name for name, check in checks.items() if check.fired]
+    clicks = model.state.method.shared.clicks
+    return [*clicks.findings, *["crowding"] * clicks.crowds]
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from upliftrec.cli.app import build_app
 from upliftrec.spelling import as_flags, as_keys, respelled, spelled
 
 PACKAGE = Path(ur.__file__).parent
-MAY_HOLD_FLAGS = ("cli", "spelling.py", "dose")
+MAY_HOLD_FLAGS = ("cli", "spelling.py")
 MODULES = {
     path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")
 }

@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from small_logs import membership
-
-from upliftrec.data.catalog import Membership
-from upliftrec.data.impressions import Impressions
 from upliftrec.dose.controls import Controls
 from upliftrec.dose.likelihood import Likelihood
-from upliftrec.dose.shrinkage import smooth
-from upliftrec.dose.slates import SlateDefinition, define_slates, find_slates
 from upliftrec.dose.study import Specification
 from upliftrec.dose.tally import Tally, supported_range
 from upliftrec.ranking.knots import GRID, KNOTS
+
+from upliftrec.data.catalog import Membership
+from upliftrec.data.impressions import Impressions
+from upliftrec.dose.shrinkage import smooth
+from upliftrec.dose.slates import SlateDefinition, define_slates, find_slates
 
 SETS = [[0], [1], [0, 1], [2]]
 GROUPS = membership(SETS, 3)

@@ -7,7 +7,6 @@ import upliftrec as ur
 from upliftrec._native.blocks import LocalBlocks
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.sampling import split_users
 from upliftrec.dose.rewards import Amounts
 
 USERS, ROWS, ITEMS = 400, 100, 50
@@ -120,8 +119,6 @@ def test_lists_from_heavy_tails_earn_nearly_what_constant_amounts_give():
     def earned(**settings):
         world = ur.simulate("heavy_tails", seed=11, **settings)
         log = ur.Log(world.log, items=world.items, reward="reward")
-        amounts = Amounts.of(split_users(log.impressions), log.catalog.categories)
-        log.impressions = amounts.shrink(log.impressions)
         return world.score(ur.UpliftRec().fit(log).recommend(items=world.catalog))["reward"].mean()
 
     assert min(earned(), earned(reward="pareto")) > 0.95 * earned(reward_sigma=0)

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 from small_models import fitted, world
+from upliftrec.dose.verdict import judge
 
 import upliftrec as ur
 from upliftrec.data.catalog import Membership
 from upliftrec.data.lists import Candidates
-from upliftrec.dose.verdict import judge
 from upliftrec.methods.change import Change, Comparison
 from upliftrec.ranking.plan import Plan
 from upliftrec.stats.calibration import Calibration

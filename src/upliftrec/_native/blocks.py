@@ -13,9 +13,11 @@ S = TypeVar("S")
 
 
 def add(left: Any, right: Any) -> Any:
-    """Add statistics: numbers, arrays, lists (joined), None, or named tuples of these."""
+    """Add statistics: numbers, arrays, lists (joined), None, or named tuples and dicts of them."""
     if isinstance(left, tuple):
         return type(left)(*map(add, left, right))
+    if isinstance(left, dict):
+        return {key: add(part, right[key]) for key, part in left.items()}
     return None if left is None else left + right
 
 

@@ -15,24 +15,26 @@ from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.sampling import sample_users, split_users
 from upliftrec.data.training import Training
-from upliftrec.dose import passes
-from upliftrec.dose.curves import Curves, conclude, measure
-from upliftrec.dose.diagnose import diagnose, diagnose_backend
+from upliftrec.dose import passes, wording
+from upliftrec.dose.census import Census
+from upliftrec.dose.clicks import ClickModel
+from upliftrec.dose.estimation import fit_clicks
 from upliftrec.dose.method import Dose
 from upliftrec.dose.preferences.ratings import fit_chooser
-from upliftrec.dose.preferences.sweep import LEVEL_PART
-from upliftrec.dose.preferences.training import HeldOut, Trainer
-from upliftrec.dose.ranker import Ranker, ScoreScale
+from upliftrec.dose.preferences.training import Trainer
+from upliftrec.dose.preferences.users import Users
+from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.slates import define_slates
 from upliftrec.dose.state import Shared, UserStates
-from upliftrec.dose.study import SampleFit, study
-from upliftrec.dose.tally import usual_mix
-from upliftrec.dose.verdict import describe
+from upliftrec.dose.validation import validate
 from upliftrec.dose.weights import RowWeights
 from upliftrec.errors import InputError
 from upliftrec.methods.groups import group_categories
-from upliftrec.progress import track
+from upliftrec.progress import report_progress
+from upliftrec.spelling import spelled
+
+_ROWS, _USERS, _FEWEST_USERS = 120_000, 2000, 200
 
 
 def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) -> Dose:
@@ -45,12 +47,8 @@ def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) 
     dose = Dose(shared, UserStates.join([*people.blocks, shared.population()]))
     if backend is not None:
         data = replace(data, catalog=catalog)
-        dose = replace(dose, backend=freeze(backend.fit(data), data, settings.candidates))
-    elif log.kind == "rating":
-        dose = replace(dose, chooser=fit_chooser(data))
-    else:
-        return dose
-    return diagnose_backend(dose, log, data.seed)
+        return replace(dose, backend=freeze(backend.fit(data), data, settings.candidates))
+    return replace(dose, chooser=fit_chooser(data)) if log.kind == "rating" else dose
 
 
 def choose_groups(data: Training, settings: DoseSettings) -> tuple[Catalog, Ints]:
@@ -76,101 +74,61 @@ def fit_blocks(
 ) -> tuple[Shared, Blocks[UserStates]]:
     """The shared state, and the people of each block of `logs`, which `sample` is drawn from."""
     if settings.half_life is not None and sample.time is None:
-        raise InputError("half_life needs the log's times. Name their column with --time.")
+        raise InputError(
+            f"half_life needs the log's times. Name their column with {spelled('time')}."
+        )
     groups = catalog.categories.regroup(group, int(group.max()) + 1).merged()
-    census = logs.sum(passes.census)
-    reading = RowWeights.of(sample, settings.half_life, max(census.latest), seed)
-    stages = track(range(3), "Measuring the dose", 3)
+    amounts, as_logged = None, sample
+    if sample.kind == "reward":
+        amounts = Amounts.of(logs, groups)
+        logs, sample = logs.map(amounts.shrink), amounts.shrink(sample)
+    slates = define_slates(sample, settings.window, 60 * settings.visit_gap)
+    census = logs.sum(partial(Census.of, groups, slates))
+    model = fit_clicks(logs, sample, groups, slates, census, settings, seed)
+    weights = RowWeights.of(sample, settings.half_life, max(census.times), seed)
 
-    next(stages)
-    slating = define_slates(sample, settings.window, 60 * settings.visit_gap)
-    found = study(sample, groups, slating, settings.significance)
-    sample_logs = split_users(sample)
-    first = _first_curves(found, sample_logs, sample.jitter is not None, settings.significance)
+    def begin(logs: Blocks[Impressions]) -> Blocks[passes.UserBlock]:
+        return logs.map(partial(passes.begin, weights, groups, model, trainer.prior))
 
-    def begin(trainer: Trainer, logs: Blocks[Impressions]) -> Blocks[passes.UserBlock]:
-        return logs.map(partial(passes.begin, reading, groups, first, trainer.prior))
-
-    next(stages)
-    trainer = _new_trainer(
-        catalog, groups, census.shown, first, sample, bounded=sample.kind != "reward"
-    )
-    sample_blocks = blocks = begin(trainer, sample_logs)
+    bounded, rate = sample.kind != "reward", _plain_rate(model)
+    trainer = Trainer.start(catalog, groups, census.shown, rate, bounded, sample.kind == "click")
+    sample_blocks = blocks = begin(split_users(sample))
     trainer.learn_interests(sample_blocks, settings.user_groups, seed)
     if census.shown.sum() > len(sample):
-        blocks = begin(trainer, logs)
+        blocks = begin(logs)
         trainer.learn_items(blocks)
-
-    next(stages)
-    curves = first
-    if slating.source != "none":
-        step = partial(passes.measure_dose, found, len(trainer.prior.weights), _usual_rate(first))
-        curves = conclude(found, blocks.sum(step), settings.significance)
-        # Curves are scaled to their best share, so new curves move what the levels mean.
-        trainer.shift_levels(((first.average - curves.average) * usual_mix(curves.rows)).sum(1))
-        if curves.acted_on.any() or first.acted_on.any():
-            blocks.update(partial(passes.apply_curves, groups, curves))
-    next(stages, None)
-
     trainer.learn_taste(blocks, settings.taste_passes, seed)
     response = trainer.finish(blocks)
 
-    ranker, scale = None, ScoreScale.of(curves.place)
-    if scale is not None:
-        beside = _new_trainer(catalog, groups, census.shown, curves, sample, bounded=False)
-        ranker = _fit_ranker(beside, scale, sample_blocks, blocks, seed)
-
-    notes = describe(curves, sample.kind, len(group), ranker is not None)
-    shared = Shared(settings, catalog, group, reading, curves, response, ranker, notes)
-    band = np.concatenate(sample_blocks.sum(lambda block: [(block.response or block.users).band]))
-    shared = diagnose(shared, found, sample, band, _usual_rate(first), seed)
-    return shared, blocks.map(partial(passes.people, groups, ranker is not None))
+    notes = wording.notes(model, sample.kind, len(group))
+    shared = Shared(settings, catalog, group, weights, model, response, notes, amounts)
+    band = np.concatenate(sample_blocks.sum(lambda block: [block.users.band]))
+    with report_progress(None):
+        shared = _tried_on_sample(shared, as_logged, groups, band, census.n_users, seed)
+    return shared, blocks.map(partial(passes.people, groups, model))
 
 
-def _fit_ranker(
-    trainer: Trainer,
-    scale: ScoreScale,
-    sample: Blocks[passes.UserBlock],
-    blocks: Blocks[passes.UserBlock],
-    seed: int,
-) -> Ranker | None:
-    """Levels beside the logged score, if held-out rows show that the ranker misses some."""
-    for part in [blocks] if blocks is sample else [sample, blocks]:
-        part.update(partial(passes.step_aside, scale, trainer.prior))
-    trainer.learn_interests(sample, 1, seed)
-    held_out = HeldOut.of(trainer.sweep(sample, count=True, hold_out=True, steps=3))
-    if not (trust := held_out.trusted(LEVEL_PART, 3)):
-        return None
-    if blocks is not sample:
-        trainer.learn_items(blocks, steps=2)
-    return Ranker(scale, trainer.finish(blocks), min(trust, 1.0))
+def _plain_rate(model: ClickModel) -> Floats:
+    """Each category's mean outcome, with the share and the place divided out."""
+    support, curves = model.support, model.curves
+    dose = np.exp(curves.acted_on[:-1] @ curves.knots.T)
+    return (support.usual_rate / dose * support.mix).sum(1) / model.place.typical
 
 
-def _first_curves(
-    found: SampleFit, logs: Blocks[Impressions], coins: bool, significance: float
-) -> Curves:
-    def curves(usual_rate: Floats | None) -> Curves:
-        sums = logs.sum(lambda log: measure(log, np.zeros(log.n_users, int), 1, found, usual_rate))
-        return conclude(found, sums, significance)
-
-    return curves(_usual_rate(curves(None)) if coins else None)
-
-
-def _usual_rate(curves: Curves) -> Floats:
-    """The naive curves, drawn toward each category's mean where rows are few."""
-    overall = curves.outcome.sum() / max(curves.rows.sum(), 1)
-    mean = (curves.outcome.sum(1) + 20 * overall) / (curves.rows.sum(1) + 20)
-    return (curves.outcome + 50 * mean[:, None]) / (curves.rows + 50)
-
-
-def _new_trainer(
-    catalog: Catalog,
-    groups: Membership,
-    shown: Floats,
-    curves: Curves,
-    sample: Impressions,
-    bounded: bool,
-) -> Trainer:
-    mix = usual_mix(curves.rows)
-    rate = (_usual_rate(curves) / np.exp(curves.average) * mix).sum(1) / curves.place.typical
-    return Trainer.start(catalog, groups, shown, rate, bounded, bounded and sample.kind == "click")
+def _tried_on_sample(
+    shared: Shared, sample: Impressions, groups: Membership, band: Ints, n_users: int, seed: int
+) -> Shared:
+    """`shared` with its validation and its discovery. `band` is as in `Users`."""
+    sizes = np.diff(sample.indptr)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))[:_USERS]
+    users = np.sort(order[: max(np.searchsorted(sizes[order].cumsum(), _ROWS), _FEWEST_USERS)])
+    log, blank = sample.take_users(users), shared.population().take(np.zeros(len(users), int))
+    blank = replace(blank, response=Users.unseen(shared.response.prior, len(users), band[users]))
+    tilt = shared.settings.discovery
+    if tilt is None:
+        people = shared.fold_in(replace(log, score=None), blank, shared.catalog)
+        dose = Dose(shared, UserStates.join([people, shared.population()]))
+        tilt = dose.affordable_discovery(np.arange(len(users)), log.clicked())
+    return replace(
+        shared, discovery=tilt, validation=validate(shared, blank, log, groups, n_users, seed)
+    )

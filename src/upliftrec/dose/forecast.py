@@ -1,189 +1,256 @@
-"""Predict what some lists gain over others, with every error that the model knows of.
+"""Predict what some lists gain over others, by putting both through the click model.
 
-Lists are valued by posterior means and not by the curves that chose them, which is what keeps the
-luck of a noisy estimate from counting as a gain.
+The interval carries the errors of the model's coefficients and of the choice of users. It then
+widens to hold the same interval under each other reading that the log cannot rule out.
 """
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from upliftrec._native.arrays import Floats, Ints
-from upliftrec.data.catalog import Catalog
-from upliftrec.data.lists import NO_ITEM, shares_of
-from upliftrec.data.ragged import Ragged
-from upliftrec.dose.curves import Curves
-from upliftrec.dose.diagnostics import Forecast, Validation
-from upliftrec.dose.forecast_values import worth_of
-from upliftrec.dose.method import Dose
-from upliftrec.dose.preferences.users import LEVEL, VARIANCE
-from upliftrec.dose.tally import usual_mix
-from upliftrec.methods.change import Change, Comparison, as_candidates
-from upliftrec.ranking.knots import KNOTS, STEPS
-from upliftrec.ranking.plan import Plan
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.lists import NO_ITEM
+from upliftrec.data.ragged import offsets
+from upliftrec.dose import history, totals
+from upliftrec.dose.clicks import ClickModel
+from upliftrec.dose.layout import Weights
+from upliftrec.dose.preferences.scoring import predict
+from upliftrec.dose.preferences.users import LEVEL
+from upliftrec.dose.rows import SlateRows
+from upliftrec.dose.slates import SlateDefinition
+from upliftrec.dose.state import Shared, UserStates
+from upliftrec.dose.support import nearest_knot
+from upliftrec.dose.terms.place import Position
+from upliftrec.dose.terms.share import KNOTS, STEPS, Share
+from upliftrec.methods.change import Change, Comparison
 from upliftrec.stats.lift import Lift
 
-# A log can hardly tell whether effects multiply a click's chance or its odds, yet the best items
-# gain less under the second. Forecasts stand halfway between, give or take this much of the way.
-_FORM_ERROR = 0.35
-# For all that the model leaves out, which more data does not shrink: a part of the gain, and of
-# the worth of the slots that are replaced.
-_OF_GAIN, _OF_REPLACED = 0.1, 0.04
+
+@dataclass(frozen=True)
+class Forecast:
+    gain: Lift
+    checks: dict[str, Lift]
+    """The gain by each fit of the curves."""
+    change: Change
+    borrowed: float
+    """The fraction of users whose candidates were valued from their order alone."""
+    unsupported: float
+    """The fraction of slots, in either list, at a larger share than the log supports."""
 
 
-def own_lists(dose: Dose, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
-    """What `recommend` gives, beside the backend's own top n."""
-    if dose.backend is None:
-        return Comparison.recommended(dose, users, catalog, exclude, plan)
-    every = Plan(max(plan.n, dose.shared.settings.candidates), strength=0.0)
-    pool = as_candidates(dose.recommend(users, catalog, exclude, every), catalog)
-    return Comparison.reranked(dose, users, pool, replace(plan, score_kind="rank"))
+class _Reading(NamedTuple):
+    """One way to read the log."""
+
+    value: Floats
+    """For each slot, the log of its weight before its share."""
+    curves: Floats
+    cascade: bool = False
+    """Whether items compete as they do for someone who reads down and stops at a click."""
+    later: float = 0.5
+    """How much of the cost to later slates is saved. The log shows it only under the old lists."""
+    direct: bool = False
+    """Whether clicks follow the weights as they did in the log, and not as competition implies."""
 
 
-def forecast(dose: Dose, trials: Validation, lists: Comparison) -> Forecast:
-    shared, curves = dose.shared, dose.shared.curves
-    people = dose.people.take(lists.users)
+class _Gain(NamedTuple):
+    """The log of the ratio of clicks, and its derivatives."""
+
+    value: float
+    by_slot: Floats
+    by_list: Floats
+    """By the log of each slot's weight, and of each list's clicks."""
+    by_elasticity: Floats
+
+
+def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
+    """`people` has a row for each of the users of `lists`."""
+    model = shared.clicks
     change = Change.of(lists, shared.group, people.share, people.response.interest[:, LEVEL])
-    borrowed = lists.ranked and not lists.valued
-    slots = _Slots.of(dose, trials, lists)
-    value, rivals = worth_of(dose, trials.slant, lists)
-    unchanged = Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed, slots.unsupported(curves))
-    before, after = slots.split(lists.pool.item[slots.row])
-    if not change.mean_replaced and np.array_equal(before, after):
-        return unchanged
+    slots = _Slots(shared, people, lists)
+    borrowed = float((~slots.scored_users).mean()) if lists.ranked and not lists.valued else 0.0
+    if not slots.differ:
+        return Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed, slots.unsupported)
 
-    # A check that fired has cut the curves acted on, and the plain estimate is not to be believed.
-    suspect = not curves.randomised and any(check.fired for check in curves.checks.values())
-    centre = curves.average if suspect else curves.ungated
-    worth = slots.worth(value, curves, centre)
-    if not all(side.any() for side in slots.split(worth)):
-        return unchanged
-    gain, part = slots.log_ratio(worth), slots.parts(worth)
-    variance = _noise(dose, lists, slots, part) + (_OF_GAIN * gain) ** 2
-    variance += (_OF_REPLACED * change.mean_replaced / change.n) ** 2
-    others = [slots.worth(rival, curves, centre) for rival in rivals]
-    others.append(slots.worth(value, curves, centre, 0.5 + _FORM_ERROR))
-    variance += sum((slots.log_ratio(other) - gain) ** 2 for other in others)
-
-    slope = slots.slope(part, curves)
-    checks = {
-        name: Lift.from_log(
-            slots.log_ratio(slots.worth(value, curves, x.multiple * x.curves)),
-            np.sqrt(variance + (x.error * np.vdot(slope, x.curves)) ** 2),
-        )
-        for name, x in trials.replicas.items()
+    value, *other_values = slots.values()
+    acted = _Reading(value, model.curves.acted_on)
+    fits = {
+        name: acted._replace(curves=_level_with(model, x))
+        for name, x in model.curves.estimates.items()
     }
-    variance += np.square(np.tensordot(slope, curves.root, 2)).sum()
-    return replace(unchanged, gain=Lift.from_log(gain, np.sqrt(variance)), checks=checks)
+    error = slots.error(slots.gain(acted))
+    checks = {name: Lift.from_log(slots.gain(x).value, error) for name, x in fits.items()}
+    readings = [acted, *(acted._replace(value=x) for x in other_values)]
+    if model.totals is not None and slots.scored_users.mean() > 0.5:
+        # The log has shown directly how clicks follow such lists, whatever the curves' size.
+        readings.insert(0, acted._replace(direct=True))
+    else:
+        readings += [acted._replace(cascade=True), *fits.values()]
+    if model.totals is not None and model.totals.later.any():
+        readings += [readings[0]._replace(later=part) for part in (0.0, 1.0)]
+    lifts = [Lift.from_log(x.value, slots.error(x)) for x in map(slots.gain, readings)]
+    whole = Lift(lifts[0].value, min(x.low for x in lifts), max(x.high for x in lifts))
+    return Forecast(whole, checks, change, borrowed, slots.unsupported)
 
 
-class _Slots(NamedTuple):
-    """Every slot of the lists before, and then of those after."""
+def _level_with(model: ClickModel, curves: Floats) -> Floats:
+    """Levels were fitted at the shares in the log, so other curves must agree there."""
+    return model.curves.acted_on + _centred(model, curves - model.curves.acted_on)
 
-    n_before: int
-    user: Ints
-    row: Ints
-    kind: Ints
-    place: Floats
-    groups: Ragged
-    cell: Ints
-    """For each of `groups.values`, its group and the knot below its share."""
-    onward: Floats
-    """How far that share lies toward the next knot."""
-    usual_rate: float | None
-    """As in `CalibrationSlopes`, where values are chances of a click."""
 
-    @classmethod
-    def of(cls, dose: Dose, trials: Validation, lists: Comparison) -> Self:
-        curves, members = dose.shared.curves, lists.groups(dose.group)
-        both = np.vstack([lists.before, lists.after])
-        owner, rank = np.nonzero(both != NO_ITEM)
-        row, user = both[owner, rank], owner % len(lists.users)
-        groups = members.take(row).per_item()
-        at = shares_of(both, members)[owner[groups.rows], groups.values] * STEPS
-        knot = np.minimum(at.astype(int), STEPS - 1)
-        column = np.searchsorted(curves.place.position_edges, trials.first_position + rank, "right")
-        place = np.exp(curves.place.weights[column]) if trials.has_position else np.ones(len(row))
-        kind = np.minimum(dose.people.response.group[lists.users], len(curves.acted_on) - 1)
-        n_before = int(np.count_nonzero(lists.before != NO_ITEM))
-        cell = groups.values * KNOTS + knot
-        are_chances = dose.shared.response.bounded and not lists.valued
-        usual = min(max(trials.slant.usual_rate, 1e-6), 0.9) if are_chances else None
-        return cls(n_before, user, row, kind[user], place, groups, cell, at - knot, usual)
+def _centred(model: ClickModel, curves: Floats) -> Floats:
+    """Less their mean over the log's shares. There may be a further axis."""
+    mix = model.support.mix
+    mean = np.einsum("cw,cw...->c...", np.vstack([mix, mix.mean(0)]) @ model.curves.knots, curves)
+    return (
+        curves
+        - (np.arange(curves.shape[1]) < KNOTS).reshape(-1, *[1] * (curves.ndim - 2)) * mean[:, None]
+    )
 
-    def split(self, values: Floats | Ints) -> list[Floats]:
-        return np.split(values, [self.n_before])
 
-    def unsupported(self, curves: Curves) -> float:
-        """The fraction of slots, in either list, at a larger share than the log supports."""
-        group, knot = np.divmod(self.cell, KNOTS)
-        beyond = (
-            np.rint(knot + self.onward) > np.append(np.maximum(curves.highest, 1), STEPS)[group]
+class _Slots:
+    """Every slot of the lists before, and then of those after, as a log with a slate for each."""
+
+    def __init__(self, shared: Shared, people: UserStates, lists: Comparison) -> None:
+        self.shared, self.people, self.lists, self.model = shared, people, lists, shared.clicks
+        model, pool = self.model, lists.pool
+        served = (lists.before != NO_ITEM).any(1) & (lists.after != NO_ITEM).any(1)
+        both = np.vstack([lists.before[served], lists.after[served]])
+        self.slate, rank = np.nonzero(both != NO_ITEM)
+        self.row, self.n_users = both[self.slate, rank], int(served.sum())
+        self.user = np.tile(np.flatnonzero(served), 2)[self.slate]
+        name = np.arange(len(pool.item)) if lists.ranked else pool.item
+        self.differ = bool(np.subtract(*np.split(np.append(name, NO_ITEM)[both], 2)).any())
+
+        self.scored_users: Bools = np.zeros(len(lists.users), bool)
+        if model.ranker is not None and lists.ranked and not lists.valued:
+            self.scored_users = model.score.recognises(pool)
+        self.rank = rank
+        first = next((x.first for x in model.terms if isinstance(x, Position)), 0)
+        log = Impressions(
+            offsets((both != NO_ITEM).sum(1)), self.row.astype(np.int32),
+            np.zeros(len(rank), np.float32), len(pool.item), slate=np.zeros(len(rank), np.int32),
+            position=(rank + first).astype(np.int32), score=pool.score[self.row],
+        )  # fmt: skip
+        whole = SlateDefinition("slate_id", 0, 0.0)
+        self.rows = SlateRows.of(log, lists.groups(shared.group), whole, model.n_categories)
+        if people.history is not None:
+            past = people.history[:, : len(history.FEATURES)]
+            past = np.pad(past, ((0, 0), (0, 0), (0, 1)))
+            user = self.rows.slates.per_entry(self.user)
+            self.rows = self.rows.having(past=past[user, :, self.rows.category])
+
+    @property
+    def unsupported(self) -> float:
+        highest = np.append(np.maximum(self.model.support.highest, 1), STEPS)
+        beyond = nearest_knot(self.rows.slates.share) > highest[self.rows.category]
+        return float(beyond @ self.rows.slates.portion / max(len(self.row), 1))
+
+    def values(self) -> list[Floats]:
+        """The log of each slot's weight before its share: the likeliest, then any others."""
+        shared, lists, model, pool = self.shared, self.lists, self.model, self.lists.pool
+        place = {k: x for k, x in model.place.weights.items() if k == Position.name}
+        position = model.spec.log_weight(self.rows, place)
+        if lists.valued:
+            return [np.log(pool.score[self.row] + 1e-300) + position]
+        users = np.arange(len(lists.users))
+        group = shared.whole_group(pool.categories.n_categories)
+        own = np.log(predict(shared.response, self.people.response, users, pool, group))
+        if lists.ranked:
+            borrowed = np.log(shared.borrowed(self.people, users, pool))
+            # The ranker's order may add nothing to what we know, or be all that we take it for.
+            values = [(own + borrowed) / 2, own, borrowed]
+        else:
+            held_out = shared.validation and shared.validation.calibration
+            values = [own * (held_out.slope if held_out else 1), own]
+        values = [x[self.row] + position for x in values]
+        if lists.ranked and place and model.ranker is None:
+            # Or all that the log shows of position may be the ranker's skill.
+            depth = np.log(self.row - pool.indptr[self.user] + 1)
+            shown = np.log(self.rank + 1.0)
+            slope = np.polyfit(shown, position, 1)[0] if np.ptp(shown) else 0.0
+            values.append(borrowed[pool.indptr[self.user]] + min(slope, 0) * depth)
+        if model.ranker is None or not self.scored_users.any():
+            return values
+        values = values[:1] if self.scored_users.all() else values
+        theirs, known = (
+            model.spec.log_weight(self.rows, model.ranker.weights),
+            self.scored_users[self.user],
         )
-        return float(beyond @ self.by_group(np.ones(len(self.row))) / max(len(self.row), 1))
+        theirs += values[0][known].mean() - theirs[known].mean()
+        return [np.where(known, theirs, x) for x in values]
 
-    def worth(self, value: Floats, curves: Curves, truth: Floats, on_odds: float = 0.5) -> Floats:
-        """Each slot's expected outcome, were the population's curves `truth`."""
-        # Interests were fitted at the shares in the log, so other curves must agree there.
-        shift = truth - curves.average
-        shift = shift - (shift * usual_mix(curves.rows)).sum(1, keepdims=True)
-        table = curves.acted_on + shift
-        table = np.concatenate([table, table.mean(1, keepdims=True)], 1).reshape(len(table), -1)
-        kind = self.kind[self.groups.rows]
-        effect = (1 - self.onward) * table[kind, self.cell]
-        effect += self.onward * table[kind, self.cell + 1]
-        effect = np.bincount(self.groups.rows, effect) / self.groups.lengths
-        effect, value = effect.clip(-20, 20), value[self.row]
-        if self.usual_rate is None:
-            return value * self.place * np.exp(effect)
+    def gain(self, reading: _Reading) -> _Gain:
+        model, fitted = self.model, self.model.totals
+        value = np.exp(reading.value - reading.value.max())
+        share = model.spec.log_weight(self.rows, {Share.name: reading.curves.ravel()})
+        weight = value * np.exp(share.clip(-30, 30))
+        total = np.bincount(self.slate, weight) + 1e-300
+        slope: Floats = np.ones(len(total))
+        clicks, moved = total, np.zeros((self.n_users, 2))
+        if fitted is not None:
+            clicks, slope = self._compete(fitted, total, reading.cascade)
+            if reading.direct:
+                items = np.log(np.bincount(self.slate, value) + 1e-300)
+                before, after = np.split(np.column_stack([items, np.log(total) - items]), 2)
+                start, moved = clicks[: self.n_users], after - before
+                clicks = np.r_[start, start * np.exp(moved @ fitted.elasticity)]
+            clicks = clicks * np.exp(
+                (fitted.crowding + reading.later * fitted.later[0])[self._crowding_level(fitted)]
+            )
+        before, after = np.split(clicks, 2)
+        by_list = np.r_[-before / before.sum(), after / after.sum()]
+        by_slot = (by_list * slope / total)[self.slate] * weight
+        gain = float(np.log(after.sum() / before.sum()))
+        return _Gain(gain, by_slot, by_list, after @ moved / after.sum())
 
-        # Both forms agree with the fit, in level and in slope, at the log's usual rate and dose.
-        usual, dose = (
-            self.usual_rate,
-            np.exp(np.vdot(curves.average, curves.rows) / curves.rows.sum().clip(1)),
+    def _compete(
+        self, fitted: totals.Totals, total: Floats, cascade: bool
+    ) -> tuple[Floats, Floats]:
+        """Each list's clicks and their elasticity, scaled to give the log's usual clicks."""
+        if not fitted.competition:
+            return total, np.ones(len(total))
+
+        def saturate(x: Floats) -> Floats:
+            return -np.expm1(-x) if cascade else x / (1 + x)
+
+        usual = (
+            total[: self.n_users] * fitted.length / np.diff(self.rows.log.indptr)[: self.n_users]
         )
-        value = value.clip(1e-12, 0.99)
-        product = usual * (_odds(value) / _odds(usual)) ** (1 - usual) * np.exp(effect)
-        odds = _odds(value * dose) * (np.exp(effect) / dose) ** (1 / (1 - usual * dose))
-        return self.place * product ** (1 - on_odds) * (odds / (1 + odds)) ** on_odds
+        target, scale = min(fitted.competition * fitted.clicks, 0.95), 1 / usual.mean()
+        for _ in range(50):
+            scale *= target / saturate(scale * usual).mean()
+        x = scale * total + 1e-12
+        return saturate(x), np.log(saturate(1.001 * x) / saturate(x)) / np.log(1.001)
 
-    def log_ratio(self, worth: Floats) -> float:
-        before, after = self.split(worth)
-        return float(np.log(after.sum() / before.sum()))
+    def _crowding_level(self, fitted: totals.Totals) -> Ints:
+        return fitted.level(totals.largest(self.rows), np.diff(self.rows.log.indptr))
 
-    def parts(self, worth: Floats) -> Floats:
-        """The derivative of `log_ratio` by the log of each slot's worth."""
-        before, after = self.split(worth)
-        return np.r_[-before / before.sum(), after / after.sum()]
+    def error(self, gain: _Gain) -> float:
+        model, fitted = self.model, self.model.totals
+        errors = [
+            np.add(*np.split(gain.by_list, 2)),  # The choice of users.
+            self._along({Share.name: _centred(model, model.curves.root)}, gain.by_slot),
+        ]
+        if model.ranker is not None:
+            errors.append(
+                self._along(model.ranker.root, gain.by_slot * self.scored_users[self.user])
+            )
+        if fitted is not None:
+            errors.append(gain.by_elasticity @ fitted.elasticity_root)
+            root = np.column_stack([fitted.root * fitted.crowding.any(), fitted.later[1]])
+            errors.append(gain.by_list @ root[self._crowding_level(fitted)])
+        return float(np.linalg.norm(np.concatenate(errors)))
 
-    def by_group(self, part: Floats) -> Floats:
-        return (part / self.groups.lengths)[self.groups.rows]
-
-    def slope(self, part: Floats, curves: Curves) -> Floats:
-        """The derivative of `log_ratio` by the curves."""
-        part, size = self.by_group(part), curves.average.size + KNOTS
-        slope = np.bincount(self.cell, part * (1 - self.onward), size)
-        slope = (slope + np.bincount(self.cell + 1, part * self.onward, size)).reshape(-1, KNOTS)
-        slope = slope[:-1] + slope[-1] / (len(slope) - 1)
-        return slope - slope.sum(1, keepdims=True) * usual_mix(curves.rows)
-
-
-def _odds(chance: Any) -> Any:
-    return chance / (1 - chance)
-
-
-def _noise(dose: Dose, lists: Comparison, slots: _Slots, part: Floats) -> float:
-    """The variance due to the choice of users, and to errors in their levels and in items."""
-    n_users, n_groups = len(lists.users), dose.shared.n_groups
-    variance = np.square(np.bincount(slots.user, part)).sum()
-    if lists.valued:
-        return float(variance)
-    group = np.minimum(slots.groups.values, n_groups - 1)
-    cell = slots.user[slots.groups.rows] * n_groups + group
-    moved = np.bincount(cell, slots.by_group(part), n_users * n_groups)
-    variance += np.square(moved) @ dose.people.response.interest[lists.users, VARIANCE].ravel()
-    vectors, item = dose.shared.response.vectors, lists.pool.item[slots.row]
-    known = (item >= 0) & (item < len(vectors) - 1)
-    moved = np.bincount(item[known], part[known])
-    return float(variance + np.square(moved) @ vectors[: len(moved), 1, 0])
+    def _along(self, root: Weights, part: Floats) -> Floats:
+        """The change in the gain along each of the terms' k errors."""
+        slates = self.rows.slates
+        spec = self.model.spec.where(lambda term: term.name in root)
+        by_entry, gradient = slates.per_entry(part) * slates.portion, np.zeros(spec.size)
+        for at, x in spec.columns(self.rows):
+            gradient += np.bincount(np.broadcast_to(at, by_entry.shape), by_entry * x, spec.size)
+        along = (
+            gradient[spec.spans[name]] @ x.reshape(-1, x.shape[-1]) for name, x in root.items()
+        )
+        return sum(along, np.zeros(1))

@@ -1,45 +1,31 @@
-"""What the jitter coin says of the curves. Nothing unseen can confound a coin."""
+"""Jitter as an instrument for the share. Nothing unseen can confound a coin."""
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats
-from upliftrec.data.impressions import Impressions
-from upliftrec.dose.likelihood import Likelihood
-from upliftrec.dose.slates import Slates
-from upliftrec.ranking.knots import KNOTS, STEPS, nearest_knot
+from upliftrec.dose.layout import Weights
+from upliftrec.dose.regression import Design
+from upliftrec.dose.rows import SlateRows
+from upliftrec.dose.terms.base import Specification
+from upliftrec.dose.terms.share import Share
 
 
-def coin_evidence(
-    log: Impressions, slates: Slates, usable: Bools, usual_rate: Floats, place: Floats
-) -> Likelihood:
-    """Compare the marked rows, which either side of the coin would have shown, between the sides.
+def instrument_design(spec: Specification, weights: Weights, rows: SlateRows) -> Design:
+    """Compare the marked rows of each slate: those that gained a slot, and those that lost one.
 
-    `usual_rate` (categories by knots) is read at the share before the coin, so that both sides
-    are measured against the same yardstick. `place` is each row's multiplier, averaging 1.
+    The offset is the same on either side of the coin, so it can be wrong without causing bias.
+    The coefficients are those of `Share`.
     """
-    from scipy.sparse import csr_array
-
+    log, slates = rows.log, rows.slates
     assert log.jitter is not None
-    rows = np.flatnonzero((log.jitter != 0) & usable)
-    entry = slates.categories.indptr[rows]
-    category, share = slates.categories.values[entry], slates.share[entry]
-    moved = log.jitter[rows] / slates.length[rows]
-    expected = usual_rate[category, nearest_knot(share - moved)] * place[rows]
-
-    def hats(at: Floats) -> Floats:
-        return np.maximum(1 - np.abs(np.clip(at, 0, 1)[:, None] * STEPS - np.arange(KNOTS)), 0)
-
-    size = slates.n_categories * KNOTS
-    contrast = csr_array(
-        (
-            (hats(share) - hats(share - 2 * moved)).ravel() / 2,
-            (category[:, None] * KNOTS + np.arange(KNOTS)).ravel(),
-            np.arange(len(rows) + 1) * KNOTS,
-        ),
-        shape=(len(rows), size),
-    )
-    contrast.eliminate_zeros()
-    residuals = (log.outcome[rows] - expected, (log.user[rows], np.arange(len(rows))))
-    by_user = csr_array(residuals, shape=(log.n_users, len(rows))) @ contrast
-    information = contrast.T @ contrast.multiply(expected[:, None])
-    return Likelihood(by_user.sum(0), information.toarray(), (by_user.T @ by_user).toarray())
+    mark = slates.per_entry(log.jitter)
+    other = np.maximum(slates.slots - 2 * mark, 1)
+    share = np.minimum(other / slates.per_entry(slates.length), 1).astype(np.float32)
+    columns = [
+        *((at, x / 2) for at, x in Share.at(rows, slates.share, rows.log_slots)),
+        *((at, -x / 2) for at, x in Share.at(rows, share, np.log(other))),
+    ]
+    half_difference = slates.per_row(sum(weights[Share.name][at] * x for at, x in columns))  # type: ignore[arg-type]
+    offset = spec.log_weight(rows, weights) - half_difference
+    keep = (log.jitter != 0) & rows.viewed
+    entries = slates.categories.indptr
+    return Design.of(columns, log.outcome, keep, log.indptr, slates.indptr, entries, offset)

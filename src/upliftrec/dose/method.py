@@ -14,26 +14,27 @@ from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.ragged import Ragged, owners
-from upliftrec.dose.preferences.interest import NO_BAND
+from upliftrec.dose import assessment, discovery
 from upliftrec.dose.preferences.scoring import predict, row_means
 from upliftrec.dose.preferences.shortlist import ItemIndex, index_items, shortlist
 from upliftrec.dose.preferences.users import VARIANCE
 from upliftrec.dose.rules import rules_for
 from upliftrec.dose.state import Shared, UserStates
 from upliftrec.dose.summary import category_vectors, effects_of
+from upliftrec.dose.terms.base import Offer
 from upliftrec.errors import InputError, require
-from upliftrec.methods.change import Comparison
+from upliftrec.methods.change import Comparison, as_candidates
 from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import Effects, Judgement
 from upliftrec.progress import track
 from upliftrec.ranking.allocate import Rules, allocate
 from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.rules import is_limited
+from upliftrec.spelling import spelled
 
+_MOST_CACHED = 32
 _BLOCK_ROWS = 400_000
 _USERS_IN_AVERAGE = 5000
-_RARE = 0.005
-_MANY_GROUPS = 11
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,7 @@ class Dose:
         if item_index and not plan.strength and plan.min_slots is None and plan.max_slots is None:
             item_index = item_index.as_one()  # The best n of all are the list.
         width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
-        # The more groups of users there are, the more exposure has decided, and needs offsetting.
-        hinted = min((len(self.shared.response.prior.weights) - 1) / _MANY_GROUPS, 1)
-        discovery = self.shared.settings.discovery * hinted if own else 0.0
+        tilt = self.shared.discovery if own else 0.0
 
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
@@ -87,8 +86,8 @@ class Dose:
             if self.backend is not None:
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
-                rows, dose = self._fill(users[span], pool, pool.score, plan, discovery)
-                score = np.append(pool.score, 0)[rows] * dose * self.shared.curves.place.typical
+                rows, dose = self._fill(users[span], pool, pool.score, plan, True, tilt)
+                score = np.append(pool.score, 0)[rows] * dose * self.shared.clicks.place.typical
                 order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
                 rows, score = (
                     np.take_along_axis(rows, order, 1),
@@ -101,7 +100,7 @@ class Dose:
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
     def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
-        rows, _ = self._fill(users, candidates, self.values(users, candidates, plan), plan)
+        rows, _ = self._fill(users, candidates, self.values(users, candidates, plan), plan, False)
         score = candidates.score
         return Lists(rows, score[rows] if len(score) else np.zeros(rows.shape))
 
@@ -112,26 +111,48 @@ class Dose:
             if candidates.score.min(initial=0) < 0:
                 raise InputError(
                     f"A candidate's score is {candidates.score.min():g}, but expected values "
-                    "cannot be negative. For scores on any other scale, use --score-kind rank."
+                    f"cannot be negative. For other scales, use {spelled('score_kind', 'rank')}."
                 )
             return candidates.score
         group = shared.whole_group(candidates.categories.n_categories)
-        value = predict(shared.response, people.response, users, candidates, group, borrow=True)
-        if shared.ranker is not None and people.beside_ranker is not None and plan.strength:
-            missed = people.beside_ranker.take(users)
-            theirs = shared.ranker.values(missed, candidates, group, plan.strength)
-            same_ranker = shared.ranker.scale.recognises(candidates)
-            value = np.where(same_ranker[owners(candidates.indptr)], theirs, value)
-        return value
+        model = shared.clicks
+        scored = model.ranker is not None and model.acts and plan.strength
+        known = model.score.recognises(candidates) if scored else None
+        if known is not None and people.history is not None:
+            theirs = model.values(Offer(candidates, group, people.history[users]), plan.strength)
+            if known.all():
+                return theirs
+        value = shared.borrowed(people, users, candidates)
+        return value if known is None else np.where(known[owners(candidates.indptr)], theirs, value)
+
+    def off_scale(self, candidates: Candidates, plan: Plan) -> int:
+        model = self.shared.clicks
+        if (
+            model.ranker is None
+            or not model.acts
+            or plan.score_kind == "value"
+            or not plan.strength
+        ):
+            return 0
+        return int(
+            np.count_nonzero(
+                ~model.score.recognises(candidates) & (np.diff(candidates.indptr) > plan.n)
+            )
+        )
+
+    def affordable_discovery(self, users: Ints, exclude: Ragged) -> float:
+        """The largest tilt that costs these users' lists no more than its budget."""
+        plan, catalog = Plan(), self.catalog
+        pool = self._pool(users, catalog, self._item_index(catalog), exclude, plan.n)
+
+        def clicks(tilt: float) -> float:
+            rows, dose = self._fill(users, pool, pool.score, plan, True, tilt)
+            return float((np.append(pool.score, 0)[rows] * dose).sum())
+
+        return discovery.affordable(clicks)
 
     def expected(self, users: Ints, log: Impressions) -> Floats:
-        """The expected outcome of each row of `log`, whose user k is `users[k]`."""
-        shared, people, categories = self.shared, self.people.response, self.catalog.categories
-        rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
-        groups = categories.regroup(shared.group, shared.n_groups)
-        value = predict(shared.response, people, users, rows, shared.group)
-        value *= shared.curves.multiplier(log, groups, people.group[users])
-        return np.minimum(value, 1) if shared.response.bounded else value
+        return self.shared.expected(self.people, users, log)
 
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
         average = users is None
@@ -158,33 +179,37 @@ class Dose:
         return self._cache["vectors"]
 
     def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
-        from upliftrec.dose.assessment import own_lists
+        if self.backend is None:
+            return Comparison.recommended(self, users, catalog, exclude, plan)
+        every = Plan(n=max(plan.n, self.shared.settings.candidates), strength=0.0)
+        pool = as_candidates(self.recommend(users, catalog, exclude, every), catalog)
+        return Comparison.reranked(self, users, pool, replace(plan, score_kind="rank"))
 
-        return own_lists(self, users, catalog, exclude, plan)
-
-    def judge(self, lists: Comparison | None, against: str) -> Judgement | None:
-        from upliftrec.dose.assessment import judge
-
-        return judge(self, lists, against)
+    def judge(self, lists: Comparison, against: str) -> Judgement:
+        return assessment.judge(self.shared, self.people, lists, against)
 
     def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:
-        from upliftrec.dose.assessment import diagnosis
-
-        return diagnosis(self, log)
+        return assessment.diagnosis(self.shared, self.people, log)
 
     def check(self) -> None:
         users = self.people.response
         require(len(users.group) and users.interest.shape[2] == self.shared.n_groups, "users")
         require((users.group < len(self.shared.response.prior.weights)).all(), "user groups")
+        require((self.people.history is None) == (self.shared.clicks.ranker is None), "histories")
 
     @cached_property
-    def _cache(self) -> dict[str, Any]:
+    def _cache(self) -> dict[Any, Any]:
         """Things derived from the shared state alone."""
-        return {"rules": rules_for(self.shared, Plan())}
+        return {}
 
-    def _rules(self, plan: Plan) -> Rules:
-        plain = plan.strength == 1 and not is_limited(plan)
-        return self._cache["rules"] if plain else rules_for(self.shared, plan)
+    def _rules(self, plan: Plan, own: bool) -> Rules:
+        if plan.strength != 1 or is_limited(plan):
+            return rules_for(self.shared, plan, own)
+        if (rules := self._cache.get((plan.n, own))) is None:
+            rules = rules_for(self.shared, plan, own)
+            if len(self._cache) < _MOST_CACHED:
+                self._cache[plan.n, own] = rules
+        return rules
 
     def _item_index(self, catalog: Catalog) -> ItemIndex:
         indexed_for, item_index = self._cache.get("item_index", (None, None))
@@ -218,14 +243,14 @@ class Dose:
         return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
 
     def _fill(
-        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, discovery: float = 0
-    ) -> tuple[Ints, Floats]:
+        self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, own: bool,
+        tilt: float = 0,
+    ) -> tuple[Ints, Floats]:  # fmt: skip
         people = self.people.response
         group = self.shared.whole_group(candidates.categories.n_categories)
-        if (plan.explore or discovery) and plan.strength:
+        if (plan.explore or tilt) and plan.strength:
             boost = np.minimum(plan.explore * np.sqrt(people.interest[users, VARIANCE]), 20)
-            # Hints from exposure inherit the old ranker's blind spots, and this offsets them.
-            shown = np.log((self.people.share[users] + _RARE) / (self.people.share[-1] + _RARE))
-            boost = np.exp(boost - discovery * shown * (people.band[users] != NO_BAND))
+            boost = np.exp(boost + tilt * discovery.rarity(self.people, users))
             value = value * row_means(boost, candidates.indptr, candidates.categories, group)
-        return allocate(candidates, value, group, people.group[users], self._rules(plan), plan.n)
+        rules = self._rules(plan, own)
+        return allocate(candidates, value, group, people.group[users], rules, plan.n)

@@ -1,82 +1,100 @@
-"""What a logged score means in clicks, and the interests that its ranker misses."""
+"""What a logged score is worth, and the interests that its ranker misses."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats, Ints
-from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Candidates
-from upliftrec.dose.controls import Controls
-from upliftrec.dose.preferences.model import Response
-from upliftrec.dose.preferences.scoring import row_means
-from upliftrec.dose.preferences.users import LEVEL, VARIANCE, Rows, Users
+from upliftrec._native.arrays import Floats
+from upliftrec.dose.layout import Weights
+from upliftrec.dose.regression import Estimate, Likelihood
+from upliftrec.dose.shrinkage import root_of, shrink
+from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, Specification
+from upliftrec.dose.terms.interests import Category, Interest
+from upliftrec.dose.terms.score import Score
+from upliftrec.dose.terms.share import Share
 from upliftrec.errors import require
 
+_PLAUSIBLE_LEVELS = np.array([1.0, 0.3])  # Overall, and a category's own.
 
-@dataclass(frozen=True)
-class ScoreScale:
-    """A rising line from scores to log-multipliers of the click rate."""
 
-    knots: Floats
-    effect: Floats
+class GivenCurves(NamedTuple):
+    """The sequential fit, with the curves held at those that lists are filled by."""
+
+    spec: Specification
+    likelihood: Likelihood
 
     @classmethod
-    def of(cls, place: Controls) -> Self | None:
-        """None where the log has no score, or a higher score does not mean more clicks."""
-        knots, effect = place.score_knots, place.score_weights
-        if len(knots) < 2:
-            return None
-        # Few rows lie in the tails, so there the line goes on as it does beside them.
-        body = slice(1, -1) if len(knots) > 4 else slice(None)
-        slopes = np.diff(effect[body]) / np.diff(knots[body])
-        overall = np.average(slopes, weights=np.diff(knots[body]))
-        if overall <= 0:
-            return None
-        slopes = np.pad(np.maximum(slopes, overall / 10), int(len(knots) > 4), "edge")
-        rising = np.r_[0, np.cumsum(slopes * np.diff(knots))]
-        return cls(knots, rising - np.median(rising))
+    def of(cls, spec: Specification, whole: Likelihood, curves: Floats) -> Self:
+        return cls(spec, whole.holding(spec.embed(Share.name, curves.ravel())))
 
-    def __call__(self, score: Floats) -> Floats:
-        slope = (self.effect[-1] - self.effect[-2]) / (self.knots[-1] - self.knots[-2])
-        beyond = slope * np.maximum(score - self.knots[-1], 0)
-        return np.clip(np.interp(score, self.knots, self.effect) + beyond, -10, 10)
+    def weights(self, names: list[str]) -> Weights:
+        """Those that fit best, when the terms not named are left out."""
+        prior = self.spec.prior(names := _others(names))
+        return self.spec.split(prior @ self.likelihood.solve(prior, self.likelihood.score), names)
 
-    def adjust(self, rows: Rows, log: Impressions) -> Rows:
-        assert log.score is not None
-        return rows._replace(multiplier=rows.multiplier * np.exp(self(log.score), dtype=np.float32))
+    def errors(self, names: list[str]) -> Weights:
+        prior = self.spec.prior(names := _others(names))
+        gain = self.likelihood.solve(prior, np.eye(self.spec.size))
+        return self.spec.split(prior @ root_of(gain @ self.likelihood.covariance @ gain.T), names)
 
-    def recognises(self, candidates: Candidates) -> Bools:
-        """For each user, whether their scores look like the log's rather than another ranker's."""
-        if not len(candidates.score):
-            return np.zeros(len(candidates.indptr) - 1, bool)
-        starts = np.minimum(candidates.indptr[:-1], len(candidates.score) - 1)
-        best, worst = candidates.score[starts], candidates.score[candidates.indptr[1:] - 1]
-        low, high = self.knots[[0, -1]]
-        body = np.ptp(self.knots[1:-1] if len(self.knots) > 4 else self.knots)
-        return (best > low) & (best < high + body / 2) & (best - worst > body / 50)
 
-    def check(self) -> None:
-        require(self.knots.ndim == 1 and self.knots.shape == self.effect.shape, "the score's scale")
-        require(len(self.knots) > 1 and np.isfinite(self.effect).all(), "the score's scale")
-        require((np.diff(self.knots) > 0).all(), "the score's scale")
+def _others(names: list[str]) -> list[str]:
+    return [name for name in names if name != Share.name]
+
+
+def score_slope(spec: Specification, baseline: Likelihood) -> Estimate:
+    """How far a higher score means more clicks."""
+    likelihood = spec.likelihood(baseline, Score.name, spec.priors)
+    return likelihood.multiple_of(spec.priors[Score.name][:, 0])
+
+
+def missed_interest(spec: Specification, sequential: Likelihood) -> Estimate:
+    """How much of a user's earlier liking holds up: with their other past, or if less, alone."""
+    found = (
+        spec.likelihood(sequential, Interest.name, spec.names(name)).multiple_of(np.ones(1))
+        for name in (SEQUENTIAL, BASELINE)
+    )
+    return min(found, key=lambda estimate: estimate.z)
 
 
 @dataclass(frozen=True)
 class Ranker:
-    scale: ScoreScale
-    response: Response
-    """Levels fitted with the score's effect divided out."""
-    trust: float
-    """How much of those levels held up on held-out rows."""
+    baseline: Weights
+    covariance: Floats
+    """With these two, `dose.history` reads a user's interests from their clicks."""
+    acted_on: Weights
+    """What candidates are valued by."""
+    weights: Weights
+    """The same with every term that is known of a new list, for the forecast."""
+    root: Weights
+    """Errors of `weights`, each with a last axis of k."""
 
-    def values(self, missed: Users, candidates: Candidates, group: Ints, strength: float) -> Floats:
-        """Each row's expected outcome, up to a factor per user."""
-        # The ranker gets the benefit of the doubt: only what exceeds a standard error counts.
-        level = missed.interest[:, LEVEL] - self.response.prior.mean.mean()
-        level = np.sign(level) * np.maximum(
-            np.abs(level) - np.sqrt(missed.interest[:, VARIANCE]), 0
+    @classmethod
+    def of(cls, fit: GivenCurves, baseline: Weights, covariance: Floats, misses: bool) -> Self:
+        """`misses` is whether the ranker is established to miss some interests."""
+        spec, score = fit.spec, fit.spec[Score.name]
+        assert isinstance(score, Score)
+        names = _others(spec.names(BASELINE)) + [Interest.name] * misses
+        serving = fit.weights(names)
+        shapes = spec.priors[Category.name]
+        part = np.minimum(np.arange(shapes.shape[1]), 1)
+        levels = spec.likelihood(fit.likelihood, Category.name, names)
+        level = shrink(levels, shapes, part, _PLAUSIBLE_LEVELS).mean
+        acted = {Score.name: score.rising(serving[Score.name]), Category.name: level - level[-1]}
+        if misses:
+            acted[Interest.name] = serving[Interest.name]
+
+        weights, root = (
+            {name: x for name, x in found(spec.names(SEQUENTIAL)).items() if spec[name].forecasts}
+            for found in (fit.weights, fit.errors)
         )
-        level = row_means(level, candidates.indptr, candidates.categories, group)
-        return np.exp(self.scale(candidates.score) + strength * self.trust * level)
+        weights[Score.name] = score.rising(weights[Score.name])
+        return cls(baseline, covariance, acted, weights, root)
+
+    def check(self) -> None:
+        covariance = self.covariance
+        require(covariance.ndim == 2 and np.linalg.eigvalsh(covariance).min() > 1e-9, "interests")
+        require(Score.name in self.acted_on and self.root.keys() <= self.weights.keys(), "terms")
+        require(len({x.shape[1:] for x in self.root.values()}) <= 1, "errors of terms")
+        require(all(x.ndim == 2 for x in self.root.values()), "errors of terms")

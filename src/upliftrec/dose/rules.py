@@ -1,28 +1,41 @@
 """Turn the fitted curves and a caller's plan into the allocator's rules."""
 
+import math
+
 import numpy as np
 
 from upliftrec.dose.state import Shared
-from upliftrec.ranking.allocate import UNLIMITED, Rules
-from upliftrec.ranking.knots import STEPS
+from upliftrec.dose.terms.share import STEPS, basis
+from upliftrec.ranking.allocate import NO_CROWDING, UNLIMITED, Rules
 from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.rules import slot_table
 
+_FINEST = 100  # Up to this many slots, tables also hold every share at which a curve bends.
 
-def rules_for(shared: Shared, plan: Plan) -> Rules:
-    """Each table ends with a row for categories added since the fit, which follow the average."""
-    curves = shared.curves
-    log_curves = np.concatenate([curves.acted_on, curves.acted_on.mean(1, keepdims=True)], 1)
-    supported = np.column_stack([curves.lowest, curves.highest]).astype(np.int64)
-    supported = np.vstack([supported, [1, int(np.median(curves.highest))]])
-    if not log_curves.any():  # No share is relied on, so none is out of bounds.
-        supported[:] = 1, STEPS
+
+def rules_for(shared: Shared, plan: Plan, own: bool) -> Rules:
+    """`own` lists have no ranker's list to stay at, so they keep wholly to the supported shares.
+
+    Each table ends with a row for categories added since the fit.
+    """
+    model, support, n = shared.clicks, shared.clicks.support, plan.n
+    slots = np.linspace(0, n, 1 + (math.lcm(n, STEPS) if n <= _FINEST else n))
+    curves = np.exp(np.clip(plan.strength * model.curves.segments @ basis(slots, n).T, -30, 3))
+    crowding = NO_CROWDING
+    if model.totals is not None and model.crowds:
+        levels = model.totals.level(np.arange(n + 1), n)
+        crowding = np.exp(np.maximum(plan.strength * model.totals.long_run[levels], -30))
+
+    knots = np.column_stack([support.lowest, support.highest])
+    knots = np.vstack([knots, [1, int(np.median(support.highest))]])
+    supported = (knots + np.array([-0.5, 0.5])) / STEPS
+    supported[(knots[:, 0] <= 1) | (knots[:, 0] > knots[:, 1]) | model.is_flat, 0] = 0
+    binds = support.binds and plan.strength > 0
+    if model.is_flat and not binds:
+        supported[:, 1] = 1
+
     max_shift = plan.max_shift
     if max_shift is None:
-        max_shift = max(1, round(plan.n / 10)) if curves.doubt else UNLIMITED
-    return Rules(
-        np.exp(np.clip(plan.strength * log_curves, -30, 3)),
-        supported,
-        slot_table(plan, shared.whole_group(0 if plan.slots is None else len(plan.slots))),
-        int(max_shift),
-    )
+        max_shift = max(1, round(n * support.most_shift)) if support.most_shift else UNLIMITED
+    limits = slot_table(plan, shared.whole_group(0 if plan.slots is None else len(plan.slots)))
+    return Rules(curves, supported, limits, int(max_shift), not (own and binds), crowding)

@@ -8,10 +8,13 @@ from upliftrec.settings import Settings
 class DoseSettings(Settings):
     half_life: float | None = Field(None, gt=0)
     """Days after which a row counts half toward a user's interests. Needs timestamps."""
-    discovery: float = Field(0.045, ge=0, le=1)
-    """`recommend` favours a category by (usual exposure / the user's), to at most this power."""
+    discovery: float | None = Field(None, ge=0, le=1)
+    """`recommend` favours a category by (usual exposure / the user's), to this power.
+
+    By default it is the largest power that is predicted to cost at most 0.2% of clicks.
+    """
     significance: float = Field(0.01, gt=0, le=1)
-    """The level at which an effect is used, and at which a check fires."""
+    """The level at which an effect counts as established."""
     max_categories: int = Field(64, ge=1, le=256)
     """Categories are used as given up to this many, and grouped by k-means beyond it."""
     clusters: int = Field(8, ge=1, le=256)

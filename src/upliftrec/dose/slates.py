@@ -1,11 +1,12 @@
 """Which rows were served together, and each category's share of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.arrays import Array, Bools, Floats, Ints
 from upliftrec._native.jit import kernel
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
@@ -58,10 +59,35 @@ class Slates:
     n_categories: int
     share: Floats
     """Per entry."""
+    window: int
+    """The rows in a trailing window, or 0 where the slates are whole."""
 
     @property
     def length(self) -> Ints:
         return self.stop - self.start
+
+    @cached_property
+    def indptr(self) -> Ints:
+        """Where each slate starts, and the last ends. With windows, each row is a slate."""
+        rows = np.arange(len(self.start))
+        return np.append(rows if self.window else rows[self.start == rows], len(rows))
+
+    @cached_property
+    def slots(self) -> Floats:
+        """Per entry, the slots that its category holds. Less than one counts as one."""
+        size = np.maximum(self.length, self.window).astype(np.float32)
+        return np.maximum(self.share * self.per_entry(size), 1)
+
+    @cached_property
+    def portion(self) -> Floats:
+        """Per entry, its part of its row."""
+        return self.per_entry(1 / self.categories.lengths.astype(np.float32))
+
+    def per_entry(self, values: Array) -> Array:
+        """Each row's value, once for each of its entries."""
+        if len(values) == len(self.share):
+            return values
+        return np.repeat(values, self.categories.lengths)
 
     def means(self, start: Ints, stop: Ints, weight: Floats) -> Floats:
         """Per entry, its category's part of `weight` per row, over `start:stop` of its row."""
@@ -89,7 +115,7 @@ def find_slates(log: Impressions, groups: Membership, slating: SlateDefinition) 
     share = _window_means(start, stop, rows.indptr, rows.values, groups.n_categories, ones)
     if window:  # Early in a visit, the rest of the window holds nothing yet.
         share *= np.repeat((stop - start) / window, rows.lengths)
-    return Slates(start, stop, rows, groups.n_categories, share)
+    return Slates(start, stop, rows, groups.n_categories, share, window)
 
 
 def _starts(log: Impressions, source: Source, gap: float) -> Bools:

@@ -9,14 +9,17 @@ import numpy as np
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Catalog, Membership, extend_groups
 from upliftrec.data.impressions import Impressions
-from upliftrec.dose.curves import Curves
-from upliftrec.dose.diagnostics import Diagnostics
+from upliftrec.data.lists import Candidates
+from upliftrec.dose import history
+from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.preferences.model import Response
+from upliftrec.dose.preferences.scoring import predict
 from upliftrec.dose.preferences.users import Users
-from upliftrec.dose.ranker import Ranker
+from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.weights import RowWeights, exposure
 from upliftrec.errors import require
+from upliftrec.stats.calibration import Calibration
 
 
 @dataclass(frozen=True)
@@ -26,29 +29,49 @@ class UserStates:
     response: Users
     share: Floats
     """Users by groups: each group's share of what the user was served (float32)."""
-    beside_ranker: Users | None = None
-    """What the logged ranker misses, where it misses anything."""
+    history: Floats | None = None
+    """As `dose.history` keeps it, where the log has a score to measure interests against."""
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        beside = [part.beside_ranker for part in parts if part.beside_ranker is not None]
+        histories = [part.history for part in parts if part.history is not None]
         return cls(
             Users.join([part.response for part in parts]),
             np.concatenate([part.share for part in parts]),
-            Users.join(beside) if beside else None,
+            np.concatenate(histories) if histories else None,
         )
 
     def take(self, users: Ints) -> Self:
-        beside = None if self.beside_ranker is None else self.beside_ranker.take(users)
-        return type(self)(self.response.take(users), self.share[users], beside)
+        past = None if self.history is None else self.history[users]
+        return type(self)(self.response.take(users), self.share[users], past)
 
     def check(self) -> None:
-        interest = self.response.interest
-        require(self.share.shape == interest[:, 0].shape, "users' shares")
-        require(
-            self.beside_ranker is None or self.beside_ranker.interest.shape == interest.shape,
-            "users",
-        )
+        require(self.share.shape == self.response.interest[:, 0].shape, "users' shares")
+        if self.history is not None:
+            shape = len(self.share), history.PARTS, self.share.shape[1]
+            require(self.history.shape == shape and self.history.dtype == np.float32, "histories")
+            require(np.isfinite(self.history).all(), "histories")
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What a sample of users says of the fit. None of it is about one user."""
+
+    calibration: Calibration | None
+    spread: float
+    """How much users' rates vary over `test_days`, or over the whole log if that is None."""
+    test_days: int | None
+    n_users: int
+    """In the whole log, anonymous visitors included."""
+    rows: int
+    informative_rows: int
+    """Rows whose category the user was also shown at another share, and ever clicked."""
+    informative_users: float
+    """The effective number of users behind those rows, as a fraction of all users."""
+
+    def check(self) -> None:
+        require(self.spread >= 0 and 0 <= self.informative_users < 1.001, "the validation")
+        require(0 <= self.informative_rows <= self.rows and self.rows, "the validation")
 
 
 @dataclass(frozen=True)
@@ -57,22 +80,26 @@ class Shared:
     catalog: Catalog
     group: Ints
     """Each category's group. Up to `max_categories`, every category is its own."""
-    reading: RowWeights
-    curves: Curves
+    weights: RowWeights
+    clicks: ClickModel
     response: Response
-    ranker: Ranker | None
     notes: tuple[str, ...]
-    diagnostics: Diagnostics | None = None
+    amounts: Amounts | None = None
+    """In a log of rewards, what each is shrunk to before anything learns from it."""
+    ranker_knows: float = 1.0
+    """The part of our uncertainty about a candidate that another ranker is taken to know."""
+    discovery: float = 0.0
+    validation: Validation | None = None
 
     @property
     def n_groups(self) -> int:
-        return len(self.curves.average)
+        return self.clicks.n_categories
 
     def population(self) -> UserStates:
         """The row that unknown users get."""
-        share = self.curves.usual_share.astype(np.float32)[None]
-        beside = None if self.ranker is None else Users.unseen(self.ranker.response.prior, 1)
-        return UserStates(Users.unseen(self.response.prior, 1), share, beside)
+        share = self.clicks.support.usual_share.astype(np.float32)[None]
+        past = None if self.clicks.ranker is None else history.blank(1, self.n_groups)
+        return UserStates(Users.unseen(self.response.prior, 1), share, past)
 
     def whole_group(self, n_categories: int) -> Ints:
         """`group`, with a group of its own for each category added since the fit."""
@@ -87,6 +114,7 @@ class Shared:
 
     def fold_in(self, log: Impressions, earlier: UserStates, catalog: Catalog) -> UserStates:
         """Update `earlier` with each user's rows of `log`, whose items are coded by `catalog`."""
+        log = log if self.amounts is None else self.amounts.shrink(log)
         # The few items in play are renumbered, so the cost does not depend on the catalogue.
         items, local = np.unique(log.item, return_inverse=True)
         log = replace(log, item=local.astype(np.int32), n_items=len(items))
@@ -94,7 +122,10 @@ class Shared:
         group = self.whole_group(catalog.categories.n_categories)
         groups = Membership(np.arange(len(items), dtype=np.int32), sets, len(group))
         groups = groups.regroup(group, int(group.max()) + 1)
-        rows = self.reading.rows(log, groups, self.curves, earlier.response.group)
+        rows = self.weights.rows(log, groups, self.clicks, earlier.response.group)
+        past = earlier.history
+        if past is not None and log.score is not None:
+            past = self.clicks.advance(log, groups, past)
         share = exposure(log, groups)[:, : self.n_groups]
         share = np.where(np.diff(log.indptr)[:, None] > 0, share, earlier.share)
 
@@ -106,12 +137,21 @@ class Shared:
         )
         vectors = self.response.vectors_of(items, catalog)
         users = self.response.fold_in(rows, groups, vectors, earlier.response)
-        beside = earlier.beside_ranker
-        if self.ranker is not None and beside is not None and log.score is not None:
-            response = self.ranker.response
-            scored = self.ranker.scale.adjust(rows, log)
-            beside = response.fold_in(scored, groups, response.vectors_of(items, catalog), beside)
-        return UserStates(users, share, beside)
+        return UserStates(users, share, past)
+
+    def borrowed(self, people: UserStates, users: Ints, candidates: Candidates) -> Floats:
+        """What candidates are worth, from their order alone: the j-th gets our j-th best rate."""
+        group = self.whole_group(candidates.categories.n_categories)
+        return predict(self.response, people.response, users, candidates, group, self.ranker_knows)
+
+    def expected(self, people: UserStates, users: Ints, log: Impressions) -> Floats:
+        """The expected outcome of each row of `log`, whose user k is `users[k]`."""
+        categories = self.catalog.categories
+        rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
+        groups = categories.regroup(self.group, self.n_groups)
+        value = predict(self.response, people.response, users, rows, self.group)
+        value *= self.clicks.multiplier(log, groups, people.response.group[users])
+        return np.minimum(value, 1) if self.response.bounded else value
 
     def check(self) -> None:
         n, group = self.n_groups, self.group
@@ -120,8 +160,9 @@ class Shared:
             "groups",
         )
         require(((group >= 0) & (group < n)).all(), "groups")
-        require(self.diagnostics is None or self.diagnostics.n_groups == n, "diagnostics")
-        for response in (self.response, *([self.ranker.response] if self.ranker else [])):
-            require(len(response.prior.covariance) == n, "the prior's size")
-            require(len(response.vectors) == self.catalog.n_items + 1, "item counts")
-            require(len(self.curves.acted_on) in (1, len(self.response.prior.weights)), "curves")
+        require(len(self.response.prior.covariance) == n, "the prior's size")
+        require(len(self.response.vectors) == self.catalog.n_items + 1, "item counts")
+        segments = len(self.clicks.curves.segments)
+        require(segments in (1, len(self.response.prior.weights)), "curves")
+        require(0 <= self.discovery <= 1, "discovery")
+        require(0 <= self.ranker_knows <= 1, "the credit to a ranker")

@@ -4,31 +4,31 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.lists import NO_ITEM
+from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.preferences.users import LEVEL, PRECISION, VARIANCE
 from upliftrec.dose.state import Shared, UserStates
-from upliftrec.dose.tally import usual_mix
+from upliftrec.dose.terms.share import GRID, KNOTS
 from upliftrec.methods.protocol import Effects
-from upliftrec.ranking.knots import KNOTS
-
-# Users and items that were rarely shown are not a random few, so part of their error is shared.
-# With few groups of users to tell them apart, up to twice as much is.
-_EXTRAPOLATION = 0.13
 
 
 def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -> Effects:
     """The click rate of a category's average item in the average place, by share."""
-    curves, response, users = shared.curves, shared.response, people.response
+    model, response, users = shared.clicks, shared.response, people.response
     level, variance = users.interest[:, LEVEL].astype(float), users.interest[:, VARIANCE]
     quality, spread = _quality_by_group(shared)
 
     def base_rate(level: Floats, variance: Floats) -> Floats:
         eta, variance = level + quality, variance + spread
         if not response.bounded:
-            return np.exp(eta + variance / 2) * curves.place.typical
-        return curves.place.typical / (1 + np.exp(-eta / np.sqrt(1 + 0.35 * variance)))
+            return np.exp(eta + variance / 2) * model.place.typical
+        return model.place.typical / (1 + np.exp(-eta / np.sqrt(1 + 0.35 * variance)))
 
     base = base_rate(level, variance)
-    dose = np.exp(curves.acted_on[np.minimum(users.group, len(curves.acted_on) - 1), :, 1:])
+    curves = model.curves.segments[:, :-1] @ model.curves.knots[1:].T
+    if model.totals is not None:
+        length = model.totals.length
+        curves = curves + model.totals.crowding[model.totals.level(GRID[1:] * length, length)]
+    dose = np.exp(curves[np.minimum(users.group, len(curves) - 1)])
     ctr, current, recommended = base[..., None] * dose, people.share, _shares(shared, lists)
     if average:
         ctr, current, recommended = (x.mean(0, keepdims=True) for x in (ctr, current, recommended))
@@ -39,8 +39,7 @@ def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -
             shared.group[shared.catalog.categories.per_item().values], minlength=len(prior)
         )
         noise = 1 / (known + 1) + spread / (4 * np.maximum(items, 1))
-        shared_part = _EXTRAPOLATION * (1 + 1 / len(response.prior.weights))
-        error = np.sqrt(noise + shared_part**2 * (variance.mean(0) + spread))[None]
+        error = np.sqrt(noise)[None]
         slope = (base_rate(level + 0.01, variance).mean(0) / base.mean(0) - 1) / 0.01
         down = up = 1.96 * error * slope
     else:
@@ -48,15 +47,28 @@ def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -
         down = np.log(base / base_rate(level - margin, 0 * variance)).clip(0)
         up = np.log(base_rate(level + margin, 0 * variance) / base).clip(0)
 
-    # Levels are pinned down at the shares in the log, so a curve's error counts from there.
-    mix = usual_mix(curves.rows * (curves.slating.source != "none"))
-    value, low, high = curves.contrast(np.eye(KNOTS)[1:] - mix[:, None])
-    low = ctr * np.exp(-np.hypot(down[..., None], value - low))
-    high = ctr * np.exp(np.hypot(up[..., None], high - value))
+    below, above = _curve_margins(model)
+    low = ctr * np.exp(-np.hypot(down[..., None], below))
+    high = ctr * np.exp(np.hypot(up[..., None], above))
     if response.bounded:
         ctr, low, high = (np.minimum(x, 1) for x in (ctr, low, high))
-    supported = np.broadcast_to(curves.supported[:, 1:], ctr.shape)
+    supported = np.broadcast_to(
+        model.support.supported[:, 1:] & (model.slates.source != "none"), ctr.shape
+    )
     return Effects(ctr, low, high, supported, current, recommended)
+
+
+def _curve_margins(model: ClickModel) -> tuple[Floats, Floats]:
+    """How far below and above the curves acted on the 95% bounds of every fit reach.
+
+    Levels are pinned down at the shares in the log, so a curve's error counts from there.
+    """
+    curves = model.curves
+    contrasts = (np.eye(KNOTS)[1:] - model.support.mix[:, None]) @ curves.knots
+    apart = np.array([(x - curves.acted_on)[:-1] for x in curves.estimates.values()])
+    apart = np.einsum("csw,ecw->ecs", contrasts, apart)
+    margin = 1.96 * np.linalg.norm(contrasts @ curves.root[:-1], axis=2)
+    return np.maximum(margin - apart.min(0), 0), np.maximum(margin + apart.max(0), 0)
 
 
 def category_vectors(shared: Shared) -> Floats:

@@ -10,7 +10,7 @@ from upliftrec._native.jit import kernel
 from upliftrec._native.seeds import uniform
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.dose.curves import Curves
+from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.preferences.users import Rows
 
 _HELD_OUT = 0.1
@@ -41,9 +41,9 @@ class RowWeights:
         return cls(half_life, latest, centre, width, seed % 2**63)
 
     def rows(
-        self, log: Impressions, groups: Membership, curves: Curves, kind: Ints | None = None
+        self, log: Impressions, groups: Membership, model: ClickModel, segment: Ints | None = None
     ) -> Rows:
-        """`kind` holds each user's group, where it is known."""
+        """`segment` holds each user's, where it is known."""
         outcome, weight = log.outcome, np.ones(len(log), np.float32)
         if log.rating is not None:
             step = np.tanh((log.rating - self.rating_centre) / (2 * self.rating_width))
@@ -54,7 +54,7 @@ class RowWeights:
             _fade(log.indptr, log.time, _DAY * self.half_life, weight)
         held_out = _held_out(log.indptr, log.item, self.seed)
         return Rows(
-            log.indptr, log.item, outcome, curves.multiplier(log, groups, kind), weight, held_out
+            log.indptr, log.item, outcome, model.multiplier(log, groups, segment), weight, held_out
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
+from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import Ragged
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Change, Comparison, ListMaker
@@ -84,17 +85,17 @@ class Method(ListMaker, Protocol):
     def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
         """A cheap copy whose user k is `users[k]`, updated with user k of `recent`."""
 
+    def off_scale(self, candidates: Candidates, plan: Plan) -> int:
+        """For how many users the method would use the log's scale of scores, but theirs differs."""
+
     def item_vectors(self) -> Floats:
         """An embedding of the fitted items, for the diversity and bandit policies."""
 
     def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
         """What `recommend` gives, beside the backend's own top n."""
 
-    def judge(self, lists: Comparison | None, against: str) -> Judgement | None:
-        """Whether the later lists beat those named by `against`. None if the method cannot say.
-
-        Without `lists`, it is what the fit found for the default plan and its own catalogue.
-        """
+    def judge(self, lists: Comparison, against: str) -> Judgement | None:
+        """Whether the later lists beat those named by `against`. None if the method cannot say."""
 
     def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:
         """What a report says of the fit. `log`, in the model's codes, is to test it on."""

@@ -79,7 +79,7 @@ def rerank(
 ) -> pl.DataFrame:
     """`recipients` is `rows.people`."""
     pool = read_pool(recipients.state, inventory, rows, plan)
-    chosen = _choose_all(recipients, pool, plan.coded(pool.categories), plan.exclude)
+    chosen = _choose_all(recipients, pool, plan.coded(pool.categories), plan.exclude, True)
     item = rows.item[chosen.row]
     frame = _frame(
         recipients.ids.gather(chosen.user),
@@ -157,12 +157,18 @@ def _pinned_rows(rows: CandidateRows, pinned: Ids | None) -> Bools | None:
     return named if rows.pinned is None else rows.pinned | named
 
 
-def _choose_all(recipients: Recipients, pool: Pool, plan: Plan, exclude: str | None) -> _Chosen:
+def _choose_all(
+    recipients: Recipients, pool: Pool, plan: Plan, exclude: str | None, theirs: bool = False
+) -> _Chosen:
+    """`theirs` is for a pool that someone else's ranker has scored."""
+    off_scale: list[int] = []
+
     def work(span: slice) -> _Chosen:
         part = recipients.part(span)
         candidates, source = pool.prepare(span, part.excluded(exclude))
         with report_progress(None):
             lists, jitter = choose(part, candidates, plan)
+        off_scale.append(0 if plan.rule or not theirs else part.method.off_scale(candidates, plan))
         user, place = np.nonzero(lists.index != NO_ITEM)
         picked = lists.index[user, place]
         return _Chosen(
@@ -180,6 +186,12 @@ def _choose_all(recipients: Recipients, pool: Pool, plan: Plan, exclude: str | N
     none = np.zeros(0, np.int64)
     parts = [_Chosen(none, none, none, np.zeros(0), none, NO_MARKS)]
     parts += track(results, "Choosing lists", len(blocks))
+    if any(off_scale):
+        logger.warning(
+            f"For {sum(off_scale):,} of {len(pool.indptr) - 1:,} users, the candidates' scores are "
+            "not on the scale of the log's. Only their order is used, so missed interests are not "
+            "corrected. Fit on a log of the same ranker to use them in full."
+        )
     return _Chosen(*map(np.concatenate, zip(*parts, strict=True)))
 
 

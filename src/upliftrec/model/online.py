@@ -34,12 +34,12 @@ class _Pair(NamedTuple):
 class Reranked(_Pair):
     """One list. It unpacks as `item_ids, scores`, and its properties tell the rest."""
 
-    _details: tuple[Recipients, Candidates, Categories, Ints, Ints, Ints | None]
+    _details: tuple[Recipients, Candidates, Categories, Ints, Ints, Ints | None, Plan]
 
     @property
     def positions(self) -> Ints:
         """Where each item stood in the arrays that were given."""
-        _, _, _, source, picked, _ = self._details
+        source, picked = self._details[3:5]
         return source[picked]
 
     @property
@@ -49,7 +49,7 @@ class Reranked(_Pair):
 
     @property
     def categories(self) -> list[str]:
-        _, candidates, categories, _, picked, _ = self._details
+        _, candidates, categories, _, picked, *_ = self._details
         return [categories.label(row) for row in candidates.categories.set_of[picked].tolist()]
 
     @property
@@ -62,6 +62,12 @@ class Reranked(_Pair):
     def unknown_user(self) -> bool:
         """Whether the user got the population's estimates."""
         return bool(self._details[0].unknown[0])
+
+    @property
+    def off_scale(self) -> bool:
+        """Whether the scores were not on the log's scale, so that only their order was used."""
+        recipients, candidates, *_, plan = self._details
+        return plan.rule is None and bool(recipients.method.off_scale(candidates, plan))
 
     @property
     def unknown_items(self) -> int:
@@ -120,7 +126,7 @@ def rerank_one(
     if picked.item(-1) < 0:
         picked = picked[picked >= 0]
     result = Reranked(_take(ids, source[picked]), candidates.score[picked])
-    result._details = recipients, candidates, names, source, picked, jitter
+    result._details = recipients, candidates, names, source, picked, jitter, plan
     return result
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
-from upliftrec.dose.diagnose import AGAINST_BACKEND
 from upliftrec.methods.change import Change
 from upliftrec.methods.protocol import DEFAULT_METHOD, Method, find_method
 from upliftrec.methods.verdict import BETWEEN_USERS, Verdict
@@ -36,11 +35,8 @@ def policy_value(
 ) -> PolicyValue:
     """`log` is in the model's codes. The paper's methods have no verdict without it."""
     method = state.method
-    against = AGAINST_BACKEND if candidates is None else "your ranker's top {n}"
-    against = against.format(n=plan.n)
-    as_fitted = candidates is None and plan.n == Plan().n and inventory.catalog is method.catalog
-    if as_fitted and (own := method.judge(None, against)):
-        return PolicyValue(*own, against, method)
+    whose = "the backend's" if candidates is None else "your ranker's"
+    against = f"{whose} top {plan.n}"
     lists = compare(state, inventory, plan, candidates).lists
     if own := method.judge(lists, against):
         return PolicyValue(*own, against, method)

@@ -154,7 +154,10 @@ class PaperMethod:
     def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
         return Comparison.recommended(self, users, catalog, exclude, plan)
 
-    def judge(self, lists: Comparison | None, against: str) -> None:
+    def off_scale(self, candidates: Candidates, plan: Plan) -> int:
+        return 0
+
+    def judge(self, lists: Comparison, against: str) -> None:
         """Curves that compare different users cannot predict a gain."""
 
     def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:

@@ -13,7 +13,7 @@ must depend on no other user's.
 from collections.abc import Callable
 from typing import Any
 
-from upliftrec.persistence.tree import Node, rewrite
+from upliftrec.persistence import format_1
 
 FORMAT_VERSION = 2
 
@@ -25,22 +25,5 @@ def migrate(tree: Any, version: int) -> Any:
     return tree
 
 
-def _from_format_1(tree: Any) -> Any:
-    return rewrite(tree, "model", _record_backend)
-
-
-def _record_backend(model: Node) -> Node:
-    """Format 1 kept a backend's scores, but not which backend gave them."""
-    method = model["method"]
-    had_none = method.name == "dose.method" and method["backend"] is None
-    unknown = {
-        "name": None,
-        "settings": "{}",
-        "description": "a backend that its file does not name",
-    }
-    backend = None if had_none else Node("backend-record", unknown)
-    return model.set(shared=model["shared"].set(backend=backend))
-
-
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {1: _from_format_1}
+MIGRATIONS: dict[int, Callable[[Any], Any]] = {1: format_1.upgrade}
 """For each earlier format, the step to the next."""

@@ -1,7 +1,8 @@
 """Fill a list for the most clicks, when each category's clicks depend on its share.
 
 A list is worth Σ_c dose[c, k_c / n] · (the values of its items in c). With one category per item,
-dynamic programming finds the best list exactly. Otherwise swaps improve on that start.
+dynamic programming finds the best list exactly. Otherwise swaps improve on that start. Where the
+largest category also costs the whole list a factor, it is the best of the lists under each cap.
 """
 
 from typing import NamedTuple
@@ -12,21 +13,26 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.jit import kernel, step
 from upliftrec._native.sort import SHORT_RUN, sort_rows
 from upliftrec.data.lists import NO_ITEM, Candidates
-from upliftrec.ranking.knots import read
 from upliftrec.ranking.list_value import (
+    COLUMNS,
     COUNT,
     FEWEST,
     MOST,
     SLACK,
+    cap_groups,
+    crowded_worth,
     enter,
     group_worth,
+    largest,
     list_worth,
     move,
+    read,
     set_bounds,
 )
 from upliftrec.ranking.swaps import swap
 
 UNLIMITED = 1 << 30
+NO_CROWDING = np.zeros(0)
 _NONE_PINNED = np.zeros(0, bool)
 
 
@@ -34,42 +40,47 @@ class Rules(NamedTuple):
     """What lists are filled by. Groups past the last row of a table share that row."""
 
     curves: Floats
-    """Kinds of user by groups by knots: the multiplier of an item's value."""
-    supported: Ints
-    """Groups by 2: the lowest and highest knot that a list may move to."""
+    """Segments by groups by even steps from share 0 to 1: the multiplier of an item's value."""
+    supported: Floats
+    """Groups by 2: the lowest and highest share that a list may move to."""
     slots: Ints
     """Groups by 2: the fewest and most slots."""
     max_shift: int
+    may_stay: bool = True
+    """Whether a group may keep a larger share than is supported, if it starts with one."""
+    crowding: Floats = NO_CROWDING
+    """If not empty, the multiplier of a list whose largest group has 0, 1, ... n slots."""
 
 
 def allocate(
-    candidates: Candidates, value: Floats, group: Ints, kind: Ints, rules: Rules, n: int
+    candidates: Candidates, value: Floats, group: Ints, segment: Ints, rules: Rules, n: int
 ) -> tuple[Ints, Floats]:
     """Each user's rows in their given order, padded with `NO_ITEM`, and the dose that each gets.
 
     `value` is each row's non-negative worth before the dose, `group` each category's group and
-    `kind` each user's curves. The pinned rows and then the first rows are the list to improve on.
+    `segment` each user's curves. The pinned rows, then the first rows, are the list to improve on.
     """
     sets, pinned = candidates.categories, candidates.pinned
     return _allocate(
         candidates.indptr, value, _NONE_PINNED if pinned is None else pinned,
-        sets.set_of, sets.sets.indptr, sets.sets.values, group, kind, *rules, n,
+        sets.set_of, sets.sets.indptr, sets.sets.values, group, segment, *rules, n,
     )  # fmt: skip
 
 
 @kernel
 def _allocate(
     indptr: Ints, values: Floats, pinned: Bools, set_of: Ints, set_ptr: Ints, members: Ints,
-    group: Ints, kind: Ints, curves: Floats, supported: Ints, slots: Ints, max_shift: int, n: int,
+    group: Ints, segment: Ints, curves: Floats, supported: Floats, slots: Ints, max_shift: int,
+    may_stay: bool, crowding: Floats, n: int,
 ) -> tuple[Ints, Floats]:  # fmt: skip
     n_groups = longest = 0
     for g in group:
         n_groups = max(n_groups, g + 1)
-    for user in range(len(kind)):
+    for user in range(len(segment)):
         longest = max(longest, indptr[user + 1] - indptr[user])
-    lists, doses = np.empty((len(kind), n), np.int64), np.zeros((len(kind), n))
+    lists, doses = np.empty((len(segment), n), np.int64), np.zeros((len(segment), n))
     lists[:] = NO_ITEM
-    totals, value = np.empty((n_groups, 8)), np.empty(longest)
+    totals, value = np.empty((n_groups, COLUMNS)), np.empty(longest)
     chosen, rival = np.empty(n, np.int64), np.empty(n, np.int64)
     pool, is_pinned = np.empty(longest, np.int64), np.zeros(longest, np.bool_)
     adding, bits = np.empty(longest), np.empty(longest, np.int64)
@@ -78,9 +89,9 @@ def _allocate(
     for k in range(longest):
         by_row[0, k] = k
 
-    for user in range(len(kind)):
+    for user in range(len(segment)):
         first, count = indptr[user], indptr[user + 1] - indptr[user]
-        size, curve = min(n, count), curves[min(kind[user], len(curves) - 1)]
+        size, curve = min(n, count), curves[min(segment[user], len(curves) - 1)]
         top, n_pinned = 1e-300, 0
         for k in range(count):
             which = set_of[first + k]
@@ -104,33 +115,33 @@ def _allocate(
                 if taken == size:
                     break
         enter(totals, chosen, size, value, ptr, entries)
-        set_bounds(totals, supported, slots, max_shift, size)
+        set_bounds(totals, supported, slots, max_shift, may_stay, size)
 
         best = list_worth(totals, curve, size)
-        if size < count and not (best >= 0 and _cannot_gain(curve, value, count)):
-            n_pool = _program(
-                totals, curve, size, count, value, is_pinned, ptr, entries, rival, pool
-            )
-            enter(totals, rival, size, value, ptr, entries)
-            if list_worth(totals, curve, size) > best + 1e-9:
-                for k in range(size):
-                    chosen[k] = rival[k]
-            enter(totals, chosen, size, value, ptr, entries)
-            if ptr[count] > count:
-                swap(
-                    totals,
-                    curve,
-                    size,
-                    value,
-                    is_pinned,
-                    ptr,
-                    entries,
-                    chosen,
-                    pool[:n_pool],
-                    adding,
-                    bits,
+        if size < count and (len(crowding) or best < 0 or not _cannot_gain(curve, value, count)):
+            most = size + 1
+            for cap in range(size, 0 if len(crowding) else size - 1, -1):
+                if cap < size and (cap >= most or crowding[cap] <= 1.005 * crowding[cap + 1]):
+                    continue
+                cap_groups(totals, cap)
+                n_pool = _program(
+                    totals, curve, size, count, value, is_pinned, ptr, entries, rival, pool
                 )
-
+                enter(totals, rival, size, value, ptr, entries)
+                if cap == size and list_worth(totals, curve, size) <= best + 1e-9:
+                    _copy(chosen, rival, size)
+                    enter(totals, rival, size, value, ptr, entries)
+                if ptr[count] > count:
+                    swap(
+                        totals, curve, size, value, is_pinned, ptr, entries, rival, pool[:n_pool],
+                        adding, bits,
+                    )  # fmt: skip
+                cap_groups(totals, size)
+                most, worth = largest(totals), crowded_worth(totals, curve, size, crowding)
+                if cap == size or worth > best + 1e-9:
+                    _copy(rival, chosen, size)
+                    best = worth
+            enter(totals, chosen, size, value, ptr, entries)
         sort_rows(by_row, chosen, rival, np.int64(0), size, SHORT_RUN)
         taken = size
         for k in range(size - 1, -1, -1):  # Better a short list than a broken maximum.
@@ -141,15 +152,21 @@ def _allocate(
                     chosen[k] = NO_ITEM
                     taken -= 1
                     break
-        place = 0
+        place, factor = 0, crowding[largest(totals)] if len(crowding) else 1.0
         for k in chosen[:size]:
             if k != NO_ITEM:
                 lists[user, place] = first + k
                 for j in range(ptr[k], ptr[k + 1]):
                     dose = read(curve, np.int64(entries[j]), totals[entries[j], COUNT] / taken)
-                    doses[user, place] += dose / (ptr[k + 1] - ptr[k])
+                    doses[user, place] += factor * dose / (ptr[k + 1] - ptr[k])
                 place += 1
     return lists, doses
+
+
+@step
+def _copy(source: Ints, target: Ints, size: int) -> None:
+    for k in range(size):
+        target[k] = source[k]
 
 
 @step

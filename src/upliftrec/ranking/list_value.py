@@ -7,27 +7,60 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Int, Ints
 from upliftrec._native.jit import step
-from upliftrec.ranking.knots import STEPS, read
 
 # Rules are penalties in tiers, so where they conflict the weaker gives way and a list still exists.
 _SHIFT, _TOO_FEW, _TOO_MANY = 1e2, 1e5, 1e8
 SLACK = 1e-6
-COUNT, VALUE, _LOW, _HIGH, _THIN, FEWEST, MOST, WORTH = range(8)
+COLUMNS = 9
+COUNT, VALUE, _LOW, _HIGH, _UNCAPPED, _THIN, FEWEST, MOST, WORTH = range(COLUMNS)
 """Columns of the totals, which have a row per group."""
 
 
 @step
-def set_bounds(totals: Floats, supported: Ints, slots: Ints, max_shift: int, size: int) -> None:
-    """Bounds around the list in `totals`. It may stay where it is, and one slot is always safe."""
+def read(curves: Floats, row: Int, share: float) -> float:
+    """A row of `curves` at `share`. Rows past the last are read from the last."""
+    steps = curves.shape[1] - 1
+    knot = min(int(share * steps + 1e-4), steps - 1)
+    at, part = np.uint64(min(np.int64(row), np.int64(len(curves) - 1))), share * steps - knot
+    return (1 - part) * curves[at, np.uint64(knot)] + part * curves[at, np.uint64(knot + 1)]
+
+
+@step
+def set_bounds(
+    totals: Floats, supported: Floats, slots: Ints, max_shift: int, may_stay: bool, size: int
+) -> None:
+    """Bounds around the list in `totals`. One slot is always safe."""
     for g in range(len(totals)):
         now, row = totals[g, COUNT], min(g, len(supported) - 1)
-        highest = np.floor((supported[row, 1] + 0.5) * size / STEPS)
-        lowest = np.ceil((supported[row, 0] - 0.5) * size / STEPS) if supported[row, 0] > 1 else 0
+        highest = max(np.floor(supported[row, 1] * size + SLACK), now * may_stay, 1)
         totals[g, _LOW] = now - max_shift
-        totals[g, _HIGH] = min(now + max_shift, max(now, highest, 1))
-        totals[g, _THIN] = min(now, lowest) if supported[row, 0] <= supported[row, 1] else 0
+        highest = max(highest, now - max_shift)
+        totals[g, _HIGH] = totals[g, _UNCAPPED] = min(now + max_shift, highest)
+        totals[g, _THIN] = min(now, np.ceil(supported[row, 0] * size - SLACK))
         row = min(g, len(slots) - 1)
         totals[g, FEWEST], totals[g, MOST] = slots[row, 0], slots[row, 1]
+
+
+@step
+def cap_groups(totals: Floats, cap: int) -> None:
+    """Lower every group's bound to `cap`, or with the list's size, restore it."""
+    for g in range(len(totals)):
+        totals[g, _HIGH] = min(totals[g, _UNCAPPED], cap)
+
+
+@step
+def largest(totals: Floats) -> int:
+    """The slots of the largest group, rounded."""
+    most = 0.0
+    for g in range(len(totals)):
+        most = max(most, totals[g, COUNT])
+    return int(most + 0.499)
+
+
+@step
+def crowded_worth(totals: Floats, curve: Floats, size: int, crowding: Floats) -> float:
+    worth = list_worth(totals, curve, size)
+    return worth * crowding[largest(totals)] if len(crowding) and worth > 0 else worth
 
 
 @step

@@ -8,7 +8,6 @@ from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.data.ragged import owners
 from upliftrec.errors import InputError
 from upliftrec.ranking.allocate import UNLIMITED, Rules, allocate
-from upliftrec.ranking.knots import KNOTS, STEPS
 from upliftrec.ranking.plan import Plan
 
 
@@ -23,9 +22,7 @@ def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
     user, lowest = owners(candidates.indptr), np.full(n_users, np.inf)
     np.minimum.at(lowest, user, value)
     categories, kind = np.arange(n_categories, dtype=np.int32), np.zeros(n_users, np.int32)
-    flat = Rules(
-        np.ones((1, 1, KNOTS)), np.array([[1, STEPS]]), slot_table(plan, categories), shift
-    )
+    flat = Rules(np.ones((1, 1, 2)), np.array([[0.0, 1.0]]), slot_table(plan, categories), shift)
     return allocate(candidates, value - lowest[user], categories, kind, flat, plan.n)[0]
 
 

@@ -40,6 +40,7 @@ class LoadedModel:
             "original_ranks": result.original_ranks.tolist(),
             "unknown_user": result.unknown_user,
             "unknown_items": result.unknown_items,
+            "off_scale": result.off_scale,
             "model": self.version,
         }
         if keywords.get("jitter"):

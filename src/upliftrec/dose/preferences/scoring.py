@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upliftrec._native.arrays import Floats, Int, Ints
+from upliftrec._native.arrays import Floats, Int, Ints, Real
 from upliftrec._native.jit import kernel, step
 from upliftrec._native.simd import WIDTH, load, store, total
 from upliftrec._native.sort import best_first, workspace
@@ -14,14 +14,18 @@ from upliftrec.dose.preferences.users import LEVEL, VARIANCE, Users, expected_le
 
 def predict(
     response: Response, people: Users, users: Ints, candidates: Candidates, group: Ints,
-    borrow: bool = False,
+    borrow: float | None = None,
 ) -> Floats:  # fmt: skip
-    """Each row's expected outcome. With `borrow`, a user's j-th row gets their j-th highest."""
+    """Each row's expected outcome. With `borrow`, a user's j-th row gets their j-th highest.
+
+    A ranker may know what we do not, which would spread its candidates further apart than we
+    predict. They are spread by `borrow` times our own uncertainty as well.
+    """
     sets = candidates.categories
     return _predict(
         users, candidates.indptr, candidates.item, sets.set_of, sets.sets.indptr, sets.sets.values,
         group, people.interest, people.taste, response.vectors, response.taste_scale,
-        response.bounded, borrow,
+        response.bounded, borrow is not None, borrow or 0.0,
     )  # fmt: skip
 
 
@@ -70,7 +74,7 @@ def rate(eta: float, bounded: bool) -> float:
 def _predict(
     users: Ints, indptr: Ints, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints,
     interest: Floats, taste: Floats, vectors: Floats, taste_scale: float, bounded: bool,
-    borrow: bool,
+    borrow: bool, credit: float,
 ) -> Floats:  # fmt: skip
     n, unknown, longest = interest.shape[2], len(vectors) - 1, 0
     for user in range(len(users)):
@@ -81,6 +85,7 @@ def _predict(
     for user in range(len(users)):
         prepare_user(interest, taste, np.int64(users[user]), taste_scale, bounded, level, liking)
         first, count, lanes = indptr[user], indptr[user + 1] - indptr[user], load(liking, 0)
+        unsure = np.float32(0)
         for k in range(count):
             low, high = set_ptr[set_of[first + k]], set_ptr[set_of[first + k] + 1]
             base = np.float32(0)
@@ -88,7 +93,23 @@ def _predict(
                 base += level[min(group[members[j]], n)]
             code = item[first + k] if 0 <= item[first + k] < unknown else unknown
             eta[k] = base / np.float32(high - low) + total(lanes * load(vectors, 2 * code))
+            unsure += vectors[code, 1, 0]
         order = best_first(eta[: count if borrow else 0], no_ties, work)
+        if not (borrow and count):
+            for k in range(count):
+                rates[first + k] = rate(eta[k], bounded)
+            continue
+        variance = credit * (unsure / count + interest[users[user], VARIANCE].mean())
+        middle = eta[order[count // 2]]
         for k in range(count):
-            rates[first + k] = rate(eta[order[k] if borrow else k], bounded)
+            # Tukey's approximation to the normal quantile of this rank, from square roots alone.
+            above = np.float32((k + 0.5) / count)
+            quantile = 5.4 * (_eighth_root(1 - above) - _eighth_root(above))
+            apart = np.sqrt((eta[order[k]] - middle) ** 2 + variance * quantile**2)
+            rates[first + k] = rate(middle + (apart if k < count // 2 else -apart), bounded)
     return rates
+
+
+@step
+def _eighth_root(x: Real) -> float:
+    return np.sqrt(np.sqrt(np.sqrt(np.float32(x))))

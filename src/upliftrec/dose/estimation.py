@@ -1,0 +1,238 @@
+"""Fit the click model. Every step is a sum over blocks of users, on threads or on a cluster."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from upliftrec._native.arrays import Floats
+from upliftrec._native.blocks import Blocks
+from upliftrec.data.catalog import Membership
+from upliftrec.data.impressions import Impressions
+from upliftrec.dose import history, mood
+from upliftrec.dose.census import Census, thin
+from upliftrec.dose.clicks import ClickModel, Curves, Place
+from upliftrec.dose.crowding import fit_totals
+from upliftrec.dose.evidence import Conclusion, Evidence, conclude
+from upliftrec.dose.instrument import instrument_design
+from upliftrec.dose.layout import Weights
+from upliftrec.dose.ranker import GivenCurves, Ranker, missed_interest, score_slope
+from upliftrec.dose.regression import Design, Estimate, Fit, Likelihood, fit
+from upliftrec.dose.rows import SlateRows
+from upliftrec.dose.settings import DoseSettings
+from upliftrec.dose.slates import SlateDefinition
+from upliftrec.dose.support import Support
+from upliftrec.dose.terms.averages import Item
+from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Specification, Survey
+from upliftrec.dose.terms.interests import Category, Interest
+from upliftrec.dose.terms.place import Context, Position, RankInCategory
+from upliftrec.dose.terms.registry import specify
+from upliftrec.dose.terms.score import Score
+from upliftrec.dose.terms.share import KNOTS, SHAPES, WIDTH, LaterShare, LatestSlots, Share
+from upliftrec.progress import track
+from upliftrec.stats.tails import critical_z
+
+# Overall appeal is taken to be at least a quarter of what a ranker sorts by. With the position,
+# which is the ranker's own order, at least half of it is seen.
+_UNSEEN_OVER_SEEN = {False: 3, True: 1}
+
+
+def fit_clicks(
+    logs: Blocks[Impressions],
+    sample: Impressions,
+    groups: Membership,
+    slates: SlateDefinition,
+    census: Census,
+    settings: DoseSettings,
+    seed: int,
+) -> ClickModel:
+    stages = track(range(4), "Measuring the effect of shares", 4)
+    next(stages)
+    level, n = settings.significance, groups.n_categories
+    whole = slates.source not in ("windows", "none")
+    length = census.counts.length if whole else slates.window
+    survey = Survey(sample, n, length if whole else 1, (min(census.times), max(census.times)))
+    read = partial(_read, groups, slates, census.unit, census.thinning(settings.sample_rows), seed)
+
+    blocks = logs.map(partial(read, True))
+    spec, baseline = _fit_baseline(blocks, survey, census)
+    findings = []
+    predicts = Score.name in spec and score_slope(spec, baseline.likelihood).z > critical_z(level)
+    if sample.score is not None and not predicts:
+        findings.append("useless score")
+        survey = survey._replace(sample=replace(sample, score=None))
+        blocks = logs.map(partial(read, False))
+        spec, baseline = _fit_baseline(blocks, survey, census)
+    start = spec.split(baseline.weights, spec.spans)
+
+    next(stages)
+    spec = specify(survey)
+    blocks = blocks.map(partial(_expect, spec, start))
+    covariance = blocks.sum(history.moments).covariance(whole)
+    tallies = blocks.sum(partial(_tallies, spec))
+    spec = Specification(tuple(filter(None, (x.given(tallies[x.name]) for x in spec.terms))))
+    blocks = blocks.map(partial(_remember, covariance))
+    designs = blocks.map(partial(_design, spec))
+    fits = {SEQUENTIAL: fit(designs, spec.prior(spec.names(SEQUENTIAL)), spec.join(start))}
+
+    next(stages)
+    support = Support.of(census.tally, sample.kind != "rating")
+    estimates: dict[str, Estimate] = {}
+    selection = 0.0
+    if slates.source == "none" or (support.highest <= support.lowest).all():
+        found = _nothing(n)
+    else:
+        fits[WITHIN] = fit(designs, spec.prior(spec.names(WITHIN)), spec.join(start))
+        selection = _selection(spec, fits[WITHIN])
+        evidence = _gather(blocks, spec, fits, survey, selection, census.n_jittered, length)
+        found = conclude(evidence, level)
+        estimates = found.slopes | {"reaction": Estimate(evidence.reaction, 1.0)}
+        estimates |= {"mood": evidence.mood, "selection": Estimate(selection, 1.0)}
+    converged = baseline.converged and all(x.converged for x in fits.values())
+    curves = _curves(found if converged else _nothing(n), support, length)
+
+    next(stages)
+    likelihood = fits[SEQUENTIAL].likelihood
+    given = GivenCurves.of(spec, likelihood, curves.acted_on)
+    weights = given.weights(spec.names(SEQUENTIAL))
+    places = {x: weights[x] for x in (Position.name, Context.name) if x in spec}
+    totals = None
+    if whole:
+        share = curves.acted_on + selection * SHAPES[:, 0]
+        # Without a score, position stands for the items' appeal, but is the same in every slate.
+        alike = [Context.name, *[Position.name] * (Score.name not in spec)]
+        names = [x for x in spec.names(SEQUENTIAL) if x not in alike]
+        items = GivenCurves.of(spec, likelihood, share).weights(names)
+        items |= {Share.name: share.ravel()}
+        totals, context, settled = fit_totals(blocks, survey, census.counts, spec, items, level)
+        converged &= settled
+        if Context.name in places:
+            places[Context.name] = places[Context.name] + context
+
+    ranker = None
+    if Score.name in spec:
+        estimates[Interest.name] = missed_interest(spec, likelihood)
+        misses = converged and estimates[Interest.name].z > critical_z(level)
+        findings += ["missed interests"] * misses
+        ranker = Ranker.of(given, start, covariance, misses)
+    next(stages, None)
+    return ClickModel(
+        slates, census.unit, spec.where(lambda x: x.forecasts or BASELINE in x.fits).terms, curves,
+        support, _place(spec, places, SlateRows.of(sample, groups, slates, n)), ranker, totals,
+        estimates, (*findings, *found.findings, *["not converged"] * (not converged)),
+    )  # fmt: skip
+
+
+def _read(
+    groups: Membership, slates: SlateDefinition, unit: float, thinning: tuple[float, int],
+    seed: int, with_score: bool, log: Impressions,
+) -> SlateRows:  # fmt: skip
+    log = thin(log, *thinning, seed)
+    log = replace(
+        log, outcome=log.outcome / np.float32(unit), score=log.score if with_score else None
+    )
+    return SlateRows.of(log, groups, slates, groups.n_categories)
+
+
+def _design(spec: Specification, rows: SlateRows) -> Design:
+    return spec.design(rows, rows.informative)
+
+
+def _expect(spec: Specification, baseline: Weights, rows: SlateRows) -> SlateRows:
+    return rows.having(weight=rows.weights_from(spec.log_weight(rows, baseline)))
+
+
+def _tallies(spec: Specification, rows: SlateRows) -> dict[str, Floats]:
+    return {term.name: term.tally(rows) for term in spec.terms}
+
+
+def _remember(covariance: Floats, rows: SlateRows) -> SlateRows:
+    blank = history.blank(rows.log.n_users, rows.n_categories)
+    return rows.having(past=history.advance(rows, covariance, blank, record=True))
+
+
+def _fit_baseline(
+    blocks: Blocks[SlateRows], survey: Survey, census: Census
+) -> tuple[Specification, Fit]:
+    spec = specify(survey).where(lambda term: BASELINE in term.fits)
+    rate = census.tally.outcome.sum() / census.tally.rows.sum() / census.unit
+    start = spec.embed(Category.name, np.full(survey.n_categories + 1, np.log(rate)))
+    designs = blocks.map(partial(_design, spec))
+    return spec, fit(designs, spec.prior(spec.spans), start, errors=Score.name in spec)
+
+
+def _selection(spec: Specification, within: Fit) -> float:
+    """The slope that filling a category best first may fake, in a log without a score.
+
+    If adjusting for the items' overall appeal and their position takes away some of the fatigue,
+    their unseen personal appeal is taken to account for more (Oster 2019).
+    """
+    if Score.name in spec:
+        return 0.0
+    line = np.tile(SHAPES[:, 0], len(spec.priors[Share.name]) // WIDTH)
+    seen = Item.name, Position.name, RankInCategory.name
+    plain, adjusted = (
+        spec.likelihood(within.likelihood, Share.name, given).multiple_of(line).value
+        for given in ([x for x in spec.names(WITHIN) if x not in seen], spec.names(WITHIN))
+    )
+    return min(plain - adjusted, 0.0) * _UNSEEN_OVER_SEEN[Position.name in spec]
+
+
+def _gather(
+    blocks: Blocks[SlateRows], spec: Specification, fits: dict[str, Fit], survey: Survey,
+    selection: float, n_jittered: int, length: int,
+) -> Evidence:  # fmt: skip
+    def curves(name: str) -> Likelihood:
+        return spec.likelihood(fits[name].likelihood, Share.name, spec.names(name))
+
+    def test(term: str, name: str) -> list[Estimate]:
+        found = spec.likelihood(fits[name].likelihood, term, spec.names(name))
+        return [found.multiple_of(x) for x in np.eye(len(found.score))]
+
+    weights = {name: spec.split(fits[name].weights, spec.names(name)) for name in fits}
+    pairs = blocks.sum(partial(_pairs, spec, weights[WITHIN]))
+    latest = [test(LatestSlots.name, name)[0] for name in fits if LatestSlots.name in spec]
+    instrument = None
+    if n_jittered and survey.longest > 1:
+        designs = blocks.map(partial(instrument_design, spec, weights[SEQUENTIAL]))
+        instrument = fit(designs, spec.priors[Share.name]).likelihood
+    return Evidence(
+        curves(SEQUENTIAL),
+        curves(WITHIN),
+        selection,
+        instrument,
+        max((x.z for x in test(LaterShare.name, WITHIN)), key=abs),
+        min(latest, key=lambda x: x.z, default=None),
+        Estimate(*pairs.variance()),
+        float(blocks.sum(lambda rows: rows.log.outcome.sum())),
+        length,
+    )
+
+
+def _pairs(spec: Specification, weights: Weights, rows: SlateRows) -> mood.Pairs:
+    return mood.count_pairs(rows, spec.log_weight(rows, weights))
+
+
+def _nothing(n_categories: int) -> Conclusion:
+    """For a log in which no two shares can be compared: flat curves, with the prior's errors."""
+    prior = Share(n_categories).prior() / 3
+    flat = np.zeros(len(prior))
+    return Conclusion(flat, flat, {SEQUENTIAL: flat}, prior)
+
+
+def _curves(found: Conclusion, support: Support, length: int) -> Curves:
+    acted = (found.falling + found.rising).reshape(-1, WIDTH)
+    estimates = {name: x.reshape(acted.shape) for name, x in found.estimates.items()}
+    root = found.root.reshape(*acted.shape, -1).astype(np.float32)
+    curves = Curves(acted, estimates, root, length)
+    highest = np.maximum(np.append(support.highest, np.median(support.highest)), 1)
+    reachable = np.arange(KNOTS) <= highest[:, None]
+    reachable[:, 0] = False
+    acted[:, :KNOTS] -= np.where(reachable, acted @ curves.knots.T, -np.inf).max(1, keepdims=True)
+    return curves
+
+
+def _place(spec: Specification, weights: Weights, sample: SlateRows) -> Place:
+    effect = spec.log_weight(sample, weights)
+    best = float(np.quantile(effect, 0.99))
+    return Place(weights, best, float(np.exp(np.minimum(effect - best, 0)).mean()))

@@ -1,0 +1,119 @@
+"""What a term is, and a list of terms laid out as one regression."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.impressions import Impressions
+from upliftrec.data.lists import Candidates
+from upliftrec.dose.layout import Layout, Weights
+from upliftrec.dose.regression import Column, Design
+from upliftrec.dose.rows import SlateRows
+
+BASELINE, SEQUENTIAL, WITHIN = "baseline", "sequential", "within users"
+"""The fits: without the user's past, given only the past, and given all of the user's slates."""
+
+
+class Offer(NamedTuple):
+    """Candidates, as a term sees them when serving."""
+
+    candidates: Candidates
+    group: Ints
+    """Each category's group."""
+    history: Floats
+    """One row for each user, as `dose.history` keeps it."""
+
+
+class Survey(NamedTuple):
+    """What terms are laid out from."""
+
+    sample: Impressions
+    n_categories: int
+    longest: int
+    """The length of a full slate."""
+    times: tuple[float, float]
+    """The log's first and last."""
+
+
+class Term:
+    """One part of the log of a row's weight. Its chance of a click goes with that weight."""
+
+    name: ClassVar[str]
+    fits: ClassVar[tuple[str, ...]] = (SEQUENTIAL, WITHIN)
+    """The fits that estimate it. A term in none is a check: it is held at 0, and tested."""
+    forecasts: ClassVar[bool] = False
+    """Whether it is known of a list that has not been shown yet."""
+
+    @classmethod
+    def of(cls, survey: Survey) -> Self | None:
+        """The term as this log needs it, or None if the log lacks its columns."""
+        return cls()
+
+    def tally(self, rows: SlateRows) -> Floats:
+        """Sums that it needs of the whole log, once the baseline is fitted."""
+        return np.zeros(0)
+
+    def given(self, totals: Floats) -> Self | None:
+        """The term with those sums, or None if they show that it is not needed."""
+        return self
+
+    def prior(self) -> Floats:
+        """Coefficients by k. Its product with k standard normals is a plausible set of them."""
+        return np.ones((1, 1))
+
+    def columns(self, rows: SlateRows) -> list[Column]:
+        """Arrays may have a value for each row, or for each entry."""
+        raise NotImplementedError
+
+    def log_value(self, weights: Floats, offer: Offer) -> Floats | float:
+        """What it adds to the log of each candidate's value, whatever list that ends up in."""
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Specification(Layout):
+    terms: tuple[Term, ...]
+
+    def __getitem__(self, name: str) -> Term:
+        return next(term for term in self.terms if term.name == name)
+
+    @cached_property
+    def priors(self) -> dict[str, Floats]:
+        return {term.name: term.prior() for term in self.terms}
+
+    def where(self, keep: Callable[[Term], bool]) -> Self:
+        return type(self)(tuple(filter(keep, self.terms)))
+
+    def names(self, fit: str) -> list[str]:
+        return [term.name for term in self.terms if fit in term.fits]
+
+    def columns(self, rows: SlateRows) -> list[Column]:
+        """Every term's columns by entry, numbered among all coefficients."""
+
+        def by_entry(x: Any) -> Any:
+            return rows.slates.per_entry(x) if isinstance(x, np.ndarray) else x
+
+        return [
+            (by_entry(at) + self.spans[term.name].start, by_entry(x))
+            for term in self.terms
+            for at, x in term.columns(rows)
+        ]
+
+    def design(self, rows: SlateRows, keep: Bools, offset: Floats | None = None) -> Design:
+        log, slates = rows.log, rows.slates
+        strata = slates.indptr if rows.conditional else None
+        entries = slates.categories.indptr
+        return Design.of(self.columns(rows), log.outcome, keep, log.indptr, strata, entries, offset)
+
+    def log_weight(self, rows: SlateRows, weights: Weights) -> Floats:
+        """The sum, for each row, of the terms that have weights."""
+        total = np.zeros(len(rows.log), np.float32)
+        for term in self.terms:
+            for at, x in term.columns(rows) if term.name in weights else ():
+                part = weights[term.name].astype(np.float32)[at] * x
+                total += rows.slates.per_row(part) if np.ndim(part) else part
+        return total

@@ -1,0 +1,27 @@
+"""Every term. One that a model keeps (`forecasts`, or in the baseline) is also a saved class."""
+
+from upliftrec.dose.terms import averages, interests, place, score, share
+from upliftrec.dose.terms.base import Specification, Survey, Term
+
+TERMS: tuple[type[Term], ...] = (
+    place.Position,
+    place.Context,
+    place.LastViewed,
+    place.RankInCategory,
+    score.Score,
+    averages.Item,
+    averages.Trend,
+    interests.Category,
+    interests.Interest,
+    interests.UsualShare,
+    interests.RecentClicks,
+    share.Share,
+    share.UserMeanShare,
+    share.LaterShare,
+    share.LatestSlots,
+)
+
+
+def specify(survey: Survey) -> Specification:
+    """The terms that this log has the columns for."""
+    return Specification(tuple(filter(None, (term.of(survey) for term in TERMS))))

@@ -1,0 +1,239 @@
+"""Every sentence about a `dose` model: its notes, its verdict and its checks."""
+
+import math
+from dataclasses import replace
+
+from upliftrec.data.impressions import Kind
+from upliftrec.dose.clicks import ClickModel
+from upliftrec.dose.evidence import JITTER
+from upliftrec.dose.forecast import Forecast
+from upliftrec.dose.regression import Estimate
+from upliftrec.dose.state import Shared
+from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
+from upliftrec.methods.diagnosis import Finding
+from upliftrec.methods.verdict import Verdict
+
+_SOURCES = {
+    "timestamps": "Rows that share a timestamp were taken as one slate.",
+    "visits": "Each visit was taken as one slate, as nearly all have the same length.",
+    "windows": (
+        "Slates could not be recovered, so shares come from trailing windows of {window} rows, "
+        "which understates effects. Log a slate_id to do better."
+    ),
+}
+_FINDINGS = {
+    "not converged": "A fit of the click model did not converge, so what it found is not used.",
+    "useless score": "A higher logged score does not mean more clicks, so the score was not used.",
+    "rise": (
+        "Items seem to do better when their category has more slots. A visit's mood or a trend "
+        "would look the same, so that rise is not acted on. Jitter can settle it."
+    ),
+    "no mood": (
+        "Up to some share, items do better when their category has more slots. Clicks do not "
+        "cluster as a mood would make them, so that rise is acted on."
+    ),
+    "fading": "The effect was weaker in the latest days, so only that much of it is acted on.",
+    "confirmed": "Jitter confirms the curves.",
+    "overruled": "Jitter disagrees with the rest of the log, so the curves come from it alone.",
+    "missed interests": (
+        "Users' earlier clicks show interests that the logged score misses. `rerank` corrects for "
+        "them, where the candidates' scores are on the log's scale."
+    ),
+}
+_NEXT_STEP = (
+    "To see what this would gain over your own ranker, give the report some of its `candidates=`."
+)
+
+
+def notes(model: ClickModel, kind: Kind, n_categories: int) -> tuple[str, ...]:
+    """What the person who fitted it should be told."""
+    found, source = [], model.slates.source
+    if n_categories > model.n_categories:
+        found.append(f"The {n_categories} categories were put in {model.n_categories} groups.")
+    if source == "none":
+        cause = (
+            "users chose what to rate" if kind == "rating" else "it has no usable slates or times"
+        )
+        found.append(
+            f"This log has no dose, because {cause}. Curves are flat; interests still count."
+        )
+    else:
+        if source in _SOURCES:
+            found.append(_SOURCES[source].format(window=model.slates.window))
+        found += _effects(model, "reward" if kind == "reward" else "click rate")
+    found += [_FINDINGS[name] for name in model.findings if name in _FINDINGS]
+    found.append(_NEXT_STEP if model.acts else "`rerank` returns your ranker's lists unchanged.")
+    return tuple(found)
+
+
+def _effects(model: ClickModel, rate: str) -> list[str]:
+    found, best = [], next(iter(model.curves.estimates))
+    size = ""
+    if best in model.estimates:
+        change = _doubled(model.estimates[best])
+        size = f" Doubling a category's slots changes its items' {rate} by {change}."
+    if not model.curves.segments.any():
+        found.append(f"No effect of a category's share was established, so curves are flat.{size}")
+    elif "fatigue" in model.findings:
+        found.append(f"Users tire of a category as it fills more of a list.{size}")
+    if model.totals is not None:
+        now, later = (-math.expm1(x.min()) for x in (model.totals.crowding, model.totals.later[0]))
+        if now:
+            found.append(f"A list that one category crowds loses up to {now:.0%} as a whole.")
+        if later:
+            found.append(f"Crowded lists cost the same user's later lists up to {later:.0%}.")
+    return found
+
+
+def _doubled(slope: Estimate) -> str:
+    value, low, high = (2 ** min(slope.value + z * slope.error, 10) - 1 for z in (0, -1.96, 1.96))
+    return f"{value:+.1%} on average (95% interval {low:+.1%} to {high:+.1%})"
+
+
+def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
+    """`against` names the lists that would be replaced, such as "your ranker's top 10"."""
+    model, gain = shared.clicks, forecast.gain
+    spread = shared.validation.spread if shared.validation else 0.0
+    moves = gain.high > gain.low
+    if obstacle := _obstacle(model, moves):
+        return Verdict("not identifiable", obstacle, spread=spread)
+    found = Verdict("no evidence", "", gain, forecast.checks, spread=spread)
+    flat = "No effect of a category's share is established. " if model.is_flat else ""
+    if not moves:
+        return replace(found, reason=f"{flat}No list would differ from {against}.")
+    found = replace(found, assumptions=_assumptions(model, forecast))
+    outcome = "Clicks are" if shared.response.bounded else "The reward is"
+    predicted = f"{flat}{outcome} predicted to change by {gain} against {against}"
+    if gain.high < 0:
+        return replace(found, reason=f"{predicted}, which is a loss. `strength=0` avoids it.")
+    if gain.low <= 0:
+        return replace(found, reason=f"{predicted}, which cannot be told from no gain.")
+    return replace(found, kind="gain", reason=f"{predicted}.")
+
+
+def _obstacle(model: ClickModel, moves: bool) -> str:
+    """Why this log cannot give the size of a change, if it cannot."""
+    if moves and model.totals is not None and model.totals.clicked_only:
+        return (
+            "The log holds only slates with a click. It shows which items win a click, but not how "
+            "many more slates would get one. Log every slate, or run an A/B test."
+        )
+    if moves and model.acts:
+        return ""
+    if model.slates.source == "none":
+        return (
+            "The log does not say which items were served together, so no share can be measured. "
+            "Log every item served, with a slate_id or a timestamp."
+        )
+    if (model.support.highest <= model.support.lowest).all():
+        return (
+            "No category was served at two different shares often enough to compare them. "
+            "Log more, or vary the shares with `jitter=`."
+        )
+    return ""
+
+
+def is_randomised(model: ClickModel) -> bool:
+    return not {"confirmed", "overruled"}.isdisjoint(model.findings)
+
+
+def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
+    found = []
+    if not is_randomised(model) and not model.is_flat:
+        found.append(
+            "Nothing that the log leaves out, such as a visit's mood or its surface, gave a "
+            "category more slots just when it did worse. Only jitter or an A/B test rules that out."
+        )
+        if model.ranker is None:
+            found.append(
+                "Filling each category best first explains no more of the fatigue than the "
+                "estimate allows for. Logging the ranker's score removes this assumption."
+            )
+        if model.slates.source == "windows":
+            found.append("Trailing windows of rows stand in well enough for what was on the page.")
+    if model.totals is not None and model.totals.later.any():
+        found.append(
+            "Less crowded lists help the same user's later lists. The log cannot show how much of "
+            "that lasts once all lists change, so the interval runs from none of it to all."
+        )
+    if forecast.unsupported > 0.05 and not model.is_flat:
+        found.append(
+            f"The curves carry on smoothly where the log is thin. {forecast.unsupported:.0%} of "
+            "the slots compared are at larger shares than it supports."
+        )
+    if forecast.borrowed > 0.05:
+        cause = (
+            "The log does not show what your ranker's scores are worth"
+            if model.ranker is None
+            else f"For {forecast.borrowed:.0%} of users the scores are not on the log's scale"
+        )
+        found.append(
+            f"{cause}, so lower candidates are taken to be worth about what this model makes of "
+            'them. If the scores are expected values, `score_kind="value"` removes this assumption.'
+        )
+    return tuple(found)
+
+
+def checks(model: ClickModel) -> tuple[Finding, ...]:
+    """Each way in which a log can fake an effect. Empty where no effect could be measured."""
+    if "reaction" not in model.estimates:
+        return ()
+    return _agreement(model), _reaction(model), _best_first(model), _mood(model)
+
+
+def _agreement(model: ClickModel) -> Finding:
+    name = "Does the ranker know interests that the log does not show?"
+    if WITHIN not in model.estimates:
+        text = (
+            "Too few users come back to compare each with themselves. That can only hide fatigue."
+        )
+        return Finding(name, "cannot be seen", text)
+    within = _doubled(model.estimates[WITHIN])
+    text = f"Comparing each user with themselves, doubling a category's slots gives {within}."
+    if SEQUENTIAL in model.estimates:
+        text += f" Given only each user's past, it gives {_doubled(model.estimates[SEQUENTIAL])}."
+    if "private knowledge" in model.findings:
+        return Finding(name, "remedied", f"{text} They differ, so the first sets the curves.")
+    return Finding(name, "passed", f"{text} Fatigue is acted on only if both find it.")
+
+
+def _reaction(model: ClickModel) -> Finding:
+    name = "Does the ranker react to clicks, or do interests drift?"
+    sign = f"({abs(model.estimates['reaction'].z):.1f} standard errors)"
+    if "reaction" in model.findings:
+        text = f"A user's later shares predict their clicks now {sign}."
+        return Finding(name, "remedied", f"{text} The more cautious fit sets the curves.")
+    return Finding(name, "passed", f"A user's later shares do not predict their clicks now {sign}.")
+
+
+def _best_first(model: ClickModel) -> Finding:
+    name = "Is each category filled best first?"
+    if model.ranker is not None:
+        return Finding(name, "remedied", "The estimate is adjusted for the ranker's logged score.")
+    faked = model.estimates.get("selection", Estimate(0.0, 1.0)).value
+    text = (
+        "Without the ranker's score there is no direct check. Going by how the items' appeal and "
+        f"position change with the share, {1 - 2**faked:.0%} of fatigue for each doubling is not "
+        "acted on. Log the score to rule it out."
+    )
+    return Finding(name, "cannot be seen", text)
+
+
+def _mood(model: ClickModel) -> Finding:
+    name, mood = "Does a visit's mood drive both shares and clicks?", model.estimates.get("mood")
+    if is_randomised(model):
+        if "overruled" in model.findings:
+            return Finding(name, "remedied", _FINDINGS["overruled"])
+        return Finding(name, "passed", _FINDINGS["confirmed"])
+    thin = " There is too little jitter to tell." if JITTER in model.estimates else ""
+    if "no mood" in model.findings:
+        return Finding(name, "passed", _FINDINGS["no mood"])
+    if mood is not None and "mood" in model.findings:
+        text = f"Clicks cluster within a slate's categories ({mood.z:.1f} standard errors)."
+        return Finding(
+            name, "remedied", f"{text} That would fake a rise, so none is acted on.{thin}"
+        )
+    text = (
+        "A weak mood would not show. It can hide fatigue or fake a rise, and no rise is acted on."
+    )
+    return Finding(name, "cannot be seen", text + thin)
