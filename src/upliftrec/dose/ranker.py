@@ -10,7 +10,7 @@ from upliftrec.dose.layout import Weights
 from upliftrec.dose.regression import Estimate, Likelihood
 from upliftrec.dose.shrinkage import root_of, shrink
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, Specification
-from upliftrec.dose.terms.interests import Category, Interest
+from upliftrec.dose.terms.interests import Category, Interest, UsualShare
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import Share
 from upliftrec.errors import require
@@ -75,15 +75,16 @@ class Ranker:
         """`misses` is whether the ranker is established to miss some interests."""
         spec, score = fit.spec, fit.spec[Score.name]
         assert isinstance(score, Score)
-        names = _others(spec.names(BASELINE)) + [Interest.name] * misses
+        # Where an earlier model corrected this ranker, what it found lies in the usual shares.
+        personal = [Interest.name, UsualShare.name] * misses
+        names = _others(spec.names(BASELINE)) + personal
         serving = fit.weights(names)
         shapes = spec.priors[Category.name]
         part = np.minimum(np.arange(shapes.shape[1]), 1)
         levels = spec.likelihood(fit.likelihood, Category.name, names)
         level = shrink(levels, shapes, part, _PLAUSIBLE_LEVELS).mean
         acted = {Score.name: score.rising(serving[Score.name]), Category.name: level - level[-1]}
-        if misses:
-            acted[Interest.name] = serving[Interest.name]
+        acted |= {name: serving[name] for name in personal}
 
         weights, root = (
             {name: x for name, x in found(spec.names(SEQUENTIAL)).items() if spec[name].forecasts}

@@ -125,7 +125,9 @@ class Shared:
         rows = self.weights.rows(log, groups, self.clicks, earlier.response.group)
         past = earlier.history
         if past is not None and log.score is not None:
-            past = self.clicks.advance(log, groups, past)
+            before, past = past, self.clicks.advance(log, groups, past)
+            # These rows were probably our own lists, whose shares would only echo what we know.
+            past[:, history.USUAL_SHARE] = before[:, history.USUAL_SHARE]
         share = exposure(log, groups)[:, : self.n_groups]
         share = np.where(np.diff(log.indptr)[:, None] > 0, share, earlier.share)
 
