@@ -10,6 +10,7 @@ from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.dose import history, totals
 from upliftrec.dose.layout import Weights
+from upliftrec.dose.preferences.scoring import row_means
 from upliftrec.dose.ranker import Ranker
 from upliftrec.dose.regression import Estimate
 from upliftrec.dose.rows import SlateRows
@@ -158,14 +159,19 @@ class ClickModel:
         history.advance(rows, self.ranker.covariance, later)
         return later
 
-    def values(self, offer: Offer, strength: float) -> Floats:
+    def values(self, offer: Offer, group: Ints, strength: float) -> Floats:
         """Each candidate's weight before its share, up to a factor for each user."""
         assert self.ranker is not None
-        total: Floats | float = 0.0
+        pool, table = offer.candidates, np.zeros((len(offer.history), self.n_categories))
+        total = np.zeros(len(pool.item))
         for name, weights in self.ranker.acted_on.items():
             part = self.spec[name].log_value(weights, offer)
-            total = total + (part if name == Score.name else strength * part)
-        return np.exp(np.clip(total, -300, 300))
+            if np.ndim(part) == 2:
+                table += part
+            else:
+                total += part if name == Score.name else strength * part
+        total += row_means(strength * table, pool.indptr, pool.categories, group)
+        return np.exp(np.minimum(total, 300))
 
     def check(self) -> None:
         n, ranker = self.n_categories, self.ranker

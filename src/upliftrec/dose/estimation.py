@@ -82,7 +82,7 @@ def fit_clicks(
     if slates.source == "none" or (support.highest <= support.lowest).all():
         found = _nothing(n)
     else:
-        fits[WITHIN] = fit(designs, spec.prior(spec.names(WITHIN)), spec.join(start))
+        fits[WITHIN] = fit(designs, spec.prior(spec.names(WITHIN)), fits[SEQUENTIAL].weights)
         selection = _selection(spec, fits[WITHIN])
         evidence = _gather(blocks, spec, fits, survey, selection, census.n_jittered, length)
         found = conclude(evidence, level)

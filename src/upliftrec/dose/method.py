@@ -119,7 +119,7 @@ class Dose:
         scored = model.ranker is not None and model.acts and plan.strength
         known = model.score.recognises(candidates) if scored else None
         if known is not None and people.history is not None:
-            theirs = model.values(Offer(candidates, group, people.history[users]), plan.strength)
+            theirs = model.values(Offer(candidates, people.history[users]), group, plan.strength)
             if known.all():
                 return theirs
         value = shared.borrowed(people, users, candidates)

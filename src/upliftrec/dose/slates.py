@@ -98,7 +98,7 @@ class Slates:
         """The mean over each row's entries."""
         if len(values) == len(self.start):
             return values
-        return np.add.reduceat(values, self.categories.indptr[:-1]) / self.categories.lengths
+        return _run_means(self.categories.indptr, np.asarray(values, np.float32))
 
 
 def find_slates(log: Impressions, groups: Membership, slating: SlateDefinition) -> Slates:
@@ -129,6 +129,16 @@ def _starts(log: Impressions, source: Source, gap: float) -> Bools:
         first[1:-1] = False if log.time is None else np.diff(log.time) > pause
     first[log.indptr] = True
     return first[:-1]
+
+
+@kernel
+def _run_means(indptr: Ints, values: Floats) -> Floats:
+    means = np.zeros(len(indptr) - 1, np.float32)
+    for row in range(len(means)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            means[row] += values[entry]
+        means[row] /= indptr[row + 1] - indptr[row]
+    return means
 
 
 @kernel

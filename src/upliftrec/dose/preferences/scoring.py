@@ -31,8 +31,8 @@ def predict(
 
 def row_means(table: Floats, indptr: Ints, categories: Membership, group: Ints) -> Floats:
     """For each row, the mean over its groups of its user's row of `table`."""
-    padded, sets = np.column_stack([table, table.mean(1)]).astype(float), categories.sets
-    return _row_means(padded, indptr, categories.set_of, sets.indptr, sets.values, group)
+    sets, table = categories.sets, np.ascontiguousarray(table, float)
+    return _row_means(table, indptr, categories.set_of, sets.indptr, sets.values, group)
 
 
 @kernel
@@ -41,10 +41,12 @@ def _row_means(
 ) -> Floats:
     means = np.zeros(len(set_of))
     for user in range(len(table)):
+        usual = table[user].mean()  # For categories added since the fit.
         for row in range(indptr[user], indptr[user + 1]):
             low, high = set_ptr[set_of[row]], set_ptr[set_of[row] + 1]
             for j in range(low, high):
-                means[row] += table[user, min(group[members[j]], table.shape[1] - 1)] / (high - low)
+                g = group[members[j]]
+                means[row] += (table[user, g] if g < table.shape[1] else usual) / (high - low)
     return means
 
 

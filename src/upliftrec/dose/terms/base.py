@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.arrays import Bools, Floats
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.layout import Layout, Weights
@@ -22,8 +22,6 @@ class Offer(NamedTuple):
     """Candidates, as a term sees them when serving."""
 
     candidates: Candidates
-    group: Ints
-    """Each category's group."""
     history: Floats
     """One row for each user, as `dose.history` keeps it."""
 
@@ -70,7 +68,10 @@ class Term:
         raise NotImplementedError
 
     def log_value(self, weights: Floats, offer: Offer) -> Floats | float:
-        """What it adds to the log of each candidate's value, whatever list that ends up in."""
+        """What it adds to the log of a value, whatever list the candidate ends up in.
+
+        It is one number for each candidate, or a table of users by categories.
+        """
         return 0.0
 
 
@@ -79,7 +80,11 @@ class Specification(Layout):
     terms: tuple[Term, ...]
 
     def __getitem__(self, name: str) -> Term:
-        return next(term for term in self.terms if term.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Term]:
+        return {term.name: term for term in self.terms}
 
     @cached_property
     def priors(self) -> dict[str, Floats]:
@@ -111,9 +116,10 @@ class Specification(Layout):
 
     def log_weight(self, rows: SlateRows, weights: Weights) -> Floats:
         """The sum, for each row, of the terms that have weights."""
-        total = np.zeros(len(rows.log), np.float32)
+        sizes = len(rows.log), len(rows.slates.share)
+        totals = {size: np.zeros(size, np.float32) for size in sizes}  # By row, and by entry.
         for term in self.terms:
             for at, x in term.columns(rows) if term.name in weights else ():
-                part = weights[term.name].astype(np.float32)[at] * x
-                total += rows.slates.per_row(part) if np.ndim(part) else part
-        return total
+                part = weights[term.name].astype(np.float32).take(at) * x
+                totals[np.size(part) if np.ndim(part) else sizes[0]] += part
+        return sum(map(rows.slates.per_row, totals.values()), np.zeros(sizes[0], np.float32))

@@ -7,7 +7,6 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats
 from upliftrec.dose import history
-from upliftrec.dose.preferences.scoring import row_means
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Offer, Survey, Term
@@ -36,7 +35,7 @@ class Category(Term):
         return [(rows.category, 1.0)]
 
     def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        return _by_row(np.tile(weights[:-1], (len(offer.history), 1)), offer)
+        return weights[None, :-1]
 
     def check(self) -> None:
         require(0 < self.n_categories <= 256, "the number of categories")
@@ -52,7 +51,7 @@ class _FromHistory(Term):
         return [(0, rows.past[:, self.feature])]
 
     def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        return _by_row(weights[0] * offer.history[:, self.feature], offer)
+        return weights[0] * offer.history[:, self.feature]
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,3 @@ class RecentClicks(_FromHistory):
 
     name = "recent clicks"
     feature = history.RECENT_CLICKS
-
-
-def _by_row(table: Floats, offer: Offer) -> Floats:
-    candidates = offer.candidates
-    return row_means(table, candidates.indptr, candidates.categories, offer.group)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.jit import kernel, step
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows
@@ -35,15 +36,11 @@ class Score(Term):
         if score is None:
             return None
         is_chance = bool(score.min() > 0 and score.max() < 1)
-        knots = np.unique(np.quantile(cls(np.zeros(0), is_chance, 0).scale(score), _QUANTILES))
+        knots = np.unique(
+            [_scaled(x, is_chance) for x in np.quantile(score.astype(float), _QUANTILES)]
+        )
         body = float(np.ptp(knots[1:-1] if len(knots) > 4 else knots))
         return cls(knots, is_chance, body) if len(knots) > 1 else None
-
-    def scale(self, score: Floats) -> Floats:
-        if not self.is_chance:
-            return np.asarray(score, float)
-        chance = np.clip(score, 1e-12, 1 - 1e-12, dtype=float)
-        return np.log(chance / (1 - chance))
 
     def prior(self) -> Floats:
         """A slope, and a change in it at each inner knot, away from the middle."""
@@ -74,19 +71,16 @@ class Score(Term):
 
     def recognises(self, candidates: Candidates) -> Bools:
         """For each user, whether their scores look like the log's rather than another ranker's."""
-        if not len(candidates.score):
-            return np.zeros(len(candidates.indptr) - 1, bool)
-        starts = np.minimum(candidates.indptr[:-1], len(candidates.score) - 1)
-        best, worst = (self.scale(candidates.score[x]) for x in (starts, candidates.indptr[1:] - 1))
-        inside = (best > self.knots[0]) & (best < self.knots[-1] + self.body / 2)
-        return inside & (best - worst > self.body / 50)
+        low, high = self.knots[0], self.knots[-1] + self.body / 2
+        return _within(
+            candidates.indptr, candidates.score, self.is_chance, low, high, self.body / 50
+        )
 
     def _locate(self, score: Floats) -> tuple[Ints, Floats]:
-        at, knots = self.scale(score), self.knots
-        below = np.searchsorted(knots[1:-1], at)
-        return below, np.clip((at - knots[below]) / np.diff(knots)[below], -1e3, 1e3)
+        return _locate(np.asarray(score, float), self.is_chance, self.knots)
 
     def check(self) -> None:
+        require(self.knots.dtype == float, "the score's scale")
         require(
             self.knots.ndim == 1 and 1 < len(self.knots) < 100 and self.body > 0,
             "the score's scale",
@@ -94,3 +88,38 @@ class Score(Term):
         require(
             np.isfinite(self.knots).all() and np.diff(self.knots).min() > 0, "the score's scale"
         )
+
+
+@step
+def _scaled(score: float, is_chance: bool) -> float:
+    chance = min(max(score, 1e-12), 1 - 1e-12)
+    return np.log(chance / (1 - chance)) if is_chance else score
+
+
+@kernel
+def _locate(score: Floats, is_chance: bool, knots: Floats) -> tuple[Ints, Floats]:
+    """The knot below each score, or the nearest, and how far on the score lies toward the next."""
+    below, onward = np.zeros(len(score), np.int64), np.empty(len(score))
+    for row in range(len(score)):
+        at, k = _scaled(score[row], is_chance), 0
+        for inner in range(1, len(knots) - 1):
+            k += knots[inner] < at
+        below[row], onward[row] = (
+            k,
+            min(max((at - knots[k]) / (knots[k + 1] - knots[k]), -1e3), 1e3),
+        )
+    return below, onward
+
+
+@kernel
+def _within(
+    indptr: Ints, score: Floats, is_chance: bool, low: float, high: float, narrowest: float
+) -> Bools:
+    """Whether each user's best score lies in the range, and well above their worst."""
+    found = np.zeros(len(indptr) - 1, np.bool_)
+    for user in range(len(found)):
+        if indptr[user + 1] > indptr[user]:
+            best = _scaled(score[indptr[user]], is_chance)
+            spread = best - _scaled(score[indptr[user + 1] - 1], is_chance)
+            found[user] = low < best < high and spread > narrowest
+    return found
