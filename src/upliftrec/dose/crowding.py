@@ -100,9 +100,13 @@ class _Slates(Layout):
 
 def fit_totals(
     blocks: Blocks[SlateRows], survey: Survey, counts: Counts, spec: Specification,
-    weights: Weights, significance: float,
+    weights: Weights, significance: float, reacts: bool,
 ) -> tuple[Totals, Floats, bool]:  # fmt: skip
-    """The totals, each context's effect on them, and whether the fits converged."""
+    """The totals, each context's effect on them, and whether the fits converged.
+
+    Where the ranker `reacts` to clicks, earlier lists say how later ones were chosen, so no cost to
+    later slates can be told.
+    """
     plain = {name: x for name, x in weights.items() if name != Share.name}
     mean, rows, met, slates = blocks.sum(partial(_sums, spec, plain))
     centred = weights | {Category.name: weights[Category.name] - mean / rows}
@@ -137,7 +141,7 @@ def fit_totals(
         steps, root = shrink(fits[0], shapes, np.minimum(np.arange(len(line)), 1), _PLAUSIBLE)
         crowding, root = np.minimum.accumulate(steps[level]) - steps[level[0]], root[level]
         crowding *= np.clip(min(x.multiple_of(crowding).value for x in fits), 0, 1)
-    if fits := likelihoods("carried", np.ones(1)):
+    if not reacts and (fits := likelihoods("carried", np.ones(1))):
         weakest = max(x.multiple_of(np.ones(1)) for x in fits)
         later = np.outer(weakest, line[level] - line[level[0]]) * met / slates
 

@@ -12,9 +12,10 @@ from upliftrec.dose.preferences.interest import NO_BAND
 from upliftrec.dose.state import UserStates
 
 _RARE = 0.005
-_POWERS = 0.1 * 0.8 ** np.arange(10)
-BUDGET = 0.002
-"""The part of the predicted clicks that it may cost by default."""
+_POWERS = 0.025 * 0.8 ** np.arange(8)
+BUDGET = 0.0007
+"""The part of the predicted clicks that it may cost by default. The true cost is about three
+times as much, since what a user was rarely shown is also predicted a little too well."""
 
 
 def rarity(people: UserStates, users: Ints) -> Floats:

@@ -99,12 +99,15 @@ def fit_clicks(
     totals = None
     if whole:
         share = curves.acted_on + selection * SHAPES[:, 0]
-        # Without a score, position stands for the items' appeal, but is the same in every slate.
+        # Terms from the user's past would tie a slate's value to earlier lists. Without a score,
+        # position stands for the items' appeal, but is the same in every slate.
         alike = [Context.name, *[Position.name] * (Score.name not in spec)]
-        names = [x for x in spec.names(SEQUENTIAL) if x not in alike]
-        items = GivenCurves.of(spec, likelihood, share).weights(names)
-        items |= {Share.name: share.ravel()}
-        totals, context, settled = fit_totals(blocks, survey, census.counts, spec, items, level)
+        names = [x for x in spec.names(WITHIN) if x in spec.names(SEQUENTIAL) and x not in alike]
+        items = GivenCurves.of(spec, likelihood, share).weights(names) | {Share.name: share.ravel()}
+        reacts = "reaction" in found.findings and estimates["reaction"].value > 0
+        totals, context, settled = fit_totals(
+            blocks, survey, census.counts, spec, items, level, reacts
+        )
         converged &= settled
         if Context.name in places:
             places[Context.name] = places[Context.name] + context
@@ -172,10 +175,11 @@ def _selection(spec: Specification, within: Fit) -> float:
     line = np.tile(SHAPES[:, 0], len(spec.priors[Share.name]) // WIDTH)
     seen = Item.name, Position.name, RankInCategory.name
     plain, adjusted = (
-        spec.likelihood(within.likelihood, Share.name, given).multiple_of(line).value
+        spec.likelihood(within.likelihood, Share.name, given).multiple_of(line)
         for given in ([x for x in spec.names(WITHIN) if x not in seen], spec.names(WITHIN))
     )
-    return min(plain - adjusted, 0.0) * _UNSEEN_OVER_SEEN[Position.name in spec]
+    moved = min(plain.value - adjusted.value + adjusted.error, 0.0)  # Beyond chance.
+    return moved * _UNSEEN_OVER_SEEN[Position.name in spec]
 
 
 def _gather(

@@ -5,6 +5,7 @@ widens to hold the same interval under each other reading that the log cannot ru
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,10 @@ class _Reading(NamedTuple):
     curves: Floats
     cascade: bool = False
     """Whether items compete as they do for someone who reads down and stops at a click."""
-    later: float = 0.5
-    """How much of the cost to later slates is saved. The log shows it only under the old lists."""
+    later: float = totals.LASTING
+    """How much of the cost to later slates is saved."""
+    on_odds: float = 0.5
+    """From 0 if the curves multiply a click's chance, to 1 if its odds. A log can hardly tell."""
     direct: bool = False
     """Whether clicks follow the weights as they did in the log, and not as competition implies."""
 
@@ -86,7 +89,13 @@ def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
         # The log has shown directly how clicks follow such lists, whatever the curves' size.
         readings.insert(0, acted._replace(direct=True))
     else:
-        readings += [acted._replace(cascade=True), *fits.values()]
+        level = acted._replace(curves=_level_beyond_support(model), on_odds=1.0)
+        readings += [acted._replace(cascade=True), *fits.values(), level]
+        readings += [
+            x._replace(on_odds=form)
+            for x in readings[: 1 + len(other_values)]
+            for form in (0.0, 1.0)
+        ]
     if model.totals is not None and model.totals.later.any():
         readings += [readings[0]._replace(later=part) for part in (0.0, 1.0)]
     lifts = [Lift.from_log(x.value, slots.error(x)) for x in map(slots.gain, readings)]
@@ -97,6 +106,16 @@ def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
 def _level_with(model: ClickModel, curves: Floats) -> Floats:
     """Levels were fitted at the shares in the log, so other curves must agree there."""
     return model.curves.acted_on + _centred(model, curves - model.curves.acted_on)
+
+
+def _level_beyond_support(model: ClickModel) -> Floats:
+    """The curves acted on, if they went no further than the largest supported share."""
+    curves = model.curves.acted_on.copy()
+    table, highest = curves[:-1] @ model.curves.knots.T, np.maximum(model.support.highest, 1)
+    curves[:-1, :KNOTS] += (
+        np.take_along_axis(table, np.minimum(np.arange(KNOTS), highest[:, None]), 1) - table
+    )
+    return curves
 
 
 def _centred(model: ClickModel, curves: Floats) -> Floats:
@@ -154,11 +173,9 @@ class _Slots:
         position = model.spec.log_weight(self.rows, place)
         if lists.valued:
             return [np.log(pool.score[self.row] + 1e-300) + position]
-        users = np.arange(len(lists.users))
-        group = shared.whole_group(pool.categories.n_categories)
-        own = np.log(predict(shared.response, self.people.response, users, pool, group))
+        own = self._own
         if lists.ranked:
-            borrowed = np.log(shared.borrowed(self.people, users, pool))
+            borrowed = self._borrowed
             # The ranker's order may add nothing to what we know, or be all that we take it for.
             values = [(own + borrowed) / 2, own, borrowed]
         else:
@@ -185,7 +202,7 @@ class _Slots:
         model, fitted = self.model, self.model.totals
         value = np.exp(reading.value - reading.value.max())
         share = model.spec.log_weight(self.rows, {Share.name: reading.curves.ravel()})
-        weight = value * np.exp(share.clip(-30, 30))
+        weight = value * np.exp(self._on_odds(share.clip(-30, 30), reading.on_odds))
         total = np.bincount(self.slate, weight) + 1e-300
         slope: Floats = np.ones(len(total))
         clicks, moved = total, np.zeros((self.n_users, 2))
@@ -204,6 +221,40 @@ class _Slots:
         by_slot = (by_list * slope / total)[self.slate] * weight
         gain = float(np.log(after.sum() / before.sum()))
         return _Gain(gain, by_slot, by_list, after @ moved / after.sum())
+
+    def _on_odds(self, share: Floats, part: float) -> Floats:
+        """The share's effect on each slot. On odds it is less for an item that is likely anyway.
+
+        Both forms agree, in level and in slope, at the log's usual rate and share.
+        """
+        model, lists, support = self.model, self.lists, self.model.support
+        if lists.valued or not self.shared.response.bounded or model.is_flat:
+            return share
+        usual = (
+            np.vdot(model.curves.acted_on[:-1] @ model.curves.knots.T, support.rows)
+            / support.rows.sum()
+        )
+        rate = min(support.outcome.sum() / support.rows.sum() / model.place.typical, 0.9)
+        chance = np.minimum(self.rates * np.exp(usual), 0.99)
+        factor = np.exp((share - usual) / (1 - rate))
+        on_odds = usual + np.log(factor / (1 - chance + chance * factor))
+        return np.where(self.scored_users[self.user], share, share + part * (on_odds - share))
+
+    @cached_property
+    def rates(self) -> Floats:
+        """Each slot's predicted rate before its share: by its rank, if a ranker chose it."""
+        return np.exp((self._borrowed if self.lists.ranked else self._own)[self.row])
+
+    @cached_property
+    def _own(self) -> Floats:
+        shared, pool, users = self.shared, self.lists.pool, np.arange(len(self.lists.users))
+        group = shared.whole_group(pool.categories.n_categories)
+        return np.log(predict(shared.response, self.people.response, users, pool, group))
+
+    @cached_property
+    def _borrowed(self) -> Floats:
+        users = np.arange(len(self.lists.users))
+        return np.log(self.shared.borrowed(self.people, users, self.lists.pool))
 
     def _compete(
         self, fitted: totals.Totals, total: Floats, cascade: bool

@@ -13,6 +13,8 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec.dose.rows import SlateRows
 from upliftrec.errors import require
 
+LASTING = 0.5
+"""The log shows the cost to later slates under the old lists. None or all of it may be saved."""
 LEVELS = np.unique(np.r_[np.arange(1, 11), np.geomspace(10, 2000, 20).astype(int)])
 """Numbers of slots or of rows, in steps that widen."""
 
@@ -40,7 +42,8 @@ class Totals:
 
     @property
     def long_run(self) -> Floats:
-        return self.crowding + self.later[0]
+        """What lists are filled by."""
+        return self.crowding + LASTING * self.later[0]
 
     def level(self, largest: Floats | Ints, n: Ints | int) -> Ints:
         """Where a list of `n` with this largest category stands. Slots or share, the milder."""
