@@ -5,7 +5,6 @@ Usage: python benchmarks/ablation.py [SEEDS]
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -35,13 +34,7 @@ def variants(world: object) -> Iterator[tuple[str, object]]:
     yield "", lists(whole)
     yield "Dose curves", lists(whole, strength=0)
     method = whole.state.method
-    curves = replace(method.shared.curves, acted_on=method.shared.curves.average[None])
-    pooled = replace(method, shared=replace(method.shared, curves=curves))
-    yield (
-        "Curves by user group",
-        lists(ur.UpliftRec.from_state(replace(whole.state, method=pooled))),
-    )
-    yield "User groups", lists(fit(user_groups=1))
+    yield "Segments of users", lists(fit(user_groups=1))
     with patch("upliftrec.dose.passes.exposure_bands", return_value=None):
         yield "Exposure as a hint", lists(fit())
     yield "`discovery`", lists(fit(discovery=0))

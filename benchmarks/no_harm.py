@@ -6,9 +6,11 @@ a fit on the same clicks with constant amounts.
 Usage: python benchmarks/no_harm.py [SEEDS] [WORLD ...]
 """
 
+import logging
 import sys
 
 import numpy as np
+from scipy.stats import t
 
 import upliftrec as ur
 from upliftrec.simulation import World
@@ -54,6 +56,9 @@ WORLDS = {
     "anonymous visits": ("anonymous", FLAT),
     "lognormal rewards": ("heavy_tails", FLAT),
     "Pareto rewards": ("heavy_tails", FLAT | PARETO),
+    "bingeing": ("default", {"dose": "binge"}),
+    "bingeing, jitter 0.3": ("default", {"dose": "binge", "jitter": 0.3}),
+    "hump": ("default", {"dose": "hump"}),
     "nested choice": ("nested", {}),
     "blind ranker": ("blind", {}),
     "monotony": ("monotony", {}),
@@ -75,47 +80,46 @@ WORLDS = {
 }
 
 
-def kept(preset: str, settings: dict, seed: int) -> tuple[float, list[str]]:
-    """Clicks after `rerank` over clicks before, and the checks that fired."""
+def kept(preset: str, settings: dict, seed: int) -> tuple[float, bool | None]:
+    """Clicks after `rerank` over clicks before, and whether the verdict's interval holds that."""
     settings = dict(settings)
     jitter = settings.pop("jitter", 0)
     world = ur.simulate(preset, seed=seed, **settings)
     if isinstance(world.settings.reward, str):
-        steady = ur.simulate(
-            preset, seed=seed, **settings | {"reward": "lognormal", "reward_sigma": 0}
-        )
-        (reward, model), (constant, _) = recommended(world), recommended(steady)
-        return reward / constant, fired_checks(model)
+        constant = settings | {"reward": "lognormal", "reward_sigma": 0}
+        return recommended(world) / recommended(ur.simulate(preset, seed=seed, **constant)), None
     model = ur.UpliftRec().fit(ur.Log(world.log, items=world.items))
     if jitter:
         log = world.log_through(lambda c: model.rerank(c, strength=0, jitter=jitter))
         model = ur.UpliftRec().fit(ur.Log(log, items=world.items))
     candidates = world.candidates(100)
     before = world.clicks(model.rerank(candidates, strength=0)).sum()
-    return world.clicks(model.rerank(candidates)).sum() / before, fired_checks(model)
+    ratio = world.clicks(model.rerank(candidates)).sum() / before
+    gain = None if ratio == 1 else model.verdict(candidates).gain
+    return ratio, gain and gain.low <= ratio - 1 <= gain.high
 
 
-def recommended(world: World) -> tuple[float, ur.UpliftRec]:
-    """The true reward of the lists from a fit on rewards, and that fit."""
+def recommended(world: World) -> float:
+    """The true reward of the lists from a fit on rewards."""
     model = ur.UpliftRec().fit(ur.Log(world.log, items=world.items, reward="reward"))
-    return world.score(model.recommend(items=world.catalog))["reward"].sum(), model
-
-
-def fired_checks(model: ur.UpliftRec) -> list[str]:
-    clicks = model.state.method.shared.clicks
-    return [*clicks.findings, *["crowding"] * clicks.crowds]
+    return world.score(model.recommend(items=world.catalog))["reward"].sum()
 
 
 def main() -> None:
-    seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 20
-    print("| World | Clicks kept | Worst seed | Checks fired (seeds) |\n|---|---|---|---|")
+    logging.disable(logging.WARNING)
+    seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 10
+    print(
+        "| World | Clicks kept | Worst seed | Seeds with changed lists | Interval holds the truth |"
+    )
+    print("|---" * 5 + "|")
     for name in sys.argv[2:] or WORLDS:
-        ratios, fired = zip(*(kept(*WORLDS[name], seed) for seed in range(seeds)), strict=True)
-        checks = [check for names in fired for check in names]
-        counts = ", ".join(f"{check} ({checks.count(check)})" for check in sorted(set(checks)))
-        margin = 196 * np.std(ratios, ddof=1) / np.sqrt(seeds)
+        ratios, holds = zip(*(kept(*WORLDS[name], seed) for seed in range(seeds)), strict=True)
+        margin = 100 * t.ppf(0.975, seeds - 1) * np.std(ratios, ddof=1) / np.sqrt(seeds)
+        judged = [x for x in holds if x is not None]
+        coverage = f"{sum(judged)} of {len(judged)}" if judged else ""
         print(
-            f"| {name} | {np.mean(ratios):.2%} ± {margin:.2f} | {min(ratios):.2%} | {counts} |",
+            f"| {name} | {np.mean(ratios):.2%} ± {margin:.2f} | {min(ratios):.2%} "
+            f"| {sum(x != 1 for x in ratios)} | {coverage} |",
             flush=True,
         )
 

@@ -1,9 +1,10 @@
-"""`dose` on its defaults on four public data sets.
+"""`dose` on its defaults on five public data sets.
 
 Usage: python benchmarks/real_data.py DATA_FOLDER
 """
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 
 import upliftrec as ur
 from upliftrec.stats.intervals import mean_interval
+from upliftrec.stats.lift import Lift
 
 RATINGS = {"rating": "rating", "threshold": 4}
 KUAI = {
@@ -78,11 +80,34 @@ def log_loss_row(name: str, data: Path) -> str:
     gain = mean_interval(ours - item_ctr)
     effects = model.effects().filter(pl.col("share") == 0.5)
     width = (effects["ctr_high"] / effects["ctr_low"]).median()
-    effect = "yes" if model.state.method.shared.curves.acted_on.any() else "none"
+    effect = "none" if model.state.method.shared.clicks.is_flat else "yes"
     return (
         f"| {name} | {ours.mean():.4f} | {item_ctr.mean():.4f} "
         f"| {gain.mean:+.4f} ({gain.low:+.4f} to {gain.high:+.4f}) | {effect} | {width:.1f} |"
     )
+
+
+def ranklens_rows(data: Path) -> Iterator[str]:
+    """Real randomised slates, as they are and with a known effect added or taken away."""
+    log, items = (pl.read_parquet(data / f"ranklens/{name}.parquet") for name in ("log", "items"))
+    first, rng = items.select("item_id", category="first_genre"), np.random.default_rng(0)
+    shuffled = first.with_columns(pl.col("category").shuffle(0))
+    log = log.join(first, "item_id", "left", maintain_order="left").with_columns(
+        slots=pl.len().over("slate_id", "category"), luck=pl.Series(rng.random(len(log)))
+    )
+    click, luck = pl.col("click"), pl.col("luck")
+    for name, clicks, categories in (
+        ("All genres of a film", click, items.select("item_id", "category")),
+        ("Its first genre", click, first),
+        ("Fatigue of -18.8% planted", click * (luck < pl.col("slots") ** -0.3), first),
+        ("Random labels", click, shuffled),
+        ("One click a slate kept", click * (luck == (luck * click).max().over("slate_id")), first),
+    ):
+        rows = log.with_columns(click=clicks).drop("category", "slots", "luck")
+        model = ur.UpliftRec().fit(ur.Log(rows, categories)).state.method.shared.clicks
+        slope = model.estimates[next(iter(model.curves.estimates))]
+        change = Lift.from_log(*np.log(2) * np.array(slope))
+        yield f"| {name} | {change} | {'no' if model.is_flat else 'yes'} |"
 
 
 def main() -> None:
@@ -91,6 +116,8 @@ def main() -> None:
     print(coat(data), movielens(data), sep="\n")
     print("\n| Data | Log loss | Item CTR | Difference | Dose found | High / low at share 0.5 |")
     print("|---|---|---|---|---|---|", *(log_loss_row(name, data) for name in KUAI), sep="\n")
+    print("\n| RankLens | Doubling a category's slots | Acted on |\n|---|---|---|")
+    print(*ranklens_rows(data), sep="\n")
 
 
 if __name__ == "__main__":
