@@ -95,8 +95,6 @@ class RerankRequest(_BodyOptions):
     """The user's impressions since the fit, as the log's columns: `item_id`, `click` and so on."""
     categories: dict[str, _Label | int | _Labels] | None = Field(None, max_length=MAX_NEW_ITEMS)
     """By item id, the categories of candidates that the model does not know."""
-    off_scale: bool
-    """Whether the scores were not on the log's scale, so that only their order was used."""
 
 
 class Recommended(BaseModel):
