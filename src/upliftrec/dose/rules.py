@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from upliftrec.dose.state import Shared
-from upliftrec.dose.terms.share import STEPS, basis
+from upliftrec.dose.terms.share import KNOTS, STEPS, basis
 from upliftrec.ranking.allocate import NO_CROWDING, UNLIMITED, Rules
 from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.rules import slot_table
@@ -19,7 +19,9 @@ def rules_for(shared: Shared, plan: Plan, own: bool) -> Rules:
     Each table ends with a row for categories added since the fit.
     """
     model, support, n = shared.clicks, shared.clicks.support, plan.n
-    slots = np.linspace(0, n, 1 + (math.lcm(n, STEPS) if n <= _FINEST else n))
+    steps = math.lcm(n, STEPS) if n <= _FINEST else n
+    # Curves with no slope in the log of the slots are wholly given by their knots.
+    slots = np.linspace(0, n, 1 + (steps if model.curves.segments[..., KNOTS].any() else STEPS))
     curves = np.exp(np.clip(plan.strength * model.curves.segments @ basis(slots, n).T, -30, 3))
     crowding = NO_CROWDING
     if model.totals is not None and model.crowds:
