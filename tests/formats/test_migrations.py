@@ -57,12 +57,21 @@ def test_data_that_trips_a_migration_is_damage(read_old):
         read_old(lambda old: old["lengths"][2])
 
 
+@pytest.mark.parametrize("window", [-5, 10**30])
+def test_a_window_that_would_reach_outside_the_log_is_refused(window):
+    tree = rewrite(
+        to_tree(fitted().state), "slating", lambda x: x.set(source="windows", window=window)
+    )
+    with pytest.raises(ValueError, match="definition of a slate"):
+        build(tree)
+
+
 @pytest.mark.parametrize(
     ("name", "change", "field"),
     [
         ("model", lambda x: x.set(method=x["users"]), "method"),
         ("dose.method", lambda x: x.set(backend=x["people"]), "backend"),
-        ("dose.curves", lambda x: x.set(checks={"jitter": 1}), "checks"),
+        ("dose.click-model", lambda x: x.set(estimates={"jitter": 1}), "estimates"),
         ("shared", lambda x: x.set(categories=(1, 2, 3, 4, 5)), "categories"),
     ],
 )

@@ -11,6 +11,7 @@ from upliftrec._native.jit import kernel
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
+from upliftrec.errors import require
 
 Source = Literal["slate_id", "timestamps", "visits", "windows", "none"]
 
@@ -24,6 +25,9 @@ class SlateDefinition:
     """Rows in a trailing window."""
     gap: float
     """Seconds of inactivity that end a visit."""
+
+    def check(self) -> None:
+        require(0 < self.window <= 1000 and self.gap >= 0, "the definition of a slate")
 
 
 def define_slates(log: Impressions, window: int, gap: float) -> SlateDefinition:
