@@ -27,14 +27,14 @@ def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Di
     )
     calibrations |= {} if log is None else _calibration_on(shared, people, log)
     size = [_sample_size(validation)] if has_dose and validation else []
-    text = "This method compares each user with themselves, so it has no propensities to clip."
+    text = "This method weights no row by a propensity, so it has none to clip."
     return Diagnosis(
         unit="rows",
         counts=model.support.rows[:, 1:],
         outcomes=model.support.outcome[:, 1:],
         calibrations=calibrations,
         findings=(*size, Finding("Clipped propensities", "not needed", text)),
-        traps=wording.checks(model),
+        traps=wording.checks(shared),
         has_dose=has_dose,
         within_users=True,
         is_flat=model.is_flat,
@@ -61,12 +61,14 @@ def _calibration_on(shared: Shared, people: UserStates, log: Impressions) -> dic
 
 
 def _sample_size(validation: Validation) -> Finding:
-    n_users = validation.n_users
-    users = round(validation.informative_users * n_users)
+    name, n_users, part = "Effective sample size", validation.n_users, validation.informative_users
     telling = validation.informative_rows / validation.rows
     text = (
-        f"{telling:.0%} of rows can show an effect: their user saw "
-        "that category at another share too, and responded to it at least once. As some users "
-        f"give more than others, the {n_users:,} users count as about {users:,}."
+        f"{telling:.0%} of rows can show an effect within one user, who saw that category at "
+        "another share too, and responded to it at least once. As some users give more than others,"
     )
-    return Finding("Effective sample size", "passed" if users >= 100 else "caution", text)
+    if not n_users:  # The shared part of a Spark folder of format 1 does not say.
+        return Finding(name, "cannot be seen", f"{text} they count as {part:.0%} of their number.")
+    users = round(part * n_users)
+    text += f" the {n_users:,} users count as about {users:,}."
+    return Finding(name, "passed" if users >= 100 else "caution", text)

@@ -22,27 +22,30 @@ _SOURCES = {
     ),
 }
 _FINDINGS = {
-    "not converged": "A fit of the click model did not converge, so what it found is not used.",
-    "useless score": "A higher logged score does not mean more clicks, so the score was not used.",
+    "not converged": "A fit did not converge, so what it found is not used.",
+    "useless score": "A higher logged score does not mean more {click}s, so the score is not used.",
     "rise": (
         "Items seem to do better when their category has more slots. A visit's mood or a trend "
         "would look the same, so that rise is not acted on. Jitter can settle it."
     ),
     "no mood": (
-        "Up to some share, items do better when their category has more slots. Clicks do not "
+        "Up to some share, items do better when their category has more slots. The {click}s do not "
         "cluster as a mood would make them, so that rise is acted on."
     ),
     "fading": "The effect was weaker in the latest days, so only that much of it is acted on.",
     "confirmed": "Jitter confirms the curves.",
     "overruled": "Jitter disagrees with the rest of the log, so the curves come from it alone.",
     "missed interests": (
-        "Users' earlier clicks show interests that the logged score misses. `rerank` corrects for "
-        "them, where the candidates' scores are on the log's scale."
+        "Users' earlier {click}s show interests that the logged score misses. `rerank` corrects "
+        "for them, where the candidates' scores are on the log's scale."
     ),
 }
 _NEXT_STEP = (
-    "To see what this would gain over your own ranker, give the report some of its `candidates=`."
+    "To see what this would gain over your own ranker, make a report with `candidates=` from "
+    "that ranker."
 )
+_OUTCOMES = {"click": "click", "reward": "reward", "rating": "like"}
+"""What fills `{click}`."""
 
 
 def notes(model: ClickModel, kind: Kind, n_categories: int) -> tuple[str, ...]:
@@ -61,7 +64,7 @@ def notes(model: ClickModel, kind: Kind, n_categories: int) -> tuple[str, ...]:
         if source in _SOURCES:
             found.append(_SOURCES[source].format(window=model.slates.window))
         found += _effects(model, "reward" if kind == "reward" else "click rate")
-    found += [_FINDINGS[name] for name in model.findings if name in _FINDINGS]
+    found += [_FINDINGS[x].format(click=_OUTCOMES[kind]) for x in model.findings if x in _FINDINGS]
     found.append(_NEXT_STEP if model.acts else "`rerank` returns your ranker's lists unchanged.")
     return tuple(found)
 
@@ -73,7 +76,8 @@ def _effects(model: ClickModel, rate: str) -> list[str]:
         change = _doubled(model.estimates[best])
         size = f" Doubling a category's slots changes its items' {rate} by {change}."
     if not model.curves.segments.any():
-        found.append(f"No effect of a category's share was established, so curves are flat.{size}")
+        flat = " on its own items was established" if model.crowds else " was established"
+        found.append(f"No effect of a category's share{flat}, so curves are flat.{size}")
     elif "fatigue" in model.findings:
         found.append(f"Users tire of a category as it fills more of a list.{size}")
     if model.totals is not None:
@@ -95,7 +99,7 @@ def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
     model, gain = shared.clicks, forecast.gain
     spread = shared.validation.spread if shared.validation else 0.0
     moves = gain.high > gain.low
-    if obstacle := _obstacle(model, moves):
+    if obstacle := _obstacle(model, moves, _outcome(shared)):
         return Verdict("not identifiable", obstacle, spread=spread)
     found = Verdict("no evidence", "", gain, forecast.checks, spread=spread)
     flat = "No effect of a category's share is established. " if model.is_flat else ""
@@ -111,11 +115,15 @@ def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
     return replace(found, kind="gain", reason=f"{predicted}.")
 
 
-def _obstacle(model: ClickModel, moves: bool) -> str:
+def _outcome(shared: Shared) -> str:
+    return "click" if shared.response.bounded else "reward"
+
+
+def _obstacle(model: ClickModel, moves: bool, click: str) -> str:
     """Why this log cannot give the size of a change, if it cannot."""
     if moves and model.totals is not None and model.totals.clicked_only:
         return (
-            "The log holds only slates with a click. It shows which items win a click, but not how "
+            f"The log holds only slates with a {click}. It shows which items win one, but not how "
             "many more slates would get one. Log every slate, or run an A/B test."
         )
     if moves and model.acts:
@@ -174,11 +182,15 @@ def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
     return tuple(found)
 
 
-def checks(model: ClickModel) -> tuple[Finding, ...]:
+def checks(shared: Shared) -> tuple[Finding, ...]:
     """Each way in which a log can fake an effect. Empty where no effect could be measured."""
+    model, click = shared.clicks, _outcome(shared)
+    if "format 1" in model.findings and model.slates.source != "none":
+        text = "The model comes from version 0.1, which made other checks. Fit it again for these."
+        return (Finding("Did a trend, a mood or the ranker fake an effect?", "caution", text),)
     if "reaction" not in model.estimates:
         return ()
-    return _agreement(model), _reaction(model), _best_first(model), _mood(model)
+    return _agreement(model), _reaction(model, click), _best_first(model), _mood(model, click)
 
 
 def _agreement(model: ClickModel) -> Finding:
@@ -197,13 +209,14 @@ def _agreement(model: ClickModel) -> Finding:
     return Finding(name, "passed", f"{text} Fatigue is acted on only if both find it.")
 
 
-def _reaction(model: ClickModel) -> Finding:
-    name = "Does the ranker react to clicks, or do interests drift?"
+def _reaction(model: ClickModel, click: str) -> Finding:
+    name = f"Does the ranker react to {click}s, or do interests drift?"
     sign = f"({abs(model.estimates['reaction'].z):.1f} standard errors)"
     if "reaction" in model.findings:
-        text = f"A user's later shares predict their clicks now {sign}."
+        text = f"A user's later shares predict their {click}s now {sign}."
         return Finding(name, "remedied", f"{text} The more cautious fit sets the curves.")
-    return Finding(name, "passed", f"A user's later shares do not predict their clicks now {sign}.")
+    text = f"A user's later shares do not predict their {click}s now {sign}."
+    return Finding(name, "passed", text)
 
 
 def _best_first(model: ClickModel) -> Finding:
@@ -219,17 +232,18 @@ def _best_first(model: ClickModel) -> Finding:
     return Finding(name, "cannot be seen", text)
 
 
-def _mood(model: ClickModel) -> Finding:
-    name, mood = "Does a visit's mood drive both shares and clicks?", model.estimates.get("mood")
+def _mood(model: ClickModel, click: str) -> Finding:
+    name = f"Does a visit's mood drive both shares and {click}s?"
+    mood = model.estimates.get("mood")
     if is_randomised(model):
         if "overruled" in model.findings:
             return Finding(name, "remedied", _FINDINGS["overruled"])
         return Finding(name, "passed", _FINDINGS["confirmed"])
     thin = " There is too little jitter to tell." if JITTER in model.estimates else ""
     if "no mood" in model.findings:
-        return Finding(name, "passed", _FINDINGS["no mood"])
+        return Finding(name, "passed", _FINDINGS["no mood"].format(click=click))
     if mood is not None and "mood" in model.findings:
-        text = f"Clicks cluster within a slate's categories ({mood.z:.1f} standard errors)."
+        text = f"The {click}s cluster within a slate's categories ({mood.z:.1f} standard errors)."
         return Finding(
             name, "remedied", f"{text} That would fake a rise, so none is acted on.{thin}"
         )

@@ -16,7 +16,7 @@ class Verdict:
     gain: Lift | None = None
     """The predicted change per list, where the log allows a prediction."""
     checks: dict[str, Lift] = field(default_factory=dict)
-    """The same change, by the effect that was measured on "held-out users" or the "latest days"."""
+    """The same change, by each fit's curves: "sequential", "within users", "jitter" and so on."""
     assumptions: tuple[str, ...] = ()
     spread: float = 0.0
     """How much users' rates vary over a test, as `stats.lift.user_spread`. 0 where unknown."""

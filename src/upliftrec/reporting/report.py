@@ -81,7 +81,7 @@ class Report:
         )
 
     def plot_gain(self) -> "Figure":
-        """The predicted change and its checks."""
+        """The predicted change, and the change by each fit of the curves."""
         if self.verdict.gain is None:
             reason = respelled(self.verdict.reason)
             raise InputError(f"There is no predicted gain to plot. {reason}")
