@@ -15,8 +15,8 @@ from upliftrec.persistence.modelfile import read_state, write_state
 INDEX = "upliftrec.json"
 
 
-def unpack(method, path):
-    fitted(method).save(path)
+def unpack(model, path):
+    model.save(path)
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
@@ -102,7 +102,7 @@ def test_row_order_library_and_threads_leave_the_file_the_same(method, tmp_path)
 
 
 def test_each_kind_of_bad_file_is_named(path):
-    parts = unpack("mtef", path)
+    parts = unpack(fitted("mtef"), path)
     whole, index = path.read_bytes(), json.loads(parts[INDEX])
     huge = (
         parts["0.npy"]
@@ -170,10 +170,23 @@ def leaves(node):
             yield from leaves(child)
 
 
+def with_every_part():
+    """A model of rewards with a context, crowding and missed interests, and what to serve it."""
+    settings = {"users": 600, "items": 150, "categories": 5, "slates": 40, "churn": 0}
+    shop = ur.simulate("blind", dose="fatigue", monotony=1, context=True, reward=True, **settings)
+    model = ur.UpliftRec().fit(ur.Log(shop.log, shop.items, reward="reward", context="surface"))
+    clicks = model.state.method.shared.clicks
+    assert clicks.crowds and "missed interests" in clicks.findings
+    return model, shop.candidates(20, [0, 299]), shop.log.filter(user_id=299)
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("method", METHODS[:2])
+@pytest.mark.parametrize("method", [*METHODS[:2], "dose with every part"])
 def test_doctored_files_with_good_checksums_are_refused_or_still_serve(method, path):
-    parts, rng = unpack(method, path), np.random.default_rng(0)
+    sound, offered, recent = (
+        (fitted(method), None, None) if method in METHODS else with_every_part()
+    )
+    parts, rng = unpack(sound, path), np.random.default_rng(0)
     edits = [
         lambda x: x[:-1],
         lambda x: x[..., :-1],
@@ -200,6 +213,9 @@ def test_doctored_files_with_good_checksums_are_refused_or_still_serve(method, p
             model = ur.load(pack(parts | change, path))
             assert len(model.rerank_one(299, [1, 2, 149], [3, 2, 1]).item_ids) == 3
             assert len(model.recommend([0, 299], n=3)) <= 6
+            if offered is not None:
+                assert len(model.rerank(offered, 5, recent=recent, exclude="none")) == 10
+                model.verdict(offered)
         except ur.InputError:
             refused += 1
     assert refused > len(doctored) / 2

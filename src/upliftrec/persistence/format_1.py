@@ -6,6 +6,10 @@ from upliftrec._native.arrays import Floats
 from upliftrec.persistence.tree import Node, rewrite
 
 _LEVEL, _VARIANCE, _PRECISION, _EVIDENCE = range(4)
+_FIT_AGAIN = (
+    "This model comes from version 0.1, whose estimates a trend or a mood can fool. "
+    "It keeps its lists until you fit it again."
+)
 
 
 def upgrade(tree: object) -> object:
@@ -31,6 +35,7 @@ def _dose(method: Node) -> Node:
     segments = len(old["response"]["prior"]["weights"])
     shared = old.drop("reading", "curves", "ranker", "diagnostics").set(
         settings=old["settings"].set(discovery=None if power == 0.045 else power),
+        notes=(*(x for x in old["notes"] if not x.startswith("Verdict:")), _FIT_AGAIN),
         weights=old["reading"],
         clicks=_click_model(old["curves"], ranker, old["diagnostics"]),
         ranker_knows=0.0,
@@ -42,6 +47,7 @@ def _dose(method: Node) -> Node:
 
 
 def _validation(trials: Node, people: Node) -> Node:
+    """The shared part of a Spark folder has no users, so its `n_users` is 0, for unknown."""
     kept = "calibration", "spread", "test_days", "rows", "informative_rows", "informative_users"
     return Node("dose.validation", {name: trials[name] for name in kept}).set(
         n_users=len(people["share"]) - 1
@@ -62,11 +68,7 @@ def _click_model(curves: Node, ranker: Node | None, diagnostics: Node | None) ->
     if ranker is not None:
         terms += [_score(ranker["scale"]["knots"]), Node("term.interest", {})]
 
-    findings, estimates = [], {}
-    if "next_slate" in checks:
-        statistic = checks["next_slate"]["statistic"]
-        estimates["reaction"] = Node("dose.estimate", {"value": statistic, "error": 1.0})
-        findings += ["reaction"] * checks["next_slate"]["fired"]
+    findings = ["format 1"]
     if curves["randomised"]:
         findings.append("overruled" if checks["jitter"]["fired"] else "confirmed")
     support = {name: curves[name] for name in ("rows", "outcome", "lowest", "highest")}
@@ -82,7 +84,7 @@ def _click_model(curves: Node, ranker: Node | None, diagnostics: Node | None) ->
         ),
         "ranker": ranker and _ranker(ranker, weights),
         "totals": None,
-        "estimates": estimates,
+        "estimates": {},
         "findings": (*findings, *["missed interests"] * (ranker is not None)),
     }
     return Node("dose.click-model", fields)
