@@ -78,6 +78,22 @@ def test_the_papers_methods_need_a_log_for_a_verdict():
     assert abs(gain.value - (truth - 1)) < 0.03
 
 
+def test_each_fit_is_drawn_and_explained():
+    report = ur.report(fitted())
+    labels = [x.get_text() for x in report.plot_gain().axes[0].get_yticklabels()]
+    assert labels[0] == "Predicted" and len(labels) > 1
+    assert ("The sequential fit" in report.html) == ("Sequential" in labels)
+    assert ("The fit within users" in report.html) == ("Within users" in labels)
+
+
+@pytest.mark.parametrize("preset", ["blind", "clicked_only", "sensed_mood"])
+def test_nothing_is_said_of_clicks_in_a_log_of_rewards(preset):
+    shop = ur.simulate(preset, users=400, items=150, categories=5, dose="fatigue", reward=True)
+    model = ur.UpliftRec().fit(ur.Log(shop.log, shop.items, reward="reward"))
+    report = ur.report(model, candidates=shop.candidates(40, range(50)), for_user=3, log=shop.log)
+    assert "reward" in report.html and "click" not in report.html.lower()
+
+
 def test_clipped_propensities_are_counted():
     log = ur.Log(world().log, world().items)
     assert (
@@ -100,8 +116,9 @@ def test_the_command_writes_the_page_and_spares_its_inputs(tmp_path, capsys):
     model, page = tmp_path / "model", tmp_path / "report.html"
     fitted().save(model)
     run("report", model, "--for-user", 3, "--out", page)
-    assert page.read_text("utf-8") == ur.report(fitted(), for_user=3).html
-    assert fitted().notes[-1] in capsys.readouterr().err
+    in_python = ur.report(fitted(), for_user=3).html
+    assert page.read_text("utf-8") == in_python.replace("candidates=<", "--candidates<")
+    assert str(fitted().verdict()) in capsys.readouterr().err
     run("report", model, "--out", model, status=2)
     run("report", model, "--log", tmp_path / "absent.csv", "--out", page, status=2)
     assert "User <b><bdi>3<" in page.read_text("utf-8")
@@ -113,11 +130,11 @@ def test_the_demo(tmp_path, capsys):
     assert (tmp_path / "model").read_text() == "mine"
     run("demo", "--out", tmp_path / "demo")
     printed = capsys.readouterr().out
-    als, mtef, adrf, dose, oracle, ranker, reranked = (
+    ranker, reranked, als, mtef, adrf, dose, oracle = (
         float(word) for word in printed.split() if word[0].isdigit() and "." in word
     )
     assert "simulated" in printed
     assert max(als, mtef, adrf) < dose < oracle and ranker < reranked < oracle
-    assert len(ur.load(tmp_path / "demo/model").users) == 2000
+    assert len(ur.load(tmp_path / "demo/model").users) == 2500
     assert "simulated" in (tmp_path / "demo/report.html").read_text("utf-8")
     assert (tmp_path / "demo/log.csv").exists()

@@ -36,9 +36,11 @@ def demo(
     from upliftrec.simulation.contest import contest
 
     # With no items retired, the commands suggested at the end need no second catalogue.
-    world = simulation.simulate(churn=0, seed=DEFAULT_SEED if seed is None else seed)
+    world = simulation.simulate("choice", churn=0, seed=DEFAULT_SEED if seed is None else seed)
     simulation.write_world(world, out)
     log = Log(world.log, world.items, features="brand,style")
+    say("Users click at most one item of a list, and tire of a category that fills it.")
+    say("The ranker knows nothing of that, and shows more of what they last clicked.")
     say(f"Fitting on {log.summary}.")
     model, candidates = UpliftRec().fit(log), world.candidates()
     model.save(model_path)

@@ -9,6 +9,7 @@ from upliftrec.cli.config import read_settings
 from upliftrec.cli.console import emit, say
 from upliftrec.cli.options import Config, Seed, Set, Threads
 from upliftrec.errors import InputError
+from upliftrec.presets import PRESETS
 
 
 def simulate(
@@ -21,10 +22,7 @@ def simulate(
     ] = None,
     preset: Annotated[
         str,
-        Option(
-            metavar="NAME",
-            help="default, exact, reacting, drift, leaving, scrolling, best_first or mood.",
-        ),
+        Option(metavar="NAME", help=f"One of {', '.join(PRESETS)}."),
     ] = "default",
     config: Config = None,
     set: Set = None,

@@ -14,11 +14,12 @@ from upliftrec._native.threads import map_threads, spans
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source
 from upliftrec.errors import InputError
+from upliftrec.presets import PRESETS
 from upliftrec.progress import track
 from upliftrec.simulation import oracle, ranker
 from upliftrec.simulation.curves import true_curves
 from upliftrec.simulation.history import Serve, log_parts
-from upliftrec.simulation.settings import PRESETS, WorldSettings
+from upliftrec.simulation.settings import WorldSettings
 from upliftrec.simulation.tables import Served, lists_table, read_lists
 from upliftrec.simulation.truth import Truth
 from upliftrec.simulation.visits import LOGGED_DAY, Visits
