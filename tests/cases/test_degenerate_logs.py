@@ -1,5 +1,7 @@
 """Logs at the edge of what a log can be. Each gives sound lists, or a message."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -58,6 +60,23 @@ LOGS = {
     "one moment, in slates": changed(timestamp=0),
     "one row viewed": changed(viewed=row == 7, click=row == 7),
     "only clicks viewed": changed(viewed=click),
+    "no position": PLAIN.drop("position"),
+    "no position, with a score": changed(score=click + rng.normal(size=ROWS)).drop("position"),
+    "all anonymous": changed(user_id=pl.lit(None, pl.Int64)),
+    "all anonymous, with a score": changed(user_id=pl.lit(None, pl.Int64), score=click + row / 99),
+    "windows": changed(timestamp=np.cumsum(rng.choice([5, 5, 5, 5, 9000], ROWS))).drop("slate_id"),
+    "windows, with a score and jitter": changed(
+        timestamp=row**2 // 9 + row, score=click + rng.normal(size=ROWS), jitter=row % 3 - 1
+    ).drop("slate_id", "position"),
+    "slates of one, with a score": changed(slate_id=row, position=0, score=click + row / 99),
+    "one click in each slate": changed(click=row % LENGTH == row // LENGTH % 3),
+    "whole slates clicked": changed(click=row // LENGTH % 2),
+    "slates of one category": changed(item_id=row % LENGTH * 4 + row // LENGTH % 4),
+    "lengths from 1 to 30": changed(slate_id=np.where(row < 60, row // 30, row)).drop("position"),
+    "huge scores that predict": changed(score=(click + rng.normal(size=ROWS) / 2) * 1e37),
+    "tiny scores that predict": changed(score=(click + rng.random(ROWS) * 2) * 1e-37),
+    "one huge score": changed(score=pl.when(row == 7).then(1e37).otherwise(click + row / 99)),
+    "scores far from 0": changed(score=click + rng.normal(size=ROWS) / 2 + 1e7),
     "one position": changed(position=3),
     "huge positions": changed(position=row * 5_000_000),
     "one score": changed(score=0.5),
@@ -69,6 +88,15 @@ LOGS = {
     "one huge reward": rewarded(np.where(row == 7, 1e15, 1.0)),
     "equal rewards": rewarded(2.0),
     "ratings": {"impressions": changed(stars=click * 3 + 2), "rating": "stars", "threshold": 4},
+    "ratings with a score": {
+        "impressions": changed(stars=click * 3 + 2, score=click + rng.normal(size=ROWS)),
+        "rating": "stars",
+        "threshold": 4,
+    },
+    "one category, with a score": {
+        "impressions": changed(score=click + rng.normal(size=ROWS)),
+        **catalogued(pl.lit("a")),
+    },
     "one category": catalogued(pl.lit("a")),
     "a category each": catalogued(item),
     "every category at once": catalogued(pl.lit("a|b|c")),
@@ -83,7 +111,11 @@ LOGS = {
         "context": "page,x",
     },
 }
-NO_SAMPLE = {"one row each"}
+ONLY_DOSE = {
+    "one row each": "no sample to learn from",
+    "all anonymous": "only anonymous visitors",
+    "all anonymous, with a score": "only anonymous visitors",
+}
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -92,8 +124,8 @@ def test_a_degenerate_log_gives_sound_lists_and_effects(name, method, tmp_path):
     given = LOGS[name] if isinstance(LOGS[name], dict) else {"impressions": LOGS[name]}
     given = {"impressions": PLAIN, "items": CATALOGUE} | given
     log = ur.Log(**given)
-    if name in NO_SAMPLE and method != "dose":
-        with pytest.raises(ur.InputError, match="no sample to learn from"):
+    if name in ONLY_DOSE and method != "dose":
+        with pytest.raises(ur.InputError, match=ONLY_DOSE[name]):
             ur.UpliftRec(method).fit(log)
         return
     ur.UpliftRec(method).fit(log).save(tmp_path / "model")
@@ -109,10 +141,17 @@ def test_a_degenerate_log_gives_sound_lists_and_effects(name, method, tmp_path):
     assert len(set(one.item_ids) & set(offered)) == min(4, len(offered))
 
     for effects in (model.effects(), model.effects([0, -1])):
-        bounds = effects["ctr_low", "ctr", "ctr_high"].to_numpy()
+        rate = "reward" if "reward" in given else "ctr"
+        bounds = effects[f"{rate}_low", rate, f"{rate}_high"].to_numpy()
         assert np.isfinite(bounds).all() and (np.diff(bounds, prepend=0) >= 0).all()
         assert "reward" in given or bounds.max() <= 1
         shares = effects["current_share", "recommended_share"].to_numpy()
         assert ((shares >= 0) & (shares <= 1 + 1e-6)).all()
     assert len(model.explain(0)) > 0
-    assert "nan" not in " ".join([*model.notes, str(model.verdict())]).lower().split()
+    # Any scores that the log has are given as the candidates', so that they are on its scale.
+    scores = given["impressions"].get_column("score", default=pl.Series(row))[: len(model.items)]
+    ranked = pl.DataFrame({"item_id": model.items[: len(scores)], "score": scores})
+    ranked = ranked.with_columns(user_id=0)
+    assert len(model.rerank(ranked, 4, exclude="none")) == min(4, len(ranked))
+    said = [*model.notes, str(model.verdict()), str(model.verdict(ranked, 4))]
+    assert not re.search(r"\b(nan|inf)\b", " ".join(said).lower())

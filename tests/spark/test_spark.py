@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import astuple
 from pathlib import Path
 
 import awkward
@@ -131,6 +132,44 @@ def test_a_spark_fit_earns_the_clicks_of_a_local_one(on_spark, larger):
         here, there = (getattr(x.state.users, history) for x in (collected, local))
         assert np.array_equal(here.indptr, there.indptr)
         assert np.array_equal(here.values, there.values)
+
+
+def with_jitter(world):
+    first = ur.UpliftRec().fit(ur.Log(world.log, world.items))
+    return world.log_through(lambda x: first.rerank(x, jitter=1.0, strength=0, exclude="none"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "finding"),
+    [
+        ({"reward": "lognormal"}, "fatigue"),
+        (
+            {"preset": "blind", "dose": "fatigue", "anonymous": 0.1, "log_position": False},
+            "missed interests",
+        ),
+        ({"users": 4000, "slates": 4}, "fatigue"),
+        ({}, "confirmed"),
+    ],
+    ids=["rewards", "score and visitors", "thinned", "jitter"],
+)
+def test_a_spark_fit_has_the_click_model_of_a_local_one(spark, settings, finding):
+    world = ur.simulate(**{"users": 600, "items": 150, "categories": 4, "churn": 0} | settings)
+    log = with_jitter(world) if finding == "confirmed" else world.log
+    words = {"reward": "reward"} if "reward" in settings else {}
+    given = {"sample_rows": len(log) // (12 if "users" in settings else 3), "taste_passes": 0}
+    local = ur.UpliftRec(**given).fit(ur.Log(log, world.items, **words))
+    model = SparkUpliftRec(partitions=2, **given).fit(log, world.items, **words).to_local()
+
+    here, there = (x.state.method.shared.clicks for x in (local, model))
+    assert finding in here.findings and there.findings == here.findings
+    for name, estimate in here.estimates.items():
+        assert there.estimates[name] == pytest.approx(estimate, rel=1e-3, abs=1e-5)
+    assert np.allclose(there.curves.acted_on, here.curves.acted_on, atol=1e-4)
+    offered = world.candidates(40, range(200))
+    lists = local.rerank(offered)
+    assert len(lists.join(model.rerank(offered), ["user_id", "item_id"])) > 0.99 * len(lists)
+    ours, theirs = (astuple(x.verdict(offered).gain) for x in (local, model))
+    assert theirs == pytest.approx(ours, abs=2e-3)
 
 
 @pytest.mark.parametrize("slate", [None, ""])
