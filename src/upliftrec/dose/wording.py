@@ -23,7 +23,9 @@ _SOURCES = {
 }
 _FINDINGS = {
     "not converged": "A fit did not converge, so what it found is not used.",
-    "useless score": "A higher logged score does not mean more {click}s, so the score is not used.",
+    "useless score": (
+        "The log does not show that a higher score means more {click}s, so the score is not used."
+    ),
     "rise": (
         "Items seem to do better when their category has more slots. A visit's mood or a trend "
         "would look the same, so that rise is not acted on. Jitter can settle it."
