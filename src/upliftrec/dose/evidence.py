@@ -117,7 +117,10 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
 def _parts(curves: Floats, length: int) -> tuple[Floats, Floats]:
     """Curves as the sum of ones that never rise and ones that never fall, in lists of `length`."""
     table = curves.reshape(-1, WIDTH)
-    steps = np.diff(table @ basis(np.maximum(GRID * length, 1), length).T)
+    slots = np.maximum(GRID * length, 1)
+    # From knot to knot, though less of that stretch is seen where it starts below one slot.
+    seen = np.maximum(np.diff(slots) / np.diff(GRID * length), 1e-3)
+    steps = np.diff(table @ basis(slots, length).T) / seen
     rising = np.zeros_like(table)
     rising[:, 1:KNOTS] = np.maximum(steps, 0).cumsum(1)
     never_falls = (steps >= 0).all(1)
