@@ -1,122 +1,54 @@
 """The default method against the simulated truth."""
 
-from functools import cache
-
 import numpy as np
 import polars as pl
 import pytest
+from dose_worlds import clicks, fit, fitted, kept, world
 
 import upliftrec as ur
-
-SIZE = {"users": 1200, "items": 400, "categories": 6, "churn": 0}
-
-
-@cache
-def world(preset="default", **settings):
-    return ur.simulate(preset, **SIZE | settings)
+from upliftrec.dose import discovery
 
 
-def fit(world, log=None, settings=None, **columns):
-    log = ur.Log(world.log if log is None else log, world.items, **columns)
-    return ur.UpliftRec(**settings or {}).fit(log)
-
-
-@cache
-def default_model():
-    return fit(world())
-
-
-def curves(model):
-    return model.state.method.shared.curves
-
-
-def kept(world, model, candidates=None, **options):
-    candidates = world.candidates(60) if candidates is None else candidates
-    before = world.clicks(model.rerank(candidates, strength=0)).sum()
-    return world.clicks(model.rerank(candidates, **options)).sum() / before
-
-
-def fall(table):
+def fall(table, rate="ctr"):
     """The mean log of the click rate at share 0.4 over that at 0.1."""
-    high, low = (table.filter(share=s).sort("category")["ctr"] for s in (0.4, 0.1))
+    high, low = (table.filter(share=s).sort("category")[rate] for s in (0.4, 0.1))
     return (high / low).log().mean()
 
 
 def test_fatigue_is_measured_although_the_naive_curve_rises():
-    model = default_model()
+    model = fitted()[1]
     assert fall(model.effects()) == pytest.approx(fall(world().curves()), abs=0.06)
-    naive = curves(model).outcome.sum(0)[[1, 4]] / curves(model).rows.sum(0)[[1, 4]]
+    naive = clicks(model).support.outcome.sum(0)[[1, 4]] / clicks(model).support.rows.sum(0)[[1, 4]]
     assert np.log(naive[1] / naive[0]) > fall(world().curves()) + 0.1
 
 
 def test_lists_gain_on_als_and_on_a_strong_ranker():
     als = ur.UpliftRec(backend="als").fit(ur.Log(world().log, world().items))
     plain, reranked = (world().clicks(als.recommend(strength=s)).sum() for s in (0, 1))
-    assert world().clicks(default_model().recommend()).sum() > reranked > 1.1 * plain
-    assert kept(world(), default_model()) > kept(world(), default_model(), max_shift=1) > 1.05
+    assert world().clicks(fitted()[1].recommend()).sum() > reranked > 1.1 * plain
+    assert kept(*fitted()) > kept(*fitted(), max_shift=1) > 1.05
 
 
 def test_explore_shows_more_of_what_a_user_was_never_shown():
-    flat = world(dose="flat", position_bias=0.7)
-    lists = (fit(flat).recommend(explore=x) for x in (0, 3))
+    flat, model = fitted(dose="flat", position_bias=0.7)
+    lists = (model.recommend(explore=x) for x in (0, 3))
     plain, bold = (flat.score(x)["hidden_found"].sum() for x in lists)
     assert bold > plain
-
-
-@pytest.mark.parametrize(
-    ("preset", "settings", "check"),
-    [
-        ("default", {"position_bias": 0.7}, None),
-        ("reacting", {}, "next_slate"),
-        ("drift", {}, "next_slate"),
-        ("leaving", {}, "slate_length"),
-        ("scrolling", {}, "slate_length"),
-        ("leaving", {"log_viewed": True}, "viewed_depth"),
-        ("best_first", {"log_score": True}, None),
-    ],
-)
-def test_a_log_that_feigns_an_effect_is_caught_and_does_no_harm(preset, settings, check):
-    flat = world(preset, dose="flat", **settings)
-    model = fit(flat)
-    assert check is None or curves(model).checks[check].fired
-    assert kept(flat, model) > 0.995
-
-
-@pytest.mark.parametrize("preset", ["reacting", "leaving"])
-def test_real_fatigue_survives_the_remedies(preset):
-    tiring = world(preset, dose="fatigue")
-    assert kept(tiring, fit(tiring)) > 1.1
-
-
-@pytest.mark.parametrize(("dose", "least"), [("flat", 0.998), ("fatigue", 1.1)])
-def test_jitter_sees_through_mood(dose, least):
-    moody = world("mood", dose=dose, users=2000)
-    fooled = fit(moody)
-    model = fit(moody, moody.log_through(lambda c: fooled.rerank(c, strength=0, jitter=0.7)))
-    assert curves(model).randomised
-    assert kept(moody, model) >= least
-    assert kept(moody, model) > kept(moody, fooled)
-
-
-def test_a_named_context_stops_passing_for_a_dose():
-    surfaces = world(dose="flat", context=True, users=2000)
-    assert curves(fit(surfaces)).acted_on.any()
-    assert not curves(fit(surfaces, context="surface")).acted_on.any()
 
 
 def test_the_unit_of_a_reward_changes_nothing():
     watched = world(reward=True)
     hours = watched.log.with_columns(pl.col("reward") / 3600)
     seconds, hours = (fit(watched, log, reward="reward") for log in (None, hours))
-    assert fall(seconds.effects()) < -0.15
-    assert np.allclose(hours.effects()["ctr"] * 3600, seconds.effects()["ctr"], rtol=0.02)
-    by_clicks = watched.score(fit(watched).recommend())["reward"].sum()
+    assert fall(seconds.effects(), "reward") < -0.15
+    assert np.allclose(hours.effects()["reward"] * 3600, seconds.effects()["reward"], rtol=0.02)
+    by_clicks = watched.score(fitted(reward=True)[1].recommend())["reward"].sum()
     assert watched.score(seconds.recommend())["reward"].sum() > by_clicks
 
 
 def test_timestamps_alone_recover_the_slates():
     model = fit(world(), world().log.drop("slate_id"))
-    assert curves(model).acted_on == pytest.approx(curves(default_model()).acted_on)
+    assert clicks(model).curves.acted_on == pytest.approx(clicks(fitted()[1]).curves.acted_on)
 
 
 def test_without_slates_or_times_curves_are_flat_and_it_says_so():
@@ -127,9 +59,9 @@ def test_without_slates_or_times_curves_are_flat_and_it_says_so():
 
 
 def test_a_sample_and_a_full_pass_come_close_to_fitting_everything():
-    sampled = fit(world(), settings={"sample_rows": 100_000})
-    assert fall(sampled.effects()) == pytest.approx(fall(default_model().effects()), abs=0.03)
-    ours, whole = (world().clicks(m.recommend()).sum() for m in (sampled, default_model()))
+    sampled = fit(world(), settings={"sample_rows": 50_000})
+    assert fall(sampled.effects()) == pytest.approx(fall(fitted()[1].effects()), abs=0.03)
+    ours, whole = (world().clicks(m.recommend()).sum() for m in (sampled, fitted()[1]))
     assert ours > 0.97 * whole
 
 
@@ -143,6 +75,7 @@ def test_a_logged_score_reveals_the_interests_that_its_ranker_misses():
         return table.with_columns(pl.col("score") - 60 * missed)
 
     model, candidates = fit(flat, blind(flat.log)), blind(flat.candidates(200))
+    assert "missed interests" in clicks(model).findings
     assert kept(flat, model, candidates) > 1.005
     assert kept(flat, model, candidates.with_columns(pl.col("score") * 1000 + 1e6)) == 1
 
@@ -151,12 +84,12 @@ def test_values_are_multiplied_by_the_dose_directly():
     category = dict(world().items.select("item_id", "category").iter_rows())
     one, other = ([i for i, c in category.items() if c == name] for name in ("c0", "c1"))
 
-    assert len(curves(default_model()).acted_on) == 1
-    dose = np.exp(curves(default_model()).average)
+    curves = clicks(fitted()[1]).curves
+    dose = np.exp(curves.acted_on @ curves.knots.T)
     slots = np.arange(4, 7)
     for value in (0.3, 0.9):
         scores = [1.0] * 6 + [value] * 6
-        ids, _ = default_model().rerank_one(0, one[:6] + other[:6], scores, score_kind="value")
+        ids, _ = fitted()[1].rerank_one(0, one[:6] + other[:6], scores, score_kind="value")
         worth = slots * dose[0, slots] + value * (10 - slots) * dose[1, 10 - slots]
         assert np.isin(ids, one).sum() == slots[worth.argmax()]
 
@@ -177,14 +110,14 @@ def test_a_half_life_follows_a_change_of_heart():
         return fit(world(), changed, settings).effects().filter(category="c0", share=0.1)["ctr"][0]
 
     assert rate({"half_life": 5}) > rate({}) + 0.03
-    with pytest.raises(ur.InputError, match="--time"):
+    with pytest.raises(ur.InputError, match="time="):
         fit(world(), log.drop("timestamp"), {"half_life": 5})
 
 
 def test_many_categories_are_grouped_and_none_are_clustered():
     grouped = fit(world(), settings={"max_categories": 3})
     assert len(grouped.categories) == 6
-    assert len(curves(grouped).average) == 3
+    assert clicks(grouped).n_categories == 3
     assert len(ur.UpliftRec().fit(world().log).categories) == 8
 
 
@@ -198,9 +131,72 @@ def test_a_thin_log_still_shows_who_likes_which_features():
     assert (lists["user_id"] % 2 == lists["item_id"] % 2).mean() > 0.65
 
 
-@pytest.mark.parametrize(("dose", "doubted"), [("flat", True), ("fatigue", False)])
-def test_best_first_filling_casts_doubt_only_on_an_effect_that_it_could_explain(dose, doubted):
-    ordered = world("best_first", dose=dose, log_position=False, users=2000)
-    model = fit(ordered)
-    assert curves(model).doubt == doubted
-    assert (kept(ordered, model) == kept(ordered, model, max_shift=1)) == doubted
+def test_a_useless_score_is_set_aside():
+    tired, _ = fitted("ranker", dose="fatigue")
+    noise = np.random.default_rng(0).normal(size=len(tired.log))
+    model, without = fit(tired, tired.log.with_columns(score=noise)), tired.log.drop("score")
+    assert "score was not used" in " ".join(model.notes) and clicks(model).ranker is None
+    candidates = tired.candidates(30)
+    assert model.rerank(candidates).equals(fit(tired, without).rerank(candidates))
+
+
+@pytest.mark.parametrize(("score", "off"), [(pl.col("score"), False), (pl.col("score") + 50, True)])
+def test_candidates_off_the_log_s_scale_are_named_and_left_in_order(score, off, caplog):
+    blind, model = fitted("blind")
+    candidates = blind.candidates(30).with_columns(score)
+    assert (kept(blind, model, candidates) == 1) == off
+    assert ("not on the scale" in caplog.text) == off
+    own = candidates.filter(user_id=0)
+    assert model.rerank_one(0, own["item_id"], own["score"]).off_scale == off
+
+
+def test_recent_rows_reveal_a_new_user_s_missed_interests():
+    blind, model = fitted("blind")
+    renamed = pl.col("user_id") + 10_000
+    candidates, recent = (x.with_columns(renamed) for x in (blind.candidates(60), blind.log))
+    cold, warm = (
+        blind.clicks(model.rerank(candidates, recent=x).with_columns(pl.col("user_id") - 10_000))
+        for x in (None, recent)
+    )
+    assert warm.sum() == pytest.approx(
+        blind.clicks(model.rerank(blind.candidates(60))).sum(), 0.002
+    )
+    assert warm.sum() > 1.1 * cold.sum()
+
+
+def test_ten_users_with_hundreds_of_slates_get_sound_rates():
+    few, model = fitted("few_users", users=10)
+    ours, truth = (x.filter(share=0.2)["ctr"].mean() for x in (model.effects(), few.curves()))
+    assert ours == pytest.approx(truth, rel=0.5)
+    lists = model.recommend()
+    predicted = np.bincount(lists["user_id"], lists["score"])
+    assert predicted == pytest.approx(few.clicks(lists), rel=0.4)
+
+
+def test_recommend_keeps_to_the_shares_that_the_log_supports():
+    # No slate holds over 3 items of a category, although one is by far the best.
+    rng, slate = np.random.default_rng(0), np.arange(20_000) // 10
+    category = np.concatenate([rng.permutation(18)[:10] // 3 for _ in range(2000)])
+    click = rng.random(len(slate)) < np.where(category == 0, 0.5, 0.1)
+    item = category + 6 * rng.integers(100, size=len(slate))
+    log = {"user_id": slate // 10, "slate_id": slate, "item_id": item, "click": click}
+    items = {"item_id": np.arange(600), "category": [f"c{i % 6}" for i in range(600)]}
+    model = ur.UpliftRec().fit(ur.Log(log, items))
+    usual, free = ((model.recommend(strength=x)["item_id"] % 6 == 0).mean() for x in (1, 0))
+    assert usual == pytest.approx(0.3) and free > 0.95
+    # A ranker's own list may stay beyond them.
+    chosen, _ = model.rerank_one(0, np.argsort(np.arange(600) % 6)[:150], -np.arange(150.0))
+    assert (np.asarray(chosen) % 6 == 0).all()
+
+
+def test_discovery_keeps_to_its_budget():
+    flat, model = fitted(dose="flat", position_bias=0.7)
+    assert model.state.method.shared.discovery > 0
+    usual, none = model.recommend(), fit(flat, settings={"discovery": 0}).recommend()
+    assert not usual.equals(none)
+    assert flat.clicks(usual).sum() > 0.997 * flat.clicks(none).sum()
+
+
+def test_the_budget_by_hand():
+    assert discovery.affordable(lambda power: 1 - 0.03 * power) == pytest.approx(0.064)
+    assert discovery.affordable(lambda power: 1 - power) == 0

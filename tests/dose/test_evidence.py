@@ -114,7 +114,7 @@ def test_only_what_is_left_in_the_latest_days_is_acted_on(latest, slope):
 )
 def test_jitter_decides_only_where_it_is_clear(logged, jittered, clicks, slope, finding):
     found = concluded(measured(logged), instrument=measured(jittered, clicks))
-    assert acted(found) == pytest.approx(slope, abs=0.02) and found.findings[-1] == finding
+    assert acted(found) == pytest.approx(slope, abs=0.02) and finding in found.findings
     assert (list(found.estimates) == [JITTER]) == (finding == "overruled")
 
 

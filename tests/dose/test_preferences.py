@@ -103,7 +103,7 @@ def test_the_shortlist_equals_scoring_every_item(rank, best):
     every = Candidates(np.array([0, items]), every, np.zeros(items), catalog.categories)
     for user in range(3):
         rate = predict(model, people, np.array([user]), every, group)
-        assert predict(model, people, np.array([user]), every, group, borrow=True) == pytest.approx(
+        assert predict(model, people, np.array([user]), every, group, borrow=0.0) == pytest.approx(
             np.sort(rate)[::-1]
         )
         order = [i for i in np.argsort(-rate) if catalog.available[i] and i not in barred[user]]

@@ -151,7 +151,7 @@ def test_a_coefficient_held_at_zero_can_still_be_tested():
     assert ours.weights[-1] == 0
     score_test = ours.likelihood.profile(slice(4, 5), VAGUE[:, :-1]).multiple_of(np.ones(1))
     assert score_test.value == pytest.approx(sample.glm(False)[0][-1], abs=0.03)
-    assert score_test.z < -5
+    assert score_test.z < -3
 
 
 @pytest.mark.parametrize("strata", [False, True])

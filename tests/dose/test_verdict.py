@@ -1,10 +1,9 @@
-from dataclasses import replace
+"""What the default method predicts of its own gain, against the simulated truth."""
 
 import numpy as np
 import polars as pl
 import pytest
-from small_models import fitted, world
-from upliftrec.dose.verdict import judge
+from dose_worlds import fit, fitted, kept, world
 
 import upliftrec as ur
 from upliftrec.data.catalog import Membership
@@ -12,41 +11,69 @@ from upliftrec.data.lists import Candidates
 from upliftrec.methods.change import Change, Comparison
 from upliftrec.ranking.plan import Plan
 from upliftrec.stats.calibration import Calibration
-from upliftrec.stats.lift import Lift
-
-
-def fit(world, log=None, **how):
-    return ur.UpliftRec(**how).fit(ur.Log(world.log if log is None else log, world.items))
 
 
 def true_gain(world, lists):
     return world.clicks(lists()).sum() / world.clicks(lists(strength=0)).sum() - 1
 
 
-def test_intervals_cover_the_true_gain():
+@pytest.mark.parametrize(
+    ("preset", "settings"),
+    [
+        ("default", {}),
+        ("ranker", {"dose": "fatigue"}),
+        ("choice", {}),
+        ("reacting", {"dose": "fatigue"}),
+        ("lengths", {}),
+        ("one_visit", {"users": 5000}),
+        ("blind", {}),
+        ("monotony", {}),
+    ],
+)
+def test_the_interval_holds_the_true_gain_over_a_ranker(preset, settings):
+    simulated, model = fitted(preset, **settings)
+    verdict, truth = model.verdict(simulated.candidates(60)), kept(simulated, model) - 1
+    assert verdict.kind == "gain"
+    assert verdict.gain.low < truth < verdict.gain.high < verdict.gain.low + 2 * truth
+
+
+def test_intervals_cover_the_true_gain_of_recommend():
     covered = 0
-    for seed in range(8):
-        simulated = ur.simulate("exact", users=400, items=300, churn=0, seed=seed)
-        model = fit(simulated)
+    for seed in range(6):
+        simulated, model = fitted("exact", users=400, seed=seed)
         verdict = model.verdict()
-        assert verdict.kind == "gain" and model.notes[-1] == str(verdict)
-        assert set(verdict.checks) == {"held-out users", "latest days"}
-        assert verdict.gain.high - verdict.gain.low < 0.5
+        assert verdict.kind == "gain" and verdict.gain.high - verdict.gain.low < 0.5
         covered += verdict.gain.low < true_gain(simulated, model.recommend) < verdict.gain.high
-    assert covered >= 6
+    assert covered >= 5
 
 
-def test_no_effect_is_no_gain():
-    worlds = (ur.simulate("exact", dose="flat", users=300, items=200, seed=k) for k in range(8))
-    assert sum(fit(simulated).verdict().kind == "gain" for simulated in worlds) <= 1
+@pytest.mark.parametrize("preset", ["ranker", "trends", "sensed_mood", "mood"])
+def test_no_effect_is_no_gain(preset):
+    flat, model = fitted(preset)
+    verdict = model.verdict(flat.candidates(30))
+    assert verdict.kind == "no evidence" and "No list would differ" in verdict.reason
+    assert model.verdict().kind != "gain"
+
+
+def test_fit_says_what_it_found_and_quotes_no_gain():
+    found, next_step = fitted()[1].notes
+    assert found.startswith("Users tire") and "95% interval" in found
+    assert "gain" not in found and "Verdict" not in found
+    assert "candidates" in next_step and "%" not in next_step
+
+
+def test_the_checks_are_named_for_the_fits():
+    reacting, model = fitted("choice")
+    checks = model.verdict(reacting.candidates(60)).checks
+    assert list(checks) == ["sequential", "within users"]
+    assert checks["within users"].value > checks["sequential"].value > 0
 
 
 def test_the_gain_is_against_the_given_backend():
-    model = fit(world(), backend="als")
-    verdict = model.verdict()
-    assert [note for note in model.notes if note.startswith("Verdict")] == [str(verdict)]
-    assert verdict.gain.value < fitted().verdict().gain.value
-    assert abs(verdict.gain.value - true_gain(world(), model.recommend)) < 0.08
+    model = ur.UpliftRec(backend="als").fit(ur.Log(world().log, world().items))
+    gain = model.verdict().gain
+    assert gain.value < fitted()[1].verdict().gain.value
+    assert abs(gain.value - true_gain(world(), model.recommend)) < 0.08
 
 
 def test_a_log_without_slates_is_not_identifiable():
@@ -55,34 +82,26 @@ def test_a_log_without_slates_is_not_identifiable():
     assert "slate_id" in verdict.reason
 
 
+def test_a_log_of_clicked_slates_alone_is_not_identifiable():
+    tired, model = fitted("clicked_only", dose="fatigue")
+    verdict = model.verdict(tired.candidates(30))
+    assert verdict.kind == "not identifiable" and "Log every slate" in verdict.reason
+
+
 def test_assumptions_are_those_that_the_log_leaves_open():
-    named = " ".join(fitted().verdict().assumptions)
-    assert "mood" in named and "position" not in named
-    assert "position" in " ".join(fit(world(), world().log.drop("position")).verdict().assumptions)
-
-
-def test_an_effect_that_reversed_in_the_latest_days_is_no_gain():
-    shared = fitted().state.method.shared
-    trials, forecast = shared.diagnostics.trials, shared.diagnostics.forecast
-    assert judge(shared, trials, forecast, "them").kind == "gain"
-    reversed_ = replace(forecast, checks={"latest days": Lift(-0.05, -0.1, 0.01)})
-    verdict = judge(shared, trials, reversed_, "them")
-    assert verdict.kind == "no evidence" and "latest days" in verdict.reason
-
-
-def test_the_latest_days_notice_an_effect_that_has_gone():
-    tired, flat = (ur.simulate("exact", users=800, items=200, dose=x) for x in ("fatigue", "flat"))
-    late = pl.col("timestamp") > tired.log["timestamp"].quantile(0.6)
-    model = fit(tired, pl.concat([tired.log.filter(~late), flat.log.filter(late)]))
-    replicas = model.state.method.shared.diagnostics.trials.replicas
-    assert abs(replicas["latest days"].multiple) < 3 * replicas["latest days"].error < 0.7
-    assert replicas["held-out users"].multiple > 0.6
+    unscored, scored = (
+        " ".join(model.verdict(simulated.candidates(60)).assumptions)
+        for simulated, model in (fitted(), fitted("ranker", dose="fatigue"))
+    )
+    assert "mood" in unscored and "best first" in unscored
+    assert "mood" in scored and "best first" not in scored
 
 
 def test_copied_slates_do_not_shrink_the_interval():
-    copies = [world().log.with_columns(pl.col("slate_id") * 10 + k) for k in range(10)]
-    once, tenfold = fitted().verdict().gain, fit(world(), pl.concat(copies)).verdict().gain
-    assert tenfold.high - tenfold.low > (once.high - once.low) / 2
+    small, model = fitted("exact", users=400, seed=0)
+    copies = [small.log.with_columns(pl.col("slate_id") * 5 + k) for k in range(5)]
+    once, fivefold = model.verdict().gain, fit(small, pl.concat(copies)).verdict().gain
+    assert fivefold.high - fivefold.low > 0.7 * (once.high - once.low)
 
 
 def test_change_by_hand():

@@ -11,7 +11,9 @@ from upliftrec.ranking.jitter import jitter
 GRID = np.linspace(0, 1, 11)
 
 
-def fill(sets, value, curves, n, pinned=None, slots=None, max_shift=UNLIMITED, shares=(0, 1), **more):
+def fill(
+    sets, value, curves, n, pinned=None, slots=None, max_shift=UNLIMITED, shares=(0, 1), **more
+):
     groups = len(curves)
     rows = np.array([0, len(value)]), np.arange(len(value), dtype=np.int32)
     value = np.asarray(value, float)
@@ -131,7 +133,10 @@ def test_supported_shares_and_crowding_equal_brute_force(may_stay, crowds):
             held = counts(rows, sets, groups)
             if (held <= most).all() and pinned[list(rows)].sum() == pinned.sum():
                 allowed[rows] = worth(rows, sets, value, curves) * crowding[int(held.max())]
-        shares, more = np.column_stack([0 * highest, highest]), {"crowding": crowding} if crowds else {}
+        shares, more = (
+            np.column_stack([0 * highest, highest]),
+            {"crowding": crowding} if crowds else {},
+        )
         chosen = fill(sets, value, curves, n, pinned, shares=shares, may_stay=may_stay, **more)
         if allowed:
             assert allowed[tuple(chosen)] == pytest.approx(max(allowed.values()))
