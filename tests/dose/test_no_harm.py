@@ -34,7 +34,7 @@ def named(value):
         ("eager", {}),
         ("purchases", {}),
         ("lengths", FLAT),
-        ("one_visit", FLAT | {"users": 5000}),
+        ("one_visit", FLAT | {"users": 6000}),
         ("few_users", FLAT | {"users": 10}),
     ],
     ids=named,
@@ -55,7 +55,7 @@ def test_with_no_effect_the_lists_come_back_unchanged(preset, settings):
         ("clicked_only", FATIGUE, 1.15),
         ("best_first", FATIGUE | {"log_position": False}, 1.15),
         ("lengths", {}, 1.1),
-        ("one_visit", {"users": 5000}, 1.15),
+        ("one_visit", {"users": 6000}, 1.15),
         ("few_users", {"users": 10}, 1.08),
         ("nested", {}, 1.015),
         ("blind", {}, 1.12),
@@ -87,6 +87,10 @@ def test_the_rise_that_a_mood_causes_is_reported_but_not_acted_on(settings):
     assert unchanged(moody, model)
 
 
+def test_what_the_past_says_of_a_user_does_not_pass_for_a_cost_to_later_slates():
+    assert not clicks(fit(world(dose="flat", users=3000))).crowds
+
+
 def test_a_hump_is_acted_on_where_clicks_show_no_mood():
     humped, model = fitted("ranker", dose="hump", users=2500)
     assert {"no mood", "fatigue"} <= set(clicks(model).findings)
@@ -104,7 +108,7 @@ def jittered(world, part):
 
 
 def test_jitter_confirms_bingeing():
-    bingeing = world(dose="binge", users=1200)
+    bingeing = world(dose="binge", users=1500)
     model = jittered(bingeing, 1)
     assert "confirmed" in clicks(model).findings and kept(bingeing, model) > 1.02
 
@@ -207,9 +211,8 @@ def test_crowding_is_avoided_if_it_costs_the_slate_or_later_ones(now, later):
     assert not clicks(model).curves.acted_on.any()
     assert totals.crowding.any() == ("as a whole" in notes) == bool(now)
     assert totals.later.any() == ("later lists" in notes) == bool(later)
-    assert totals.long_run[7] - totals.long_run[3] == pytest.approx(
-        -(now + later) * np.log(2), abs=0.15
-    )
+    cost = totals.crowding + totals.later[0]  # Of 1, 2, ... 8 slots.
+    assert cost[7] - cost[3] == pytest.approx(-(now + later) * np.log(2), abs=0.15)
     assert most_slots(model) <= 3 if now or later else most_slots(model) == LENGTH
 
 

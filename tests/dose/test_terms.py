@@ -127,6 +127,6 @@ def test_the_score_s_line_never_reverses_the_ranker_s_order():
     score = np.linspace(8, -8, 200)
     item = np.zeros(len(score), np.int32)
     candidates = Candidates(np.array([0, len(score)]), item, score, GROUPS.take(item))
-    offer = Offer(candidates, np.arange(N, dtype=np.int32), history.blank(1, N))
+    offer = Offer(candidates, history.blank(1, N))
     line = term.rising(random_weights(term)[term.name])
     assert (np.diff(term.log_value(line, offer)) < 0).all()
