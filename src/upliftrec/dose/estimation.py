@@ -105,8 +105,8 @@ def fit_clicks(
         names = [x for x in spec.names(WITHIN) if x in spec.names(SEQUENTIAL) and x not in alike]
         items = GivenCurves.of(spec, likelihood, share).weights(names) | {Share.name: share.ravel()}
         reacts = "reaction" in found.findings and estimates["reaction"].value > 0
-        # Fatigue that has faded is gone from the curves, and would come back as crowding.
-        of_crowding = 0.0 if "fading" in found.findings else level
+        # Fatigue that was withdrawn from the curves would come back as crowding.
+        of_crowding = 0.0 if found.withdrawn else level
         totals, context, settled = fit_totals(
             blocks, survey, census.counts, spec, items, of_crowding, reacts
         )

@@ -55,6 +55,8 @@ class Conclusion:
     slopes: dict[str, Estimate] = field(default_factory=dict)
     """By each fit, the overall change in the log of the rate for the log of the slots."""
     findings: list[str] = field(default_factory=list)
+    withdrawn: bool = False
+    """Whether the log shows fatigue that the latest days or jitter do not bear out."""
 
 
 def informative(within: Estimate, sequential: Estimate) -> bool:
@@ -109,6 +111,7 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
             found.falling *= left
             found.estimates[LATEST] = best.mean * left
             found.findings.append("fading")
+            found.withdrawn = True
     if evidence.instrument is not None:
         _ask_the_instrument(found, evidence.instrument, rising, length, significance)
     return found
@@ -194,6 +197,7 @@ def _ask_the_instrument(
         found.findings.append("confirmed")
     elif tired.any() or keen.any() or _contradicts(instrument, acted, critical):
         falling, rising = _parts(alone.mean, length)
+        found.withdrawn |= bool(found.falling.any() and not tired.any())
         found.falling, found.rising = falling * tired, rising * keen
         found.estimates, found.root = {JITTER: alone.mean}, alone.root
         found.findings = [x for x in found.findings if x not in _SETTLED]
