@@ -106,11 +106,12 @@ def fit_clicks(
         items = GivenCurves.of(spec, likelihood, share).weights(names) | {Share.name: share.ravel()}
         reacts = "reaction" in found.findings and estimates["reaction"].value > 0
         # Fatigue that was withdrawn from the curves would come back as crowding.
-        of_crowding = 0.0 if found.withdrawn else level
+        of_crowding = level if converged and not found.withdrawn else 0.0
         totals, context, settled = fit_totals(
             blocks, survey, census.counts, spec, items, of_crowding, reacts
         )
-        converged &= settled
+        if not settled:
+            converged, curves = False, _curves(_nothing(n), support, length)
         if Context.name in places:
             places[Context.name] = places[Context.name] + context
 
