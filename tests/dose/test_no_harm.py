@@ -6,7 +6,7 @@ import pytest
 from dose_worlds import clicks, fit, fitted, kept, unchanged, world
 
 import upliftrec as ur
-from upliftrec.dose import regression
+from upliftrec.dose import crowding, estimation, regression
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
 
 FLAT, FATIGUE = {"dose": "flat"}, {"dose": "fatigue"}
@@ -132,8 +132,14 @@ def test_an_effect_that_has_faded_is_acted_on_less():
     assert kept(flat, model) > 0.99 > kept(flat, lasting)
 
 
-def test_a_fit_that_does_not_converge_acts_on_nothing_and_says_so(monkeypatch):
-    monkeypatch.setattr(regression, "MOST_PASSES", 1)
+@pytest.mark.parametrize("stage", [estimation, crowding], ids=["clicks", "totals"])
+def test_a_fit_that_does_not_converge_acts_on_nothing_and_says_so(stage, monkeypatch):
+    def hurried(*args, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(regression, "MOST_PASSES", 1)
+            return regression.fit(*args, **options)
+
+    monkeypatch.setattr(stage, "fit", hurried)
     everything = world("blind", dose="fatigue", monotony=0.7, users=400)
     model = fit(everything)
     assert "did not converge" in " ".join(model.notes)
@@ -197,7 +203,7 @@ def test_jitter_overrules_fatigue_that_is_really_an_unlogged_promotion():
     log = table(rng, category, chance, jitter=mark)
     assert "fatigue" in clicks(model_of(log.drop("jitter"))).findings
     found = clicks(model_of(log))
-    assert "overruled" in found.findings and not found.curves.acted_on.any()
+    assert "overruled" in found.findings and not found.acts
 
 
 @pytest.mark.parametrize(("now", "later"), [(0, 0), (0.5, 0), (0, 0.5)])
