@@ -139,7 +139,7 @@ def test_a_useless_score_is_set_aside():
     tired, _ = fitted("ranker", dose="fatigue")
     noise = np.random.default_rng(0).normal(size=len(tired.log))
     model, without = fit(tired, tired.log.with_columns(score=noise)), tired.log.drop("score")
-    assert "score was not used" in " ".join(model.notes) and clicks(model).ranker is None
+    assert "score is not used" in " ".join(model.notes) and clicks(model).ranker is None
     candidates = tired.candidates(30)
     assert model.rerank(candidates).equals(fit(tired, without).rerank(candidates))
 
