@@ -65,12 +65,7 @@ def test_a_sample_and_a_full_pass_come_close_to_fitting_everything():
     assert ours > 0.97 * whole
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="Interests are learned from low scores, and applied to high ones, which miss none.",
-)
-def test_a_strong_ranker_with_one_blind_spot_for_each_user_is_improved():
+def test_interests_that_are_missed_only_among_low_scores_leave_the_best_alone():
     flat = world(dose="flat", log_score=True, overlap=0)
 
     def blind(table):
@@ -80,8 +75,8 @@ def test_a_strong_ranker_with_one_blind_spot_for_each_user_is_improved():
         return table.with_columns(pl.col("score") - 60 * missed)
 
     model, candidates = fit(flat, blind(flat.log)), blind(flat.candidates(200))
-    assert "missed interests" in clicks(model).findings
-    assert kept(flat, model, candidates) > 1.005
+    assert clicks(model).estimates["interest"].z > 5
+    assert kept(flat, model, candidates) == 1
 
 
 def test_values_are_multiplied_by_the_dose_directly():

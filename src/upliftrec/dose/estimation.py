@@ -16,7 +16,7 @@ from upliftrec.dose.crowding import fit_totals
 from upliftrec.dose.evidence import Conclusion, Evidence, conclude
 from upliftrec.dose.instrument import instrument_design
 from upliftrec.dose.layout import Weights
-from upliftrec.dose.ranker import GivenCurves, Ranker, missed_interest, score_slope
+from upliftrec.dose.ranker import GivenCurves, Ranker, missed_interest, part_at_top, score_slope
 from upliftrec.dose.regression import Design, Estimate, Fit, Likelihood, fit
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.settings import DoseSettings
@@ -118,8 +118,11 @@ def fit_clicks(
     ranker = None
     if Score.name in spec:
         estimates[Interest.name] = missed_interest(spec, likelihood)
-        misses = converged and estimates[Interest.name].z > critical_z(level)
-        findings += ["missed interests"] * misses
+        established = converged and estimates[Interest.name].z > critical_z(level)
+        misses = 0.0
+        if established and sample.score is not None:
+            misses = part_at_top(blocks, spec, fits[SEQUENTIAL], sample.score, level)
+        findings += ["missed interests"] * (misses > 0)
         ranker = Ranker.of(given, start, covariance, misses)
     next(stages, None)
     return ClickModel(

@@ -1,20 +1,25 @@
 """What a logged score is worth, and the interests that its ranker misses."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Floats
+from upliftrec._native.blocks import Blocks
 from upliftrec.dose.layout import Weights
-from upliftrec.dose.regression import Estimate, Likelihood
+from upliftrec.dose.regression import Design, Estimate, Fit, Likelihood, fit
+from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.shrinkage import root_of, shrink
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, Specification
 from upliftrec.dose.terms.interests import Category, Interest, UsualShare
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import Share
 from upliftrec.errors import require
+from upliftrec.stats.tails import critical_z
 
+_TOP = 0.75
 _PLAUSIBLE_LEVELS = np.array([1.0, 0.3])  # Overall, and a category's own.
 
 
@@ -58,6 +63,31 @@ def missed_interest(spec: Specification, sequential: Likelihood) -> Estimate:
     return min(found, key=lambda estimate: estimate.z)
 
 
+def part_at_top(
+    blocks: Blocks[SlateRows], spec: Specification, sequential: Fit, scores: Floats,
+    significance: float,
+) -> float:  # fmt: skip
+    """The part of the missed interest that holds among the best scored items, which fill lists.
+
+    A ranker may be wrong only about what it scores low, and correcting its best would add noise.
+    """
+    names, critical = [*spec.names(BASELINE), Interest.name], critical_z(significance)
+    few = spec.where(lambda term: term.name in names)
+    designs = blocks.map(partial(_best_scored, few, float(np.quantile(scores, _TOP))))
+    start = few.join(spec.split(sequential.weights, names))
+    top = few.likelihood(fit(designs, few.prior(names), start).likelihood, Interest.name, names)
+    whole = spec.likelihood(sequential.likelihood, Interest.name, names)
+    at_top, overall = (x.multiple_of(np.ones(1)) for x in (top, whole))
+    if at_top.value > overall.value - critical * at_top.error:
+        return 1.0
+    return at_top.value / overall.value if at_top.z > critical else 0.0
+
+
+def _best_scored(spec: Specification, above: float, rows: SlateRows) -> Design:
+    assert rows.log.score is not None
+    return spec.design(rows, rows.informative & (rows.log.score >= above))
+
+
 @dataclass(frozen=True)
 class Ranker:
     baseline: Weights
@@ -71,26 +101,27 @@ class Ranker:
     """Errors of `weights`, each with a last axis of k."""
 
     @classmethod
-    def of(cls, fit: GivenCurves, baseline: Weights, covariance: Floats, misses: bool) -> Self:
-        """`misses` is whether the ranker is established to miss some interests."""
-        spec, score = fit.spec, fit.spec[Score.name]
+    def of(cls, given: GivenCurves, baseline: Weights, covariance: Floats, misses: float) -> Self:
+        """`misses` is the part of the missed interests that is established."""
+        spec, score = given.spec, given.spec[Score.name]
         assert isinstance(score, Score)
         # Where an earlier model corrected this ranker, what it found lies in the usual shares.
-        personal = [Interest.name, UsualShare.name] * misses
+        personal = [Interest.name, UsualShare.name] * (misses > 0)
         names = _others(spec.names(BASELINE)) + personal
-        serving = fit.weights(names)
+        serving = given.weights(names)
         shapes = spec.priors[Category.name]
         part = np.minimum(np.arange(shapes.shape[1]), 1)
-        levels = spec.likelihood(fit.likelihood, Category.name, names)
+        levels = spec.likelihood(given.likelihood, Category.name, names)
         level = shrink(levels, shapes, part, _PLAUSIBLE_LEVELS).mean
         acted = {Score.name: score.rising(serving[Score.name]), Category.name: level - level[-1]}
-        acted |= {name: serving[name] for name in personal}
+        acted |= {name: misses * serving[name] for name in personal}
 
         weights, root = (
             {name: x for name, x in found(spec.names(SEQUENTIAL)).items() if spec[name].forecasts}
-            for found in (fit.weights, fit.errors)
+            for found in (given.weights, given.errors)
         )
         weights[Score.name] = score.rising(weights[Score.name])
+        weights[Interest.name] = misses * weights[Interest.name]
         return cls(baseline, covariance, acted, weights, root)
 
     def check(self) -> None:
