@@ -62,8 +62,13 @@ def test_fatigue_needs_both_fits(sequential, within, reaction):
     ],
 )
 def test_if_the_ranker_reacts_the_milder_fit_counts(sequential, within, reaction, slope, fits):
-    found = concluded(measured(sequential), measured(within), reaction=reaction)
-    assert acted(found) == pytest.approx(slope, abs=0.02) and list(found.estimates) == fits
+    found = concluded(measured(sequential, 4000), measured(within, 4000), reaction=reaction)
+    assert acted(found) == pytest.approx(slope, abs=0.01) and list(found.estimates) == fits
+
+
+def test_a_marginal_effect_moves_little_and_a_clear_one_counts_in_full():
+    parts = [acted(concluded(measured(-0.15, clicks)))[0] / -0.15 for clicks in (10, 35, 4000)]
+    assert parts[0] == 0 < parts[1] < 0.5 and parts[2] > 0.98
 
 
 def test_too_few_returning_users_have_no_say():

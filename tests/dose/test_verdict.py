@@ -38,14 +38,14 @@ def test_the_interval_holds_the_true_gain_over_a_ranker(preset, settings):
 
 
 def test_intervals_cover_the_true_gain_of_recommend():
-    covered, widths = 0, []
+    covered, gains, widths = 0, 0, []
     for seed in range(6):
         simulated, model = fitted("exact", users=400, seed=seed)
         verdict = model.verdict()
-        assert verdict.kind == "gain"
+        gains += verdict.kind == "gain"
         widths.append(verdict.gain.high - verdict.gain.low)
         covered += verdict.gain.low < true_gain(simulated, model.recommend) < verdict.gain.high
-    assert covered >= 5 and np.median(widths) < 0.5
+    assert covered == 6 and gains >= 5 and np.median(widths) < 0.5
 
 
 @pytest.mark.parametrize("preset", ["ranker", "trends", "sensed_mood", "mood"])

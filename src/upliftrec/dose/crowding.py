@@ -12,7 +12,7 @@ import numpy as np
 from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec.data.ragged import owners
-from upliftrec.dose.evidence import informative
+from upliftrec.dose.evidence import informative, support_for
 from upliftrec.dose.history import MEMORY
 from upliftrec.dose.layout import Layout, Weights
 from upliftrec.dose.regression import Column, Design, Likelihood, fit
@@ -24,7 +24,6 @@ from upliftrec.dose.terms.interests import Category
 from upliftrec.dose.terms.place import Context
 from upliftrec.dose.terms.share import Share
 from upliftrec.dose.totals import LEVELS, Counts, Totals, largest, level_of
-from upliftrec.stats.tails import critical_z
 
 _RARE = 0.02  # Lists gain nothing by being less crowded than all but this part of the log.
 _PLAUSIBLE = np.array([0.05, 0.02])  # A slope in the log of the slots, and a step between levels.
@@ -117,8 +116,8 @@ def fit_totals(
     within = fit(designs.map(itemgetter(1)), layout.prior(layout.without("past")), start)
     converged = sequential.converged and within.converged
 
-    def likelihoods(name: str, direction: Floats) -> list[Likelihood]:
-        """By each fit that has a say, or none unless they all find a fall along `direction`."""
+    def likelihoods(name: str, direction: Floats) -> tuple[list[Likelihood], float]:
+        """By each fit that has a say, and the least support among them for a fall."""
         # Crowded slates tend to hold good items, so it must also show if those count no more
         # than competition implies.
         fits = [
@@ -129,21 +128,24 @@ def fit_totals(
         slopes = [x.multiple_of(direction) for x in fits]
         if not informative(slopes[-1], slopes[0]):
             del fits[-1], slopes[-1]
-        return fits if converged and max(x.z for x in slopes) < -critical_z(significance) else []
+        # The two kinds of crowding share the level.
+        return fits, converged * float(support_for(-max(x.z for x in slopes), significance / 2))
 
     seen = np.diag(sequential.likelihood.information)[layout.spans["crowding"]].cumsum()
     level = np.maximum(np.arange(len(seen)), np.searchsorted(seen, _RARE * seen[-1]))
     line = np.log(LEVELS[: len(seen)])
     root: Floats = np.zeros((len(line), 0))
     crowding, later = np.zeros(len(line)), np.zeros((2, len(line)))
-    if fits := likelihoods("crowding", line):
+    fits, support = likelihoods("crowding", line)
+    if support:
         shapes = np.column_stack([line, layout.priors["crowding"]])
         steps, root = shrink(fits[0], shapes, np.minimum(np.arange(len(line)), 1), _PLAUSIBLE)
         crowding, root = np.minimum.accumulate(steps[level]) - steps[level[0]], root[level]
-        crowding *= np.clip(min(x.multiple_of(crowding).value for x in fits), 0, 1)
-    if not reacts and (fits := likelihoods("carried", np.ones(1))):
+        crowding *= support * np.clip(min(x.multiple_of(crowding).value for x in fits), 0, 1)
+    fits, support = likelihoods("carried", np.ones(1))
+    if support and not reacts:
         weakest = max(x.multiple_of(np.ones(1)) for x in fits)
-        later = np.outer(weakest, line[level] - line[level[0]]) * met / slates
+        later = np.outer(weakest, line[level] - line[level[0]]) * support * met / slates
 
     change, errors = _elasticities(layout, sequential.likelihood, crowding)
     totals = Totals(

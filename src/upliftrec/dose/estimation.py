@@ -13,7 +13,7 @@ from upliftrec.dose import history, mood
 from upliftrec.dose.census import Census, thin
 from upliftrec.dose.clicks import ClickModel, Curves, Place
 from upliftrec.dose.crowding import fit_totals
-from upliftrec.dose.evidence import Conclusion, Evidence, conclude
+from upliftrec.dose.evidence import Conclusion, Evidence, conclude, support_for
 from upliftrec.dose.instrument import instrument_design
 from upliftrec.dose.layout import Weights
 from upliftrec.dose.ranker import GivenCurves, Ranker, missed_interest, part_at_top, score_slope
@@ -118,10 +118,9 @@ def fit_clicks(
     ranker = None
     if Score.name in spec:
         estimates[Interest.name] = missed_interest(spec, likelihood)
-        established = converged and estimates[Interest.name].z > critical_z(level)
-        misses = 0.0
-        if established and sample.score is not None:
-            misses = part_at_top(blocks, spec, fits[SEQUENTIAL], sample.score, level)
+        misses = converged * float(support_for(estimates[Interest.name].z, level))
+        if misses and sample.score is not None:
+            misses *= part_at_top(blocks, spec, fits[SEQUENTIAL], sample.score, level)
         findings += ["missed interests"] * (misses > 0)
         ranker = Ranker.of(given, start, covariance, misses)
     next(stages, None)

@@ -6,11 +6,12 @@ The one within users is safe from that knowledge, but a reacting ranker makes it
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats
+from upliftrec._native.arrays import Floats
 from upliftrec.dose.regression import Estimate, Likelihood
 from upliftrec.dose.shrinkage import Posterior, shrink
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
@@ -64,6 +65,19 @@ def informative(within: Estimate, sequential: Estimate) -> bool:
     return within.error < _WEAKEST * sequential.error
 
 
+def support_for(z: Floats | float, significance: float) -> Floats:
+    """The part of an estimate to act on: none unless significant, and nearly all if clear.
+
+    An effect that only just passes is often luck, and then is overstated too. This is Breiman's
+    (1995) non-negative garrote.
+
+    >>> support_for(np.array([-3, 2, 2.5, 10]), 0.01).round(2).tolist()
+    [0.0, 0.0, 0.13, 0.95]
+    """
+    critical = max(critical_z(significance), 1e-9)
+    return 1 - (critical / np.maximum(z, critical)) ** 2
+
+
 def conclude(evidence: Evidence, significance: float) -> Conclusion:
     fits = {SEQUENTIAL: evidence.sequential, WITHIN: evidence.within}
     length = evidence.length
@@ -90,14 +104,14 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
     )  # fmt: skip
 
     cautious = (x.holding(faked) for x in fits.values())
-    tired = np.logical_and.reduce([_moves(x, -1, length, significance) for x in cautious])
+    tired = np.min([_moves(x, -1, length, significance) for x in cautious], 0)
     found.falling = falling * np.repeat(tired, WIDTH)
     found.findings += ["fatigue"] * bool(found.falling.any())
     found.findings += ["mood"] * (evidence.mood.z > critical_z(significance))
     if len(trusted) > 1 and found.falling.any():
         found.falling *= np.clip(fits[WITHIN].multiple_of(found.falling).value, 0, 1)
 
-    keen = np.repeat(_moves(fits[trusted[0]], 1, length, significance), WIDTH)
+    keen = np.repeat(_moves(fits[trusted[0]], 1, length, significance) > 0, WIDTH)
     if keen.any():
         cleared = WITHIN in fits and not reacts and _no_mood(evidence, rising * keen, significance)
         found.findings.append("no mood" if cleared else "rise")
@@ -144,21 +158,20 @@ def _smooth(likelihood: Likelihood) -> Posterior:
     return shrink(likelihood, *hierarchy(len(likelihood.score) // WIDTH - 1), PLAUSIBLE)
 
 
-def _moves(likelihood: Likelihood, sign: int, length: int, significance: float) -> Bools:
-    """The categories whose curves are established to fall (-1) or to rise (1) somewhere.
+def _moves(likelihood: Likelihood, sign: int, length: int, significance: float) -> Floats:
+    """For each category, the support for a curve that falls (-1) or rises (1) somewhere.
 
     The tests share the level between them: overall, on one side of a peak, and by category.
     """
     n, line = len(likelihood.score) // WIDTH, SHAPES[:, 0]
-    overall = sign * _slope(likelihood).z > critical_z(significance / 2)
-    for peak in _PEAKS:
+    value, error = likelihood.estimates(np.kron(np.eye(n), line[:, None]))
+    tests: list[tuple[Any, int]] = [(value / error, 4 * n), (_slope(likelihood).z, 2)]
+    for peak in (x for x in _PEAKS if x * length > 1):
         beyond = np.append(np.log(np.maximum(GRID, peak) / peak), 0)
         sides = np.column_stack([line - beyond, beyond])
         value, error = likelihood.estimates(_overall(sides, likelihood))
-        z = (value / error)[0 if sign > 0 else 1]
-        overall |= peak * length > 1 and sign * z > critical_z(significance / 4 / len(_PEAKS))
-    value, error = likelihood.estimates(np.kron(np.eye(n), line[:, None]))
-    return overall | (sign * value / error > critical_z(significance / 4 / n))
+        tests.append(((value / error)[0 if sign > 0 else 1], 4 * len(_PEAKS)))
+    return reduce(np.maximum, (support_for(sign * z, significance / k) for z, k in tests))
 
 
 def _no_mood(evidence: Evidence, rising: Floats, significance: float) -> bool:
@@ -185,7 +198,9 @@ def _ask_the_instrument(
     critical = critical_z(significance)
     found.slopes[JITTER] = _slope(instrument)
     alone = _smooth(instrument)
-    tired, keen = (np.repeat(_moves(instrument, x, length, significance), WIDTH) for x in (-1, 1))
+    tired, keen = (
+        np.repeat(_moves(instrument, x, length, significance) > 0, WIDTH) for x in (-1, 1)
+    )
     acted = found.falling + found.rising
     # A rise that the log could not clear is on trial too.
     proposed = found.falling + (rising if keen.any() else found.rising)
