@@ -127,3 +127,15 @@ def test_calibration_finds_overconfidence(power):
         found.slope == pytest.approx(power, abs=3 * found.slope_error) and found.slope_error < 0.03
     )
     assert (np.abs(found.observed - found.predicted) < 4 * found.error).all() == (power == 1)
+
+
+@pytest.mark.parametrize("dose", ["flat", "fatigue"])
+def test_intervals_of_effects_hold_the_true_click_rates(dose):
+    held = []
+    for seed in range(3):
+        simulated, model = fitted("exact", users=400, seed=seed, dose=dose)
+        place = (simulated.log["position"].to_numpy() ** -simulated.settings.position_bias).mean()
+        truth = simulated.curves().select("category", "share", true=pl.col("ctr") * place)
+        table = model.effects().join(truth, on=["category", "share"]).filter("supported")
+        held += table.select(pl.col("true").is_between("ctr_low", "ctr_high"))["true"].to_list()
+    assert len(held) > 50 and np.mean(held) > 0.9

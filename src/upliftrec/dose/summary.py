@@ -10,6 +10,10 @@ from upliftrec.dose.state import Shared, UserStates
 from upliftrec.dose.terms.share import GRID, KNOTS
 from upliftrec.methods.protocol import Effects
 
+# Users and items that were rarely shown are not a random few, so part of their error is shared.
+# With few segments to tell them apart, up to twice as much is. Lists and forecasts do not use it.
+_EXTRAPOLATION = 0.13
+
 
 def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -> Effects:
     """The click rate of a category's average item in the average place, by share."""
@@ -39,7 +43,8 @@ def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -
             shared.group[shared.catalog.categories.per_item().values], minlength=len(prior)
         )
         noise = 1 / (known + 1) + spread / (4 * np.maximum(items, 1))
-        error = np.sqrt(noise)[None]
+        shared_part = _EXTRAPOLATION * (1 + 1 / len(response.prior.weights))
+        error = np.sqrt(noise + shared_part**2 * (variance.mean(0) + spread))[None]
         slope = (base_rate(level + 0.01, variance).mean(0) / base.mean(0) - 1) / 0.01
         down = up = 1.96 * error * slope
     else:
