@@ -4,7 +4,7 @@ A category that a user was never shown gets its level from the users whom they r
 were shown is a hint as well, both of their segment and of each level, worth whatever the log says.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -91,9 +91,6 @@ class Prior:
         segments[0, ..., NO_BAND] = self.segment_means
         segments[1, ..., :BANDS] = np.log(self.band_chances)
         return table
-
-    def shifted(self, change: Floats) -> Self:
-        return replace(self, means=self.means + change)
 
     def check(self) -> None:
         segments, n = self.means.shape

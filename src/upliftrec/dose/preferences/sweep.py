@@ -20,8 +20,8 @@ from upliftrec.dose.preferences.users import (
     fast_exp,
 )
 
-LEVEL_PART, TASTE_PART = 1, 2
-"""Parts of a prediction whose worth is measured on held-out rows. Part 0 is a constant."""
+TASTE_PART = 2
+"""Of the parts of a prediction on held-out rows, after a constant and the level."""
 _LONGEST_STEP = 1.5
 _LEVELS, _MOVED, _SLOPES, _BENDS = range(4)
 """Rows of a user's scratch table, which has a lane for each category."""

@@ -100,11 +100,6 @@ class Trainer:
         self.items = self.items.updated(totals.items, lambda x: blocks.sum(partial(along, x)))
         return totals
 
-    def shift_levels(self, change: Floats) -> None:
-        """Move the prior to make up for multipliers that fell by `change`, in logs."""
-        slope = 1 / (1 + np.exp(self.prior.mean)) if self.bounded else 1
-        self.prior = self.prior.shifted(change / np.maximum(slope, 0.5))
-
     def learn_interests(self, sample: Blocks[Block], most_segments: int, seed: int) -> None:
         """Learn the prior, and a first item quality, from a sample in memory."""
         for stage, rounds in track(enumerate(_EM_ROUNDS), "Learning interests", len(_EM_ROUNDS)):
