@@ -30,7 +30,14 @@ from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import Shared, State, Users
 from upliftrec.persistence.modelfile import read_state, write_state
 from upliftrec.progress import progress_bars
-from upliftrec.ranking.options import Exclude, ItemIds, ScoreKind, SlotLimits, describes_options
+from upliftrec.ranking.options import (
+    Exclude,
+    ItemIds,
+    ScoreKind,
+    SlotLimits,
+    Time,
+    describes_options,
+)
 from upliftrec.ranking.plan import make_plan, plan_for_call, plan_for_values
 from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.spelling import spelled
@@ -191,6 +198,7 @@ class UpliftRec:
         items: Source | None = None,
         recent: Source | None = None,
         pinned: ItemIds | None = None,
+        at: Time | None = None,
         exclude: Exclude | None = None,
         strength: float = 1.0,
         max_shift: int | None = None,
@@ -235,6 +243,7 @@ class UpliftRec:
         items: Source | None = None,
         recent: Source | None = None,
         pinned: ItemIds | None = None,
+        at: Time | None = None,
         exclude: Exclude | None = None,
         score_kind: ScoreKind = "rank",
         strength: float = 1.0,
@@ -281,6 +290,7 @@ class UpliftRec:
         pinned: ItemIds | None = None,
         items: Source | None = None,
         *,
+        at: Time | None = None,
         exclude: Exclude | None = None,
         score_kind: ScoreKind = "rank",
         strength: float = 1.0,
@@ -310,7 +320,7 @@ class UpliftRec:
             n, exclude, score_kind, strength, max_shift, explore, min_slots, max_slots,
             policy, policy_settings, jitter, seed,
         )  # fmt: skip
-        plan = plan_for_values(values, (pinned,), unknown, inventory.categories)
+        plan = plan_for_values(values, (pinned,), at, unknown, inventory.categories)
         return online.rerank_one(state, inventory, user, item_ids, scores, plan, recent, categories)
 
     def effects(self, users: Any = None) -> Any:

@@ -58,9 +58,10 @@ def test_one_request_passes_each_option_to_its_own_field(monkeypatch):
     passed = []
     monkeypatch.setattr("upliftrec.ranking.plan._remembered", lambda *x: passed.append(x) or Plan())
     monkeypatch.setattr("upliftrec.model.online.rerank_one", lambda *arguments: arguments[5])
-    plan = fitted().rerank_one(0, [1], [0.5], **{name: name for name in OPTIONS})
+    plan = fitted().rerank_one(0, [1], [0.5], **{name: name for name in OPTIONS} | {"at": 7})
     ids = [name for name, option in OPTIONS.items() if option.takes(ItemIds)]
-    assert passed == [tuple(name for name in OPTIONS if name not in ids)]
+    assert passed == [tuple(name for name in OPTIONS if name not in (*ids, "at"))]
+    assert plan.at == 7
     assert [getattr(plan, name) for name in ids] == ids
 
 

@@ -1,19 +1,26 @@
-"""Read a column of times as seconds since 1970."""
+"""Read a column of times, or one time, as seconds since 1970."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from numbers import Real
 
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Floats
-from upliftrec.data.tables import Column
+from upliftrec.data.tables import Column, Table, shown
 from upliftrec.data.values import FILL_IN, is_text, numbers, parse_numbers, require_values
+from upliftrec.errors import InputError
+from upliftrec.spelling import spelled
 
 _CLOCKS = (" %H:%M:%S%.f", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")
 _CLEAR_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
 _UNIT_FLOORS = (1e11, 1e14, 1e17)
+_LAST_DIGIT_DATE = 2100_01_01
 _USE_ISO = "Write times as 2024-03-04 15:30:00, or as seconds since 1970."
 
 
@@ -31,6 +38,33 @@ def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
     return _from_numbers(numbers(column, remedy), column.table.typed)
 
 
+def moment(at: object) -> float:
+    """One time, as `seconds` would read it in a column. Text is read as a cell of a CSV file.
+
+    >>> moment("2024-03-04 15:30"), moment(1709566200_000), moment(date(1970, 1, 2))
+    (1709566200.0, 1709566200.0, 86400.0)
+    """
+    # What a server is sent on each request is read without a table.
+    if isinstance(at, float | int) and _LAST_DIGIT_DATE <= at < _UNIT_FLOORS[0]:
+        return float(at)
+    with suppress(ValueError):
+        exact = datetime.fromisoformat(at) if isinstance(at, str) and at[4:5] == "-" else at
+        if isinstance(exact, datetime):
+            return (exact if exact.tzinfo else exact.replace(tzinfo=UTC)).timestamp()
+    if isinstance(at, date | str | Real | np.datetime64) and not isinstance(at, bool):
+        with suppress(InputError):
+            return _as_a_cell(at)  # type: ignore[arg-type]
+    raise InputError(f"{spelled('at')} is {shown(at)}, which is not clearly a time. {_USE_ISO}")
+
+
+@lru_cache(maxsize=16, typed=True)
+def _as_a_cell(at: object) -> float:
+    table = Table("the time", ["at"])
+    table.typed = not isinstance(at, str)
+    cells = np.array([at], "datetime64[us]") if isinstance(at, np.datetime64) else [at]
+    return float(seconds(Column(cells, table, "at"))[0])
+
+
 def _from_numbers(values: Floats, typed: bool) -> Floats:
     if not len(values):
         return values
@@ -38,7 +72,7 @@ def _from_numbers(values: Floats, typed: bool) -> Floats:
     if not typed and low >= 36_526 and high < 54_789:  # A spreadsheet's days, from 2000 to 2050.
         return np.round((values - 25_569) * 86_400, 3)
     for scale, layout in ((1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S")):
-        if low >= 1970_01_01 * scale and high < 2100_01_01 * scale and not (values % 1).any():
+        if low >= 1970_01_01 * scale and high < _LAST_DIGIT_DATE * scale and not (values % 1).any():
             digits = pl.Series(values).cast(pl.Int64).cast(pl.String)
             dates = digits.str.to_datetime(layout, strict=False)
             if not dates.null_count():

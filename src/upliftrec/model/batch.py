@@ -199,7 +199,7 @@ def _jittered(
     lists: Lists, recipients: Recipients, inventory: Inventory, exclude: Ragged, plan: Plan
 ) -> tuple[Lists, Ints]:
     """Jitter lists of items. The spare ones come from a list twice as long."""
-    longer = Plan(2 * plan.n, strength=plan.strength)
+    longer = Plan(2 * plan.n, at=plan.at, strength=plan.strength)
     spare = recipients.method.recommend(recipients.users, inventory.catalog, exclude, longer)
     listed = lists.index != NO_ITEM
     own = Ragged.from_pairs(np.nonzero(listed)[0], lists.index[listed], len(listed))
@@ -225,7 +225,8 @@ def _own_pool(
 ) -> Pool:
     """The method's best items as candidates, then any others that it lists or that are pinned."""
     method, users = recipients.method, recipients.users
-    best = method.recommend(users, inventory.catalog, exclude, Plan(depth, strength=0.0))
+    plain = Plan(depth, at=plan.at, strength=0.0)
+    best = method.recommend(users, inventory.catalog, exclude, plain)
     own = method.recommend(users, inventory.catalog, exclude, plan)
     pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(inventory, pinned, plan.n)
     lowest = np.where(best.index == NO_ITEM, np.inf, best.score).min(1, keepdims=True)

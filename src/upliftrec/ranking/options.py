@@ -13,6 +13,7 @@ a signature that type checkers see, so add the keyword to the calls of `UpliftRe
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields
+from datetime import date
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
@@ -27,6 +28,8 @@ SlotLimits = dict[Any, int] | int
 """Slots by category name, or one number for every category."""
 ItemIds = Iterable[Any] | int | str
 """Several ids, or one."""
+Time = date | str | float
+"""A moment, in any form that a log's times may take. A `datetime` is a `date`."""
 
 EVERY_CATEGORY = "*"
 
@@ -71,6 +74,12 @@ class ListOptions:
     n: int = _option(10, "Items in each list.", metavar="N", bounds=(1, MAX_N))
     _: KW_ONLY
     pinned: ItemIds | None = _option(None, "Ids of items that each list must hold.", metavar="ITEM")
+    at: Time | None = _option(
+        None,
+        "When the lists will be shown, written as the log's times are. By default, the latest "
+        "time in the log or in the user's recent rows.",
+        metavar="TIME",
+    )
     exclude: Exclude | None = _option(
         None,
         "What to leave out. By default recommend leaves out clicked items, and rerank nothing.",

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, create_model
 from upliftrec._native.arrays import Ints
 from upliftrec.data.categories import Categories
 from upliftrec.data.tables import shown
+from upliftrec.data.times import moment
 from upliftrec.errors import InputError
 from upliftrec.ranking.allocate import UNLIMITED
 from upliftrec.ranking.options import (
@@ -20,14 +21,15 @@ from upliftrec.ranking.options import (
     ListOptions,
     Option,
     SlotLimits,
+    Time,
 )
 from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.settings import Settings
 from upliftrec.spelling import spelled
 
-# Ids differ from one request to the next, and are checked where they are read.
+# Ids and the time differ from one request to the next, so remembered plans leave them out.
 _IDS = tuple(name for name, option in OPTIONS.items() if option.takes(ItemIds))
-_CHECKED = {name: option for name, option in OPTIONS.items() if name not in _IDS}
+_CHECKED = {name: option for name, option in OPTIONS.items() if name not in (*_IDS, "at")}
 _LIMITS = [place for place, x in enumerate(_CHECKED.values()) if x.takes(SlotLimits)]
 
 
@@ -35,6 +37,8 @@ _LIMITS = [place for place, x in enumerate(_CHECKED.values()) if x.takes(SlotLim
 class Plan(ListOptions):
     """How to fill lists: the options, and what has been worked out from them."""
 
+    at: float | None = None
+    """In seconds since 1970. With None, the method works it out for each user."""
     rule: Policy | None = None
     """The policy, built. At strength 0 there is none, because nothing is to change."""
     slots: Ints | None = None
@@ -67,13 +71,15 @@ def make_plan(**options: Any) -> Plan:
     >>> plan.n, plan.max_slots, plan.strength
     (5, {'*': 2}, 1.0)
     """
+    if (at := options.pop("at", None)) is not None:
+        at = moment(at)
     values = _checker()(**{name: options[name] for name in options if name not in _IDS})
     given, rule = options | values.__dict__, None
     if given["policy"] is not None:
         from upliftrec.ranking.policies.registry import make_policy
 
         rule = make_policy(given["policy"], given["policy_settings"])
-    plan = Plan(**given, rule=rule if given["strength"] else None)
+    plan = Plan(**given, at=at, rule=rule if given["strength"] else None)
     _require_compatible(plan)
     return plan
 
@@ -82,15 +88,19 @@ def plan_for_call(arguments: Mapping[str, Any], categories: Categories) -> Plan:
     """The plan for a call whose `locals()` are `arguments`."""
     given = {name: arguments.get(name, option.default) for name, option in OPTIONS.items()}
     values, ids = (tuple(given[name] for name in names) for names in (_CHECKED, _IDS))
-    return plan_for_values(values, ids, arguments["unknown"], categories)
+    return plan_for_values(values, ids, given["at"], arguments["unknown"], categories)
 
 
 def plan_for_values(
-    values: tuple[Any, ...], ids: tuple[Any, ...], unknown: dict[str, Any], categories: Categories
+    values: tuple[Any, ...],
+    ids: tuple[Any, ...],
+    at: Time | None,
+    unknown: dict[str, Any],
+    categories: Categories,
 ) -> Plan:
     """The plan for every option's value. Those that a caller repeats are checked once.
 
-    `ids` are the options that take `ItemIds`, and `values` the rest, each in the order of
+    `ids` are the options that take `ItemIds`, and `values` the rest but `at`, each in the order of
     `ListOptions`. `unknown` are a call's other keywords. It gathers them as `**unknown: Never`, so
     that a type checker refuses them too.
     """
@@ -104,6 +114,8 @@ def plan_for_values(
         if given is not None:
             plan = plan._with(zip(_IDS, ids, strict=True))
             break
+    if at is not None:
+        plan = plan._with([("at", moment(at))])
     if plan.min_slots is not None:
         _require_room(plan, categories)
     return plan

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from upliftrec.data.limits import MAX_ID_LENGTH, MAX_N
-from upliftrec.ranking.options import OPTIONS, ItemIds, Option, SlotLimits
+from upliftrec.ranking.options import OPTIONS, ItemIds, Option, SlotLimits, Time
 from upliftrec.ranking.plan import bounded
 
 MAX_BODY_BYTES = 4 << 20
@@ -20,6 +20,7 @@ MAX_NEW_LABEL_LENGTH = 256
 
 Id = int | Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 _Label = Annotated[str, Field(max_length=MAX_NEW_LABEL_LENGTH)]
+_TimeText = Annotated[str, Field(max_length=64)]
 _CANDIDATES = Field(max_length=MAX_CANDIDATES, fail_fast=True)
 # Most ids are integers, and a list of one type is checked faster.
 _Ids = Annotated[
@@ -60,6 +61,8 @@ def _wire_type(option: Option, in_query: bool) -> Any:
         return None
     if option.takes(ItemIds):
         return Annotated[list[str] if in_query else list[Id], Field(max_length=MAX_N)]
+    if option.takes(Time):
+        return _TimeText if in_query else float | _TimeText
     if option.takes(SlotLimits):
         count = bounded(option, int)
         by_name: Any = Annotated[dict[str, count], Field(max_length=MAX_N)]  # type: ignore[valid-type]

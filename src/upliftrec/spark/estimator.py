@@ -22,6 +22,7 @@ from upliftrec.ranking.options import (
     ItemIds,
     ScoreKind,
     SlotLimits,
+    Time,
     describes_options,
 )
 from upliftrec.ranking.policies.protocol import Policy
@@ -127,6 +128,7 @@ class SparkUpliftRec:
         items: Source | None = None,
         recent: Source | None = None,
         pinned: ItemIds | None = None,
+        at: Time | None = None,
         exclude: Exclude | None = None,
         strength: float = 1.0,
         max_shift: int | None = None,
@@ -153,6 +155,7 @@ class SparkUpliftRec:
         items: Source | None = None,
         recent: Source | None = None,
         pinned: ItemIds | None = None,
+        at: Time | None = None,
         exclude: Exclude | None = None,
         score_kind: ScoreKind = "rank",
         strength: float = 1.0,
