@@ -44,6 +44,8 @@ class Impressions:
     n_contexts: int = 0
     jitter: Ints | None = None
     """+1 or -1 where a coin gave this row's category one slot more or fewer, else 0 (int8)."""
+    trial: Ints | None = None
+    """The arm that the row was served under, as `data.trials.read_arms` codes it (int8)."""
 
     @property
     def n_users(self) -> int:

@@ -1,8 +1,9 @@
-"""Whether acting on a model is expected to pay."""
+"""Whether acting on a model is expected to pay, or was measured to."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
+from upliftrec.methods.trial import Trial
 from upliftrec.stats.lift import Lift, users_needed
 
 SMALL_LIFT = 0.01
@@ -11,15 +12,33 @@ SMALL_LIFT = 0.01
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Literal["gain", "no evidence", "not identifiable"]
+    kind: Literal["measured", "gain", "no evidence", "not identifiable"]
     reason: str
     gain: Lift | None = None
-    """The predicted change per list, where the log allows a prediction."""
+    """The change that a trial measured per user, or else the one predicted per list, if any."""
     checks: dict[str, Lift] = field(default_factory=dict)
     """The same change, by each fit's curves: "sequential", "within users", "jitter" and so on."""
     assumptions: tuple[str, ...] = ()
     spread: float = 0.0
     """How much users' rates vary over a test, as `stats.lift.user_spread`. 0 where unknown."""
+    trial: Trial | None = None
+    """What stands behind the kind "measured"."""
+    forecast: "Verdict | None" = None
+    """Beside a trial, the verdict that the log alone gives on the same arm."""
+
+    @property
+    def predicted(self) -> Lift | None:
+        return self.gain if self.forecast is None else self.forecast.gain
+
+    def measured_by(self, trial: Trial) -> Self:
+        """The verdict of a trial, given this prediction for the arm that it reports."""
+        predicted = "The log allows no prediction."
+        if self.gain is not None:
+            predicted = f"The log predicts {self.gain} per list."
+        reason = " ".join([trial.summary, predicted, *trial.cautions])
+        return replace(
+            self, kind="measured", reason=reason, gain=trial.gain, trial=trial, forecast=self
+        )
 
     @property
     def test_lift(self) -> float:
