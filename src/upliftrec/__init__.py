@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Backend": "backends.protocol",
     "Embeddings": "backends.tables",
+    "GuardError": "errors",
     "InputError": "errors",
     "Log": "data.log",
     "Policy": "ranking.policies.protocol",

@@ -2,7 +2,7 @@
 from upliftrec.backends.protocol import Backend
 from upliftrec.backends.tables import Embeddings, Scores
 from upliftrec.data.log import Log
-from upliftrec.errors import InputError
+from upliftrec.errors import GuardError, InputError
 from upliftrec.estimator import UpliftRec, load
 from upliftrec.evaluation import evaluate, split
 from upliftrec.evaluation.experiments import experiment
@@ -16,6 +16,7 @@ __version__: str
 __all__ = [
     "Backend",
     "Embeddings",
+    "GuardError",
     "InputError",
     "Log",
     "Policy",

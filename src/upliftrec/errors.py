@@ -8,6 +8,14 @@ class InputError(ValueError):
     """Bad input. The message gives the place, the cause and the remedy."""
 
 
+class GuardError(InputError):
+    """A new model looks broken beside the one that it would replace, which was left in place."""
+
+    def __init__(self, message: str, problems: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.problems = problems
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
 

@@ -366,8 +366,18 @@ class UpliftRec:
                 *self._parts(), make_plan(n=n, score_kind=score_kind), candidates
             ).verdict
 
-    def save(self, path: FilePath) -> None:
-        """Write the model as one file, atomically and without pickle."""
+    def save(self, path: FilePath, *, guard: bool = False) -> None:
+        """Write the model as one file, atomically and without pickle.
+
+        Args:
+            guard: Raise `GuardError`, and leave the model at `path` in place, if this one looks
+                broken beside it.
+        """
+        if guard:
+            from upliftrec.model.guard import refuse_if_broken
+
+            with self._working():
+                refuse_if_broken(self.state, path)
         write_state(self.state, path)
 
     def _backend_to_fit(self) -> tuple[Any, BackendRecord | None]:

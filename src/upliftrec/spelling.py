@@ -53,6 +53,11 @@ def respelled(saved: str) -> str:
     return _SAVED.sub(respell, saved)
 
 
+def in_command() -> bool:
+    """Whether the caller is the command line, for text that shows a whole command."""
+    return _in_command
+
+
 @contextmanager
 def as_flags() -> Iterator[None]:
     """Name flags, while a command runs."""

@@ -3,6 +3,8 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -15,6 +17,7 @@ import upliftrec as ur
 for module in ("fastapi", "uvicorn", "prometheus_client", "httpx"):
     pytest.importorskip(module)
 
+from prometheus_client.parser import text_string_to_metric_families  # noqa: E402
 from servers import COMMAND, environment, eventually, server  # noqa: E402
 
 from upliftrec.server import schema  # noqa: E402
@@ -164,6 +167,35 @@ def test_requests_cannot_add_metric_labels(client):
         assert client.get(f"/made-up-{k}").status_code == 404
     assert "made-up" not in client.get("/metrics").text
     assert metric(client, 'upliftrec_request_seconds_count{endpoint="other",status="404"}') >= 3
+
+
+def test_metrics_count_the_changed_lists_and_their_categories(client):
+    def counts():
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        names = "upliftrec_reranked_lists_total", "upliftrec_category_slots_total"
+        samples = (x for family in families for x in family.samples if x.name in names)
+        return Counter({tuple(x.labels.values()): x.value for x in samples})
+
+    start, expected = counts(), Counter()
+    category = dict(world().items.select("item_id", "category").iter_rows())
+    for k in range(300):  # More than are held back at a time.
+        body = request(k % 12, strength=k % 2, categories={"new": "made-up"})
+        if k < 5:
+            body["item_ids"][0] = "new"
+        answer = client.post("/rerank", json=body).json()
+        own = body["item_ids"][:10]
+        expected[str(answer["item_ids"] != own).lower(),] += 1
+        for side, items in (("before", own), ("after", answer["item_ids"])):
+            for names in (category.get(item, "(other)").split("|") for item in items):
+                expected.update({(name, side): 1 / len(names) for name in names})
+    assert expected["true",] > 50 and expected["(other)", "before"] == 5
+    assert dict(counts() - start) == pytest.approx(dict(expected))
+
+
+def test_the_age_of_the_data_counts_from_the_logs_last_row(client):
+    latest = ur.Log(world().log).impressions.time.max()
+    age = metric(client, "upliftrec_data_age_seconds")
+    assert age == pytest.approx(time.time() - latest, abs=60)
 
 
 def test_no_page_of_docs_and_no_foreign_host_name(client):

@@ -11,7 +11,7 @@ import typer
 
 from upliftrec import __version__
 from upliftrec.cli.console import say, show_messages
-from upliftrec.errors import InputError, MissingExtraError
+from upliftrec.errors import GuardError, InputError, MissingExtraError
 from upliftrec.spelling import as_flags
 
 # Each name is a module of this package with a function of the same name, in the order of --help.
@@ -67,7 +67,7 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command and exit: with 2, and no traceback, if the input is at fault."""
+    """Run a command and exit: with 2 if the input is at fault, and 3 if a guard refuses."""
     if arguments is None:
         arguments = sys.argv[1:]
         gc.set_threshold(100_000)  # Collecting during imports takes a sixth of a short command.
@@ -79,6 +79,9 @@ def main(arguments: list[str] | None = None) -> None:
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except GuardError as error:
+        say(str(error))
+        sys.exit(3)
     except (InputError, MissingExtraError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(2)

@@ -29,6 +29,14 @@ def fit(
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     columns: dict[str, Any],
     items: ItemsFile = None,
+    guard: Annotated[
+        bool,
+        Option(
+            "--guard",
+            help="Leave the model at --out in place, and exit 3, if the new one looks broken "
+            "beside it.",
+        ),
+    ] = False,
     method: MethodName = None,
     backend: Annotated[
         str | None,
@@ -91,7 +99,7 @@ def fit(
     model = UpliftRec(backend=spec, **settings)
     data = Log(log, items, **columns)
     model.fit(data, **tables)
-    model.save(out)
+    model.save(out, guard=guard)
     say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
     for note in model.notes:
         say(respelled(note))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from upliftrec._native.arrays import Floats
 from upliftrec.stats.calibration import Calibration
 
-Status = Literal["passed", "remedied", "caution", "cannot be seen", "not needed"]
+Status = Literal["passed", "remedied", "caution", "cannot be seen", "not run", "not needed"]
 
 
 class Finding(NamedTuple):

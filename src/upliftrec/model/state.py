@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from upliftrec._native.blocks import Blocks
 from upliftrec._native.threads import map_threads
 from upliftrec.data.columns import Columns
 from upliftrec.data.features import Feature
@@ -14,9 +15,11 @@ from upliftrec.data.labels import label_ids
 from upliftrec.data.log import Log
 from upliftrec.data.order import user_blocks
 from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.sampling import split_users
 from upliftrec.errors import require
 from upliftrec.methods.protocol import Method, find_method
 from upliftrec.model.backend import BackendRecord
+from upliftrec.model.profile import Profile
 from upliftrec.settings import Settings
 
 
@@ -36,6 +39,8 @@ class Shared:
     """False if the categories are the method's own clusters."""
     backend: BackendRecord | None = None
     """None if the method chose its own."""
+    log: Profile | None = None
+    """None in a model of format 1."""
 
     @classmethod
     def of(
@@ -46,7 +51,10 @@ class Shared:
         seed: int,
         method: Method,
         backend: BackendRecord | None = None,
+        blocks: Blocks[Impressions] | None = None,
     ) -> Self:
+        """`blocks` hold the log's rows, if `log` has only a sample of them."""
+        blocks = blocks or split_users(log.impressions)
         count = method.catalog.categories.n_categories
         categories = tuple(log.categories.series)
         if not log.catalog.categorised and count > 1:
@@ -54,6 +62,7 @@ class Shared:
         return cls(
             *(name, settings, seed, log.columns, log.items, categories),
             *(log.features, log.contexts, log.catalog.categorised, backend),
+            Profile.of(blocks, log.impressions, log.catalog.categories),
         )
 
     def check(self) -> None:
@@ -62,6 +71,8 @@ class Shared:
         require(len(label_ids(list(self.categories))[0]) == len(self.categories), "category names")
         require(len(self.features) == len(self.columns.features), "features")
         require(len(self.contexts) == len(self.columns.context), "contexts")
+        if self.log and self.categorised:
+            require(len(self.log.share) == len(self.categories), "the log's shares")
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ CLASSES = {
     "dose.totals": "dose.totals:Totals",
     "dose.reading": "dose.weights:RowWeights",
     "backend-record": "model.backend:BackendRecord",
+    "log-profile": "model.profile:Profile",
     "shared": "model.state:Shared",
     "model": "model.state:State",
     "users": "model.state:Users",

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp
@@ -76,7 +76,7 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
     @app.get("/metrics", response_class=Response, responses=_REFUSALS)
     async def metrics() -> Response:
         """In the text format of Prometheus."""
-        return Response(generate_latest(live.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(live.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     if token is not None:
         spec = app.openapi()

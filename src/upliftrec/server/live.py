@@ -2,9 +2,9 @@
 
 import hashlib
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any, NamedTuple
@@ -36,7 +36,7 @@ class LiveModel:
         """Whether the files hold something newer than `loaded`, which was refused."""
         self._served = self._tried = self._seen = self._stamps()
         self.loaded = self._prepare(*self._read_model())
-        self.metrics.loaded_at.set(time.time())
+        self.metrics.swapped_in(self.loaded.model.state.shared.log)
 
     @contextmanager
     def watching(self, seconds: float) -> Iterator[None]:
@@ -84,7 +84,7 @@ class LiveModel:
             return False
         self.loaded, self._served = loaded, wanted
         self.metrics.reloads.labels("swapped").inc()
-        self.metrics.loaded_at.set(time.time())
+        self.metrics.swapped_in(loaded.model.state.shared.log)
         logger.info(f"Now serving model {loaded.version}.")
         return True
 
@@ -97,7 +97,7 @@ class LiveModel:
         today = model if self._items is None else model.with_items(self._items)
         loaded = LoadedModel(today, version, self._defaults)
         loaded.warm_up()
-        return loaded
+        return replace(loaded, metrics=self.metrics.lists)
 
     def _stamps(self) -> _Stamps:
         return _Stamps(_stamp(self._model), None if self._items is None else _stamp(self._items))

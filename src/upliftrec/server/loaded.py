@@ -3,6 +3,7 @@
 import struct
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.model.online import Reranked
 from upliftrec.progress import report_progress
+from upliftrec.server.lists import Labels, ListMetrics
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class LoadedModel:
     version: str
     defaults: dict[str, Any]
     """Keywords that a request's own override."""
+    metrics: ListMetrics | None = None
+    """None while it warms up."""
     _labels: dict[int | str, str] = field(default_factory=dict)
 
     def rerank(
@@ -32,12 +36,15 @@ class LoadedModel:
         result = self.model.rerank_one(
             user, _packed(item_ids, "q"), _packed(scores, "d"), **keywords
         )
-        items = result.item_ids.tolist()
+        items, ranks = result.item_ids.tolist(), result.original_ranks.tolist()
+        if self.metrics is not None:
+            set_of, picked = result._details[1].categories.set_of, result._details[4]
+            self.metrics.record(self._metric_labels, ranks, set_of[: len(picked)], set_of[picked])
         answer = {
             "item_ids": items,
             "scores": result.scores.tolist(),
             "categories": self._categories(items, result),
-            "original_ranks": result.original_ranks.tolist(),
+            "original_ranks": ranks,
             "unknown_user": result.unknown_user,
             "unknown_items": result.unknown_items,
             "off_scale": result.off_scale,
@@ -93,6 +100,10 @@ class LoadedModel:
         for keywords in steering + describing:
             with suppress(InputError):
                 self.rerank(user, item_ids=ids, scores=scores, **keywords)
+
+    @cached_property
+    def _metric_labels(self) -> Labels:
+        return Labels.of(self.model.inventory)
 
     def _categories(self, items: list[int | str], result: Reranked) -> list[str]:
         """Spelling them out takes a tenth of a request, so the catalogue's are remembered."""

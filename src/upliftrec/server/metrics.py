@@ -1,8 +1,20 @@
-"""Prometheus metrics. No label takes its value from a request, so their number is fixed."""
+"""Prometheus metrics. No label takes its value from a request, so their number is bounded."""
 
+import math
+import time
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from upliftrec.model.profile import Profile
+from upliftrec.server.lists import ListMetrics
 
 _ENDPOINTS = frozenset(("/rerank", "/recommend", "/health", "/metrics", "/openapi.json"))
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -40,6 +52,22 @@ class Metrics:
         self.loaded_at = Gauge(
             "upliftrec_loaded_timestamp_seconds", "When the last swap was.", registry=registry
         )
+        self._data_age = Gauge(
+            "upliftrec_data_age_seconds",
+            "Time since the last row of the model's log. NaN if the model does not know.",
+            registry=registry,
+        )
+        self.lists = ListMetrics(registry)
+
+    def swapped_in(self, log: Profile | None) -> None:
+        """A model that was fitted on `log` has begun to serve."""
+        self.loaded_at.set(time.time())
+        latest = log.period[1] if log and log.period else math.nan
+        self._data_age.set_function(lambda: time.time() - latest)
+
+    def text(self) -> bytes:
+        self.lists.add_up()
+        return generate_latest(self.registry)
 
     def observe(self, path: str, status: int, seconds: float) -> None:
         self._seconds(path if path in _ENDPOINTS else "other", status).observe(seconds)

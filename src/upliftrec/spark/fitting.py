@@ -48,7 +48,7 @@ def fit_on_cluster(
         assert isinstance(people, SparkBlocks)
 
         method = Dose(dose, dose.population())
-        base = nobody(Shared.of(log, "dose", settings, seed, method), method)
+        base = nobody(Shared.of(log, "dose", settings, seed, method, blocks=log.blocks), method)
         kind = id_type(table.type_of(columns.need(table, "user", strict=True)))
         no_rows = next(user_rows(base.users, method.people, pa.array([], to_arrow_type(kind))))
         # Pickled Arrow batches, which Spark moves far faster than it would Python rows.
