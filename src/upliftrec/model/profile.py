@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Floats
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.blocks import Blocks
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
@@ -18,7 +18,7 @@ _COLUMNS = ("slate", "time", "position", "viewed", "score")
 class _Sums(NamedTuple):
     users: int
     outcome: float
-    shown: Floats
+    shown: Ints
     times: list[float]
 
 

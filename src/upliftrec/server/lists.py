@@ -40,7 +40,7 @@ class Labels(NamedTuple):
         members = self.sets.take(combinations[is_known])
         slots = np.bincount(members.values, 1 / members.lengths[members.rows], len(self.names))
         slots[-1] += np.count_nonzero(~is_known)
-        return slots
+        return slots.astype(float)
 
 
 class ListMetrics:
