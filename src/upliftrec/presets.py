@@ -4,6 +4,8 @@ from typing import Any
 
 _RANKER = {"policy": "ranker", "hidden": 0, "rarity": 1.5, "ranker_noise": 0.3, "log_score": True}
 _FLAT_RANKER = _RANKER | {"dose": "flat"}
+_NEWS = {"dose": "flat", "rarity": 3, "items": 1500, "day_hours": 3, "lifetime_hours": 72}
+_NEWS |= {"novelty": 3, "novelty_hours": 12, "item_drift": 0.4, "item_drift_hours": 24}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -30,5 +32,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "few_users": _RANKER | {"users": 10, "slates": 500, "uneven": 0},
     "anonymous": _RANKER | {"anonymous": 0.3},
     "heavy_tails": _RANKER | {"reward": "lognormal"},
+    "repeats": _FLAT_RANKER | {"repeats": 0.6, "repeats_clicked": 1.0, "items": 400},
+    "boredom": _FLAT_RANKER | {"boredom": 2.0},
+    "fads": _FLAT_RANKER | {"item_drift": 0.6, "stale_ranker": True},
+    "news": _NEWS,
 }
-"""`exact` meets the default method's assumptions. From `choice` on, an ordinary ranker logs."""
+"""`exact` meets the default method's assumptions. From `choice` to `fads`, a plain ranker logs."""

@@ -31,6 +31,8 @@ def world():
 )
 def test_slates_hold_distinct_items_that_were_available(preset):
     sizes = {"users": 60, "slates": 16, "items": 40, "categories": 12}
+    if preset == "news":  # Only a fifth of its items are alive at once.
+        sizes["items"] = 210
     world = ur.simulate(preset, churn=0.6, log_viewed=True, **sizes)
     log, truth = world.log, world.truth
     slates = log.group_by("slate_id").agg(pl.len(), pl.n_unique("item_id", "user_id", "timestamp"))

@@ -20,6 +20,8 @@ class Draw(IntEnum):
     SHUFFLE = 4
     LENGTH = 5
     ANONYMOUS = 6
+    PHASE = 7
+    DRIFT = 8
 
     def uniform(self, seed: int, day: int, keys: Ints, width: int = 1) -> Floats:
         """A row of `width` numbers in [0, 1) for each key."""

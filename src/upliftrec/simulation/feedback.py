@@ -23,14 +23,14 @@ def feedback_loop(
     """
     if rounds < 1 or not recommenders:
         raise InputError("A feedback loop needs at least one round and one recommender.")
-    logs = dict.fromkeys(recommenders, world.log)
+    logs, worlds = dict.fromkeys(recommenders, world.log), dict.fromkeys(recommenders, world)
     turns = [(name, turn) for name in recommenders for turn in range(rounds)]
     results = []
     for name, turn in track(turns, "Feedback loop", len(turns)):
-        today = world.later(turn * world.settings.visit_gap)
+        today = worlds[name]
         lists = recommenders[name](logs[name], today)
         labels = pl.lit(name).alias("recommender"), pl.lit(turn + 1).alias("round")
         results.append(today.score(lists).select(*labels, *summary(world.settings.users)))
-        rows = today.serve(lists, log=logs[name])
+        rows, worlds[name] = today.visit(lists, log=logs[name])
         logs[name] = pl.concat([logs[name], rows], how="diagonal_relaxed")
     return pl.concat(results)

@@ -1,7 +1,7 @@
 """Play a world's past, a block of users at a time, to make its log."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from upliftrec._native.threads import map_threads, spans, thread_count
 from upliftrec.errors import InputError
 from upliftrec.progress import track
 from upliftrec.simulation import ranker
+from upliftrec.simulation.past import Past
 from upliftrec.simulation.policy import MixPolicy
 from upliftrec.simulation.tables import Served, lists_table, read_lists
 from upliftrec.simulation.truth import Truth
@@ -25,7 +26,13 @@ _CLICK_MEMORY = 0.5
 """The `mix` policy forgets by the visit. The ordinary ranker forgets by the day."""
 
 
-def log_parts(truth: Truth, serve: Serve | None = None) -> Iterator[pl.DataFrame]:
+class Part(NamedTuple):
+    log: pl.DataFrame
+    past: Past | None
+    """What its users remember at the end, which includes any visits that were not logged."""
+
+
+def log_parts(truth: Truth, serve: Serve | None = None) -> Iterator[Part]:
     """The log, in parts of whole users. Only a few parts are in memory at once."""
     s = truth.settings
     width = max(s.categories, s.pool if s.policy == "ranker" else 0)
@@ -41,8 +48,9 @@ def log_parts(truth: Truth, serve: Serve | None = None) -> Iterator[pl.DataFrame
     return track(parts, "Simulating", len(blocks))
 
 
-def _play(policy: MixPolicy, block: slice, serve: Serve | None) -> pl.DataFrame:
-    truth, s = policy.truth, policy.truth.settings
+def _play(policy: MixPolicy, block: slice, serve: Serve | None) -> Part:
+    s = policy.truth.settings
+    truth = policy.truth.remembering(Past.blank(s, block) if s.remembers else None)
     rng = np.random.default_rng([s.seed, 2, block.start])
     left = truth.visits[block].copy()
     recent = np.zeros((len(left), s.categories)) if s.reaction else None
@@ -60,11 +68,12 @@ def _play(policy: MixPolicy, block: slice, serve: Serve | None) -> pl.DataFrame:
         served = served._replace(lists=visits.cut(served.lists))
         viewed, click = visits.respond(served.lists, rng)
         days.append(visits.record(served, viewed, click, rng))
+        truth = truth.after(visits.users, day, served.lists, viewed, click)
         if recent is not None:
             click *= visits.known[:, None]
-            clicked = truth.shares(np.where(click, served.lists, -1)) * click.sum(1, keepdims=True)
+            clicked = truth.slots(np.where(click, served.lists, -1))
             recent[here] = (_CLICK_MEMORY if s.policy == "mix" else 1) * recent[here] + clicked
-    return pl.concat(days, how="diagonal_relaxed", rechunk=True)
+    return Part(pl.concat(days, how="diagonal_relaxed", rechunk=True), truth.past)
 
 
 def _serve(

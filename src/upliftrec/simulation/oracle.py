@@ -14,7 +14,8 @@ def ranker_lists(
     truth: Truth, users: Ints, day: int, clicked: Ragged, n: int
 ) -> tuple[Ints, Floats]:
     """The strong ranker's n best items, with its scores. It retrieves 3n, and scores those."""
-    pool = _top(_open_affinities(truth, users, day, clicked), 3 * n)
+    known = _open_affinities(truth, users, day, clicked)
+    pool = _top(known - truth.fresh(day) if truth.settings.stale_ranker else known, 3 * n)
     score = np.where(pool < 0, -np.inf, truth.ranker_score(users, pool, day))
     order = np.argsort(-score, 1, kind="stable")[:, :n]
     return np.take_along_axis(pool, order, 1), np.take_along_axis(score, order, 1)
@@ -23,9 +24,12 @@ def ranker_lists(
 def best_lists(truth: Truth, users: Ints, day: int, clicked: Ragged, n: int) -> Ints:
     """Allocate slots by each item's first category, then swap items on the true objective.
 
-    This is exact without position bias and items in two categories.
+    For one visit, this is exact without position bias and items in two categories.
     """
     affinity = _open_affinities(truth, users, day, clicked)
+    affinity -= truth.weariness(
+        users, np.broadcast_to(np.arange(affinity.shape[1]), affinity.shape), day
+    )
     pool = np.full((len(users), truth.settings.categories, n), -1)
     for c in range(pool.shape[1]):
         members = np.flatnonzero(truth.first == c)

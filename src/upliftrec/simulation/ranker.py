@@ -27,7 +27,8 @@ def scores(truth: Truth, users: Ints, items: Ints, day: int, recent: Floats | No
     bias = -truth.interest(users, day) * truth.blind[users]
     if recent is not None:
         bias += s.reaction * np.log1p(recent)
-    belief = truth.affinity(users, items, day) + truth.both(bias, items) + truth.error(users, items)
+    belief = truth.known_affinity(users, items, day) + truth.both(bias, items)
+    belief = belief + truth.error(users, items)
     return truth.rate(belief) if s.probabilities else belief
 
 

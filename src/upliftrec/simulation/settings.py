@@ -1,5 +1,6 @@
 """What a simulated world is like, and what its log records."""
 
+from math import ceil
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -69,6 +70,31 @@ class WorldSettings(Settings):
     ranker_noise: float = Field(0.1, ge=0, le=5)
     """Error (log scale) of the ranker behind the candidates and the logged `score`."""
 
+    repeats: float = Field(0, ge=-5, le=5)
+    """An item's odds are scaled by (1 + times passed over) to the power of minus this."""
+    repeats_clicked: float = Field(0, ge=-5, le=5)
+    """The same for times clicked. Below 0, users come back to what they clicked."""
+    boredom: float = Field(0, ge=-10, le=10)
+    """Log-odds lost for each unit of the category's share of recent visits."""
+    boredom_clicks: float = Field(0, ge=-5, le=5)
+    """Log-odds lost for each recent click in the category."""
+    boredom_hours: float = Field(96, ge=1)
+    """The time after which a visit counts half toward boredom."""
+    novelty: float = Field(0, ge=-10, le=10)
+    """Log-odds that an item has extra on the day of its release."""
+    novelty_hours: float = Field(72, gt=0)
+    """The time in which an item's novelty halves."""
+    item_drift: float = Field(0, ge=0, le=3)
+    """Spread (log-odds) of the part of each item's appeal that moves over time."""
+    item_drift_hours: float = Field(240, ge=1)
+    """The time in which that part turns from one random level to the next."""
+    lifetime_hours: float = Field(0, ge=0)
+    """In place of `churn`: items are released at an even pace, and each is retired this late."""
+    day_hours: float = Field(24, ge=0.01, le=8760)
+    """How long one of the world's days lasts by the log's timestamps, and by the `_hours` above."""
+    stale_ranker: bool = False
+    """Rankers know nothing of novelty and item drift. None knows of repeats or boredom."""
+
     policy: Literal["mix", "ranker"] = "mix"
     """The logging policy draws a mix of categories, or is an ordinary ranker, which shows the
     best of a fresh random pool. That ranker then gives the candidates too."""
@@ -105,6 +131,11 @@ class WorldSettings(Settings):
             raise ValueError(
                 f"{self.items} items are too few for {self.categories} categories and slates of "
                 f"{self.longest}: use at least {fewest}"
+            )
+        if self.lifetime and self.items * self.lifetime < fewest * (self.horizon + self.lifetime):
+            raise ValueError(
+                f"Fewer than {fewest} items would be alive at once: use more items, or a longer "
+                "`lifetime_hours`"
             )
         if self.users * self.categories > MAX_INTERESTS:
             raise ValueError(f"users x categories is over {MAX_INTERESTS:,}: use fewer of either")
@@ -145,3 +176,18 @@ class WorldSettings(Settings):
     def days(self) -> int:
         """How many days the log covers."""
         return self.slates * self.visit_gap
+
+    @property
+    def horizon(self) -> int:
+        """The last day on which items are released."""
+        return self.days * 3 // 2 + 1
+
+    @property
+    def lifetime(self) -> int:
+        """The days for which each item is available, or 0 if `churn` decides."""
+        return ceil(self.lifetime_hours / self.day_hours)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether earlier visits change what a user clicks."""
+        return bool(self.repeats or self.repeats_clicked or self.boredom or self.boredom_clicks)

@@ -1,10 +1,15 @@
 """The true click model. Lists here are arrays of users by slots, padded with -1."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.simulation import clicking
 from upliftrec.simulation.draws import Draw
+from upliftrec.simulation.freshness import freshness
+from upliftrec.simulation.past import Past
 from upliftrec.simulation.settings import WorldSettings
 
 KINDS = 6
@@ -36,7 +41,10 @@ class Truth:
     """Items by `TASTES`."""
     taste: Floats
     """Users by `TASTES`."""
+    past: Past | None = None
+    """What users remember, in a world where they do."""
     _interest: Floats
+    _fresh: tuple[int, Floats] | None = None
 
     def __init__(self, settings: WorldSettings) -> None:
         self.settings = settings
@@ -74,10 +82,15 @@ class Truth:
             self.seconds[:] = MEAN_AMOUNT
         # Late items take the last ids, so that the ids released by any day have no gaps.
         moving = int(s.churn * s.items / 2)
-        dates = rng.integers(1, s.days * 3 // 2 + 2, (2, moving))
+        dates = rng.integers(1, s.horizon + 1, (2, moving))
         self.released, self.retired = np.zeros(s.items, int), np.full(s.items, _NEVER)
         self.released[s.items - moving :] = np.sort(dates[0])
         self.retired[rng.choice(s.items - moving, moving, replace=False)] = dates[1]
+        if s.lifetime:
+            self.released = (
+                np.arange(s.items) * (s.horizon + s.lifetime) // s.items + 1 - s.lifetime
+            )
+            self.retired = self.released + s.lifetime
 
     def _draw_users(self, rng: np.random.Generator) -> None:
         s = self.settings
@@ -104,6 +117,36 @@ class Truth:
             self._log_dose[:, turn] = np.log(shape(share, pace[:, turn, None]))
         if not s.multiplicative:
             self._log_dose *= 1.4  # A change in the odds moves a probability by less.
+
+    def remembering(self, past: Past | None) -> Self:
+        truth = copy(self)
+        truth.past = past
+        return truth
+
+    def after(self, users: Ints, day: int, lists: Ints, viewed: Ints, click: Ints) -> Self:
+        """The truth once `users` have viewed and clicked those slots of their lists."""
+        if self.past is None:
+            return self
+        seen, passed, clicked = (np.where(x, lists, -1) for x in (viewed, viewed > click, click))
+        tables = self.shares(seen), self.slots(clicked)
+        return self.remembering(self.past.after(users, day, passed, clicked, *tables))
+
+    def weariness(self, users: Ints, items: Ints, day: int) -> Floats | float:
+        """What repeats and boredom take off the affinity of each user's row of items."""
+        if self.past is None:
+            return 0.0
+        return self.past.worn(users, items) + self.both(self.past.bored(users, day), items)
+
+    def fresh(self, day: int) -> Floats:
+        """What its age and its drift add to each item's affinity."""
+        if (known := self._fresh) is None or known[0] != day:
+            known = self._fresh = day, freshness(self.settings, self.released, day)
+        return known[1]
+
+    def known_affinity(self, users: Ints, items: Ints, day: int) -> Floats:
+        """`affinity`, less what a stale ranker does not know."""
+        affinity = self.affinity(users, items, day)
+        return affinity - self.fresh(day)[items] if self.settings.stale_ranker else affinity
 
     def available(self, day: int) -> Bools:
         return (self.released <= day) & (day < self.retired)
@@ -146,7 +189,7 @@ class Truth:
         """How much each user likes their row of items, before the dose. `rate` rises with it."""
         interest = self.both(self._liking(users, day), items)
         taste = np.einsum("ud,uid->ui", self.taste[users], self.traits.take(items, 0))
-        return self.base + interest + self.quality[items] + taste
+        return self.base + interest + self.quality[items] + taste + self.fresh(day)[items]
 
     def affinities(self, users: Ints, day: int) -> Floats:
         """`affinity` for every item. Call it on small blocks of users."""
@@ -154,7 +197,7 @@ class Truth:
         result = self.taste[users] @ self.traits.T
         result += interest.take(self.first, 1)
         result += interest.take(self.second, 1)
-        result += self.base + self.quality
+        result += self.base + self.quality + self.fresh(day)
         return result
 
     def both(self, by_category: Floats, items: Ints) -> Floats:
@@ -165,6 +208,10 @@ class Truth:
 
     def shares(self, lists: Ints) -> Floats:
         """Users by categories: the share of each list."""
+        return self.slots(lists) / (lists >= 0).sum(1, keepdims=True).clip(1)
+
+    def slots(self, lists: Ints) -> Floats:
+        """Users by categories: the items of each list."""
         n_rows, n_categories = len(lists), self.settings.categories
         filled = lists >= 0
         row = np.arange(n_rows)[:, None] * n_categories
@@ -172,9 +219,7 @@ class Truth:
             np.bincount((row + c[lists])[filled], minlength=n_rows * n_categories)
             for c in (self.first, self.second)
         )
-        return np.reshape(halves, (n_rows, n_categories)) / (
-            2 * filled.sum(1, keepdims=True).clip(1)
-        )
+        return np.reshape(halves, (n_rows, n_categories)) / 2
 
     def log_dose(self, users: Ints, shares: Floats, length: Ints | int = 10) -> Floats:
         """Users by categories: what those shares of a list of that length add to an affinity."""
@@ -198,14 +243,15 @@ class Truth:
 
     def ranker_score(self, users: Ints, items: Ints, day: int) -> Floats:
         """The log of the true appeal, with a lasting error, on a scale that gives nothing away."""
-        appeal = np.log(self.rate(self.affinity(users, items, day)))
+        appeal = np.log(self.rate(self.known_affinity(users, items, day)))
         return 40 * (appeal + self.error(users, items)) + 7
 
     def appeal(self, users: Ints, lists: Ints, day: int) -> Floats:
-        """Each slot's affinity, after what the list's shares do to it."""
+        """Each slot's affinity, after what the list's shares and the user's past do to it."""
         shares, length = self.shares(lists), (lists >= 0).sum(1, keepdims=True)
         dose = self.both(self.log_dose(users, shares, length), lists)
-        return self.affinity(users, lists, day) + dose - self.monotony(shares)
+        affinity = self.affinity(users, lists, day) - self.weariness(users, lists, day)
+        return affinity + dose - self.monotony(shares)
 
     def rates(self, users: Ints, lists: Ints, day: int) -> Floats:
         """The chance of a click on each slot, once viewed. An unavailable item gets none."""

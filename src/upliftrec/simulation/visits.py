@@ -9,16 +9,27 @@ import polars as pl
 from upliftrec._native.arrays import Array, Bools, Floats, Ints
 from upliftrec.simulation import clicking, ranker
 from upliftrec.simulation.draws import Draw
+from upliftrec.simulation.settings import WorldSettings
 from upliftrec.simulation.tables import Served
 from upliftrec.simulation.truth import SURFACES, Truth
 
 _CARRY_ON = {"leave": (1.0, 0.2), "scroll": (0.7, 1.0)}
 """The chance of viewing the next item, after no click and after a click."""
 _FIRST_MIDNIGHT = 1_704_067_200
-_DAY = 86_400
 
-LOGGED_DAY = (pl.col("timestamp") - _FIRST_MIDNIGHT) // _DAY
-"""The world's day on which a row of the log was served."""
+
+def day_seconds(settings: WorldSettings) -> int:
+    return round(3600 * settings.day_hours)
+
+
+def day_start(settings: WorldSettings, day: int) -> int:
+    """In seconds since 1970."""
+    return _FIRST_MIDNIGHT + day_seconds(settings) * day
+
+
+def logged_day(settings: WorldSettings) -> pl.Expr:
+    """The world's day on which a row of the log was served."""
+    return (pl.col("timestamp") - _FIRST_MIDNIGHT) // day_seconds(settings)
 
 
 @dataclass(frozen=True)
@@ -92,13 +103,13 @@ class Visits:
         kept = np.flatnonzero(logged & click.any(1, keepdims=True) if s.clicked_only else logged)
         visit, slot = np.divmod(kept, lists.shape[1])
         item, clicked = lists.take(kept), click.take(kept)
-        second = rng.integers(_DAY, size=len(lists))
+        second = rng.integers(day_seconds(s), size=len(lists))
         columns: dict[str, Array] = {
             "user_id": self.users[visit].astype(np.int32),
             "item_id": item.astype(np.int32),
             "click": clicked,
             "slate_id": self.slate_ids[visit],
-            "timestamp": (_FIRST_MIDNIGHT + _DAY * self.day + second)[visit],
+            "timestamp": (day_start(s, self.day) + second)[visit],
         }
         if s.log_position:
             columns["position"] = (slot + 1).astype(np.int16)

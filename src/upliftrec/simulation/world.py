@@ -19,10 +19,11 @@ from upliftrec.progress import track
 from upliftrec.simulation import oracle, ranker
 from upliftrec.simulation.curves import true_curves
 from upliftrec.simulation.history import Serve, log_parts
+from upliftrec.simulation.past import Past
 from upliftrec.simulation.settings import WorldSettings
 from upliftrec.simulation.tables import Served, lists_table, read_lists
 from upliftrec.simulation.truth import Truth
-from upliftrec.simulation.visits import LOGGED_DAY, Visits
+from upliftrec.simulation.visits import Visits, day_seconds, day_start, logged_day
 
 Table = pl.DataFrame | pl.LazyFrame
 Users = Sequence[int] | Ints | None
@@ -61,6 +62,15 @@ class World:
         self.settings = settings
         self.truth = Truth(settings)
         self.day = settings.days
+        if settings.remembers:  # Today's clicks then depend on the log, so it is played now.
+            parts = list(log_parts(self.truth))
+            self.log = pl.concat(part.log for part in parts)
+            self.truth.past = Past.join([part.past for part in parts if part.past])
+
+    @property
+    def time(self) -> int:
+        """The middle of today, as the log's `timestamp` would give it. Pass it as `at`."""
+        return day_start(self.settings, self.day) + day_seconds(self.settings) // 2
 
     def later(self, days: int) -> Self:
         """The same world some days on, when items and interests have moved. Its log is the same."""
@@ -75,7 +85,7 @@ class World:
 
     def log_parts(self) -> Iterator[pl.DataFrame]:
         """The same log in parts of whole users, for one too large to hold."""
-        return log_parts(self.truth)
+        return (part.log for part in log_parts(self.truth))
 
     def log_through(self, serve: Serve) -> pl.DataFrame:
         """The log had each day's candidates gone through `serve(candidates) -> lists`.
@@ -84,7 +94,7 @@ class World:
         served on that visit. Columns that `serve` adds to the lists are logged. With
         `slate_lengths`, return lists of the greatest length: each is cut to its visit's.
         """
-        return pl.concat(log_parts(self.truth, serve), how="diagonal_relaxed")
+        return pl.concat((x.log for x in log_parts(self.truth, serve)), how="diagonal_relaxed")
 
     @property
     def items(self) -> pl.DataFrame:
@@ -114,6 +124,8 @@ class World:
         ranks today's pool as it did in the log, so it gives at most `pool` items.
         """
         chosen, truth = self._chosen(users, n), self.truth
+        if not truth.available(self.day).any():
+            raise InputError("Every item has been retired by this day. Simulate more `slates`.")
         if self.settings.policy == "ranker":
             recent, width = self._recent(chosen, log), self.settings.pool
 
@@ -197,15 +209,23 @@ class World:
         Columns of the caller's own, such as `jitter` or an arm, are logged too. A ranker that
         reacts to clicks takes them from `log` for its `score`, as in `candidates`.
         """
+        return self.visit(lists, seed, log)[0]
+
+    def visit(
+        self, lists: Source, seed: int = 0, log: Table | None = None
+    ) -> tuple[pl.DataFrame, Self]:
+        """The rows of `serve`, and the world at the next visit, whose users remember this one."""
         served = read_lists(lists, self.settings)
         rng = np.random.default_rng([self.settings.seed, 3, self.day, seed])
         recent = self._recent(served.users, log)
-        parts = []
+        parts, world = [], self.later(self.settings.visit_gap)
         for block in self._blocks(*served.lists.shape):
             part = Served(served.users[block], served.lists[block], served.extras)
             visits = Visits.draw(self.truth, part.users, self.day, recent(block), rng)
-            parts.append(visits.record(part, *visits.respond(part.lists, rng), rng))
-        return pl.concat(parts)
+            viewed, click = visits.respond(part.lists, rng)
+            parts.append(visits.record(part, viewed, click, rng))
+            world.truth = world.truth.after(part.users, self.day, part.lists, viewed, click)
+        return pl.concat(parts), world
 
     def curves(self) -> pl.DataFrame:
         """The population's true `ctr` by `category` and `share`, at the top of a slate of ten.
@@ -245,7 +265,7 @@ class World:
             return lambda block: None
         if log is not None and "timestamp" not in log.collect_schema():
             raise InputError("This ranker reacts to recent clicks, so `log` needs `timestamp`.")
-        clicks = self._click_rows(users, log, day=LOGGED_DAY)
+        clicks = self._click_rows(users, log, day=logged_day(self.settings))
         return lambda block: ranker.recent_clicks(self.truth, users[block], self.day, clicks)
 
     def _click_rows(self, users: Ints, log: Table | None, **more: pl.Expr) -> pl.DataFrame:
