@@ -1,5 +1,7 @@
 """The default method against the simulated truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -197,8 +199,35 @@ def test_discovery_keeps_to_its_budget():
     assert flat.clicks(usual).sum() > 0.997 * flat.clicks(none).sum()
 
 
+@pytest.mark.parametrize(("preset", "users"), [("exact", 250), ("ranker", 1000), ("trends", 1500)])
+def test_discovery_allows_for_rare_categories_being_predicted_too_well(preset, users):
+    world = ur.simulate(preset, dose="flat", users=users, seed=7)
+    usual, none, blind = (
+        world.clicks(fit(world, settings={"discovery": x}).recommend()).sum()
+        for x in (None, 0, 0.02)
+    )
+    assert usual > 0.997 * none > blind
+
+
 def test_the_budget_by_hand():
-    # A power of 0.018 would use it all, and the powers tried are 0.025, 0.02, 0.016 and so on.
-    cost = discovery.BUDGET / 0.018
-    assert discovery.affordable(lambda power: 1 - cost * power) == pytest.approx(0.016)
+    # A power of 0.02 would use it all, and the powers tried are 0.025, 0.02125, 0.0180625, ...
+    cost = discovery.BUDGET / 0.02
+    assert discovery.affordable(lambda power: 1 - cost * power) == pytest.approx(0.0180625)
     assert discovery.affordable(lambda power: 1 - power) == 0
+
+
+def test_segments_that_peak_at_different_shares_get_curves_of_their_own():
+    humps, model = fitted(dose="hump", users=2500, position_bias=0, overlap=0)
+    method = model.state.method
+    assert clicks(model).curves.by_segment is not None
+    pooled = replace(clicks(model), curves=replace(clicks(model).curves, by_segment=None))
+    pooled = replace(method, shared=replace(method.shared, clicks=pooled))
+    assert kept(humps, model) > kept(
+        humps, ur.UpliftRec.from_state(replace(model.state, method=pooled))
+    )
+
+
+def test_segments_that_tire_alike_share_their_curves():
+    model = fitted("exact", users=2500)[1]
+    assert len(model.state.method.shared.response.prior.weights) > 1
+    assert clicks(model).curves.acted_on.any() and clicks(model).curves.by_segment is None

@@ -19,22 +19,18 @@ from upliftrec.dose.layout import Weights
 from upliftrec.dose.ranker import GivenCurves, Ranker, missed_interest, part_at_top, score_slope
 from upliftrec.dose.regression import Design, Estimate, Fit, Likelihood, fit
 from upliftrec.dose.rows import SlateRows
+from upliftrec.dose.selection import faked_fatigue
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.slates import SlateDefinition
 from upliftrec.dose.support import Support
-from upliftrec.dose.terms.averages import Item
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Specification, Survey
 from upliftrec.dose.terms.interests import Category, Interest
-from upliftrec.dose.terms.place import Context, Position, RankInCategory
+from upliftrec.dose.terms.place import Context, Position
 from upliftrec.dose.terms.registry import specify
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import KNOTS, SHAPES, WIDTH, LaterShare, LatestSlots, Share
 from upliftrec.progress import track
 from upliftrec.stats.tails import critical_z
-
-# Overall appeal is taken to be at least a quarter of what a ranker sorts by. With the position,
-# which is the ranker's own order, at least half of it is seen.
-_UNSEEN_OVER_SEEN = {False: 3, True: 1}
 
 
 def fit_clicks(
@@ -83,7 +79,7 @@ def fit_clicks(
         found = _nothing(n)
     else:
         fits[WITHIN] = fit(designs, spec.prior(spec.names(WITHIN)), fits[SEQUENTIAL].weights)
-        selection = _selection(spec, fits[WITHIN])
+        selection = faked_fatigue(spec, fits[WITHIN])
         evidence = _gather(blocks, spec, fits, survey, selection, census.n_jittered, length)
         found = conclude(evidence, level)
         estimates = found.slopes | {"reaction": Estimate(evidence.reaction, 1.0)}
@@ -167,24 +163,6 @@ def _fit_baseline(
     start = spec.embed(Category.name, np.full(survey.n_categories + 1, np.log(rate)))
     designs = blocks.map(partial(_design, spec))
     return spec, fit(designs, spec.prior(spec.spans), start, errors=Score.name in spec)
-
-
-def _selection(spec: Specification, within: Fit) -> float:
-    """The slope that filling a category best first may fake, in a log without a score.
-
-    If adjusting for the items' overall appeal and their position takes away some of the fatigue,
-    their unseen personal appeal is taken to account for more (Oster 2019).
-    """
-    if Score.name in spec:
-        return 0.0
-    line = np.tile(SHAPES[:, 0], len(spec.priors[Share.name]) // WIDTH)
-    seen = Item.name, Position.name, RankInCategory.name
-    plain, adjusted = (
-        spec.likelihood(within.likelihood, Share.name, given).multiple_of(line)
-        for given in ([x for x in spec.names(WITHIN) if x not in seen], spec.names(WITHIN))
-    )
-    moved = min(plain.value - adjusted.value + adjusted.error, 0.0)  # Beyond chance.
-    return moved * _UNSEEN_OVER_SEEN[Position.name in spec]
 
 
 def _gather(

@@ -21,7 +21,7 @@ from upliftrec.stats.tails import critical_z
 JITTER, LATEST = "jitter", "latest days"
 
 _SETTLED = ("fatigue", "rise", "no mood", "fading")
-_PEAKS = (0.2, 0.4)  # Shares up to which a curve may rise before it falls.
+_PEAKS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # Shares up to which a curve may rise before it falls.
 _WEAKEST = 3  # The fit within users is ignored if its error is this many times the other's.
 _MOOD_OVER_RISE = 3  # A mood is taken to explain at most a quarter of how shares vary.
 

@@ -15,7 +15,7 @@ from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.sampling import sample_users, split_users
 from upliftrec.data.training import Training
-from upliftrec.dose import passes, wording
+from upliftrec.dose import discovery, passes, segments, wording
 from upliftrec.dose.census import Census
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.estimation import fit_clicks
@@ -28,7 +28,7 @@ from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.slates import define_slates
 from upliftrec.dose.state import Shared, UserStates
 from upliftrec.dose.validation import validate
-from upliftrec.dose.weights import RowWeights
+from upliftrec.dose.weights import RowWeights, exposure
 from upliftrec.errors import InputError
 from upliftrec.methods.groups import group_categories
 from upliftrec.progress import report_progress
@@ -102,10 +102,27 @@ def fit_blocks(
 
     notes = wording.notes(model, sample.kind, len(group))
     shared = Shared(settings, catalog, group, weights, model, response, notes, amounts)
+    if model.curves.acted_on.any() and len(response.prior.weights) > 1:
+        if blocks is not sample_blocks:
+            trainer.finish(sample_blocks)
+        sums = sample_blocks.sum(partial(_departures, shared, groups))
+        curves = segments.by_segment(model, sums, settings.significance)
+        shared = replace(
+            shared, clicks=replace(model, curves=replace(model.curves, by_segment=curves))
+        )
     band = np.concatenate(sample_blocks.sum(lambda block: [block.users.band]))
     with report_progress(None):
         shared = _tried_on_sample(shared, as_logged, groups, band, census.n_users, seed)
     return shared, blocks.map(partial(passes.people, groups, model))
+
+
+def _departures(shared: Shared, groups: Membership, block: passes.UserBlock) -> Floats:
+    log, users, model = block.log, block.users, shared.clicks
+    expected = shared.expected(
+        UserStates(users, exposure(log, groups)), np.arange(log.n_users), log
+    )
+    n_segments = len(shared.response.prior.weights)
+    return segments.measure(model, model.rows(log, groups), expected, users.group, n_segments)
 
 
 def _plain_rate(model: ClickModel) -> Floats:
@@ -128,7 +145,7 @@ def _tried_on_sample(
     if tilt is None:
         people = shared.fold_in(replace(log, score=None), blank, shared.catalog)
         dose = Dose(shared, UserStates.join([people, shared.population()]))
-        tilt = dose.affordable_discovery(np.arange(len(users)), log.clicked())
-    return replace(
-        shared, discovery=tilt, validation=validate(shared, blank, log, groups, n_users, seed)
-    )
+        bias = discovery.worst_bias(dose.people, log, groups, shared.response.vectors[:, 0, 0])
+        tilt = dose.affordable_discovery(np.arange(len(users)), log.clicked(), bias)
+    validation = validate(shared, blank, log, groups, n_users, seed)
+    return replace(shared, discovery=tilt, validation=validation)

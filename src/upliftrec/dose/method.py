@@ -140,14 +140,16 @@ class Dose:
             )
         )
 
-    def affordable_discovery(self, users: Ints, exclude: Ragged) -> float:
-        """The largest tilt that costs these users' lists no more than its budget."""
+    def affordable_discovery(self, users: Ints, exclude: Ragged, bias: float) -> float:
+        """The largest tilt within the budget, allowing for `discovery.worst_bias`."""
         plan, catalog = Plan(), self.catalog
         pool = self._pool(users, catalog, self._item_index(catalog), exclude, plan.n)
+        error = np.exp(bias * discovery.rarity(self.people, users))
+        value = pool.score * row_means(error, pool.indptr, pool.categories, self.group)
 
         def clicks(tilt: float) -> float:
             rows, dose = self._fill(users, pool, pool.score, plan, True, tilt)
-            return float((np.append(pool.score, 0)[rows] * dose).sum())
+            return float((np.append(value, 0)[rows] * dose).sum())
 
         return discovery.affordable(clicks)
 

@@ -11,7 +11,7 @@ class DoseSettings(Settings):
     discovery: float | None = Field(None, ge=0, le=1)
     """`recommend` favours a category by (usual exposure / the user's), to this power.
 
-    By default it is the largest power that is expected to cost under 0.3% of clicks.
+    By default it is the largest power that costs under 0.3% of clicks, on a cautious estimate.
     """
     significance: float = Field(0.01, gt=0, le=1)
     """The level at which an effect counts as established."""
