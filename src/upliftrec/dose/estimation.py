@@ -116,7 +116,7 @@ def fit_clicks(
         estimates[Interest.name] = missed_interest(spec, likelihood)
         misses = converged * float(support_for(estimates[Interest.name].z, level))
         if misses and sample.score is not None:
-            misses *= part_at_top(blocks, spec, fits[SEQUENTIAL], sample.score, level)
+            misses *= part_at_top(blocks, given, sample.score, level)
         findings += ["missed interests"] * (misses > 0)
         ranker = Ranker.of(given, start, covariance, misses)
     next(stages, None)

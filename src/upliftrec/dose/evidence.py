@@ -78,6 +78,18 @@ def support_for(z: Floats | float, significance: float) -> Floats:
     return 1 - (critical / np.maximum(z, critical)) ** 2
 
 
+def between(multiple: float) -> float:
+    """The multiple of the sequential estimate to act on, given that which the other fit finds.
+
+    The truth lies between the two, and acting on up to twice the truth loses nothing. Their
+    harmonic mean is always below twice the weaker, and keeps the most of the gain at worst.
+
+    >>> [round(between(x), 2) for x in (-1, 0.5, 1, 3, 1000)]
+    [0.0, 0.5, 1.0, 1.5, 2.0]
+    """
+    return max(float(multiple), 0.0) if multiple < 1 else 2 * multiple / (1 + multiple)
+
+
 def conclude(evidence: Evidence, significance: float) -> Conclusion:
     fits = {SEQUENTIAL: evidence.sequential, WITHIN: evidence.within}
     length = evidence.length
@@ -109,7 +121,7 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
     found.findings += ["fatigue"] * bool(found.falling.any())
     found.findings += ["mood"] * (evidence.mood.z > critical_z(significance))
     if len(trusted) > 1 and found.falling.any():
-        found.falling *= np.clip(fits[WITHIN].multiple_of(found.falling).value, 0, 1)
+        found.falling *= between(fits[WITHIN].multiple_of(falling * (found.falling != 0)).value)
 
     keen = np.repeat(_moves(fits[trusted[0]], 1, length, significance) > 0, WIDTH)
     if keen.any():

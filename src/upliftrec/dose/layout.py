@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from upliftrec._native.arrays import Floats
-from upliftrec.dose.regression import Likelihood
+from upliftrec.dose.regression import Estimate, Likelihood
 
 Weights = dict[str, Floats]
 """Coefficients by the name of their group. One that is left out counts for nothing."""
@@ -50,3 +50,9 @@ class Layout:
     def likelihood(self, whole: Likelihood, name: str, given: Iterable[str]) -> Likelihood:
         """That of one group, when those `given` adapt and the rest are 0."""
         return whole.profile(self.spans[name], self.prior(x for x in given if x != name))
+
+    def multiple(self, whole: Likelihood, weights: Weights, given: Iterable[str]) -> Estimate:
+        """The multiple of some groups' weights that fits best, when the others `given` adapt."""
+        wanted = np.concatenate([np.arange(self.size)[self.spans[name]] for name in weights])
+        found = whole.profile(wanted, self.prior(x for x in given if x not in weights))
+        return found.multiple_of(self.join(weights)[wanted])

@@ -9,7 +9,7 @@ import numpy as np
 from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec.dose.layout import Weights
-from upliftrec.dose.regression import Design, Estimate, Fit, Likelihood, fit
+from upliftrec.dose.regression import Design, Estimate, Likelihood, fit
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.shrinkage import root_of, shrink
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, Specification
@@ -20,6 +20,8 @@ from upliftrec.errors import require
 from upliftrec.stats.tails import critical_z
 
 _TOP = 0.75
+# Where an earlier model corrected this ranker, what it found lies in the usual shares.
+_PERSONAL = [Interest.name, UsualShare.name]
 _PLAUSIBLE_LEVELS = np.array([1.0, 0.3])  # Overall, and a category's own.
 
 
@@ -28,10 +30,12 @@ class GivenCurves(NamedTuple):
 
     spec: Specification
     likelihood: Likelihood
+    held: Weights
 
     @classmethod
     def of(cls, spec: Specification, whole: Likelihood, curves: Floats) -> Self:
-        return cls(spec, whole.holding(spec.embed(Share.name, curves.ravel())))
+        held = {Share.name: curves.ravel()}
+        return cls(spec, whole.holding(spec.join(held)), held)
 
     def weights(self, names: list[str]) -> Weights:
         """Those that fit best, when the terms not named are left out."""
@@ -64,28 +68,30 @@ def missed_interest(spec: Specification, sequential: Likelihood) -> Estimate:
 
 
 def part_at_top(
-    blocks: Blocks[SlateRows], spec: Specification, sequential: Fit, scores: Floats,
-    significance: float,
-) -> float:  # fmt: skip
+    blocks: Blocks[SlateRows], given: GivenCurves, scores: Floats, significance: float
+) -> float:
     """The part of the missed interest that holds among the best scored items, which fill lists.
 
     A ranker may be wrong only about what it scores low, and correcting its best would add noise.
     """
-    names, critical = [*spec.names(BASELINE), Interest.name], critical_z(significance)
-    few = spec.where(lambda term: term.name in names)
-    designs = blocks.map(partial(_best_scored, few, float(np.quantile(scores, _TOP))))
-    start = few.join(spec.split(sequential.weights, names))
-    top = few.likelihood(fit(designs, few.prior(names), start).likelihood, Interest.name, names)
-    whole = spec.likelihood(sequential.likelihood, Interest.name, names)
-    at_top, overall = (x.multiple_of(np.ones(1)) for x in (top, whole))
-    if at_top.value > overall.value - critical * at_top.error:
+    spec, critical = given.spec, critical_z(significance)
+    names = [*_others(spec.names(BASELINE)), *_PERSONAL]
+    weights, few = given.weights(names), spec.where(lambda term: term.name in names)
+    above = float(np.quantile(scores, _TOP))
+    designs = blocks.map(partial(_best_scored, few, above, spec, given.held))
+    top = fit(designs, few.prior(names), few.join(weights)).likelihood
+    at_top = few.multiple(top, {name: weights[name] for name in _PERSONAL}, names)
+    if at_top.value > 1 - critical * at_top.error:
         return 1.0
-    return at_top.value / overall.value if at_top.z > critical else 0.0
+    return at_top.value if at_top.z > critical else 0.0
 
 
-def _best_scored(spec: Specification, above: float, rows: SlateRows) -> Design:
+def _best_scored(
+    few: Specification, above: float, spec: Specification, held: Weights, rows: SlateRows
+) -> Design:
     assert rows.log.score is not None
-    return spec.design(rows, rows.informative & (rows.log.score >= above))
+    keep = rows.informative & (rows.log.score >= above)
+    return few.design(rows, keep, spec.log_weight(rows, held))
 
 
 @dataclass(frozen=True)
@@ -105,8 +111,7 @@ class Ranker:
         """`misses` is the part of the missed interests that is established."""
         spec, score = given.spec, given.spec[Score.name]
         assert isinstance(score, Score)
-        # Where an earlier model corrected this ranker, what it found lies in the usual shares.
-        personal = [Interest.name, UsualShare.name] * (misses > 0)
+        personal = _PERSONAL * (misses > 0)
         names = _others(spec.names(BASELINE)) + personal
         serving = given.weights(names)
         shapes = spec.priors[Category.name]

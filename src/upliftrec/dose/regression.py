@@ -105,7 +105,7 @@ class Likelihood(NamedTuple):
         """The likelihood of what is added to `weights`."""
         return self._replace(score=self.score - self.information @ weights)
 
-    def profile(self, wanted: slice, prior: Floats) -> "Likelihood":
+    def profile(self, wanted: slice | Ints, prior: Floats) -> "Likelihood":
         """The likelihood of some coefficients, when others adapt under `prior`."""
         part = np.eye(len(self.score))[:, wanted]
         free = part - prior @ self.solve(prior, self.information[:, wanted])

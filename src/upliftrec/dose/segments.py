@@ -40,7 +40,7 @@ def measure(
     cell = slates.per_entry(segment[rows.log.user]) * n + rows.category
     weight = weight * slates.portion
     sums = [np.bincount(cell, weight * a * b, n_segments * n) for a in parts[:2] for b in parts]
-    return np.stack(sums, 1).reshape(n_segments, n, 2, 3)
+    return np.array(sums, float).T.reshape(n_segments, n, 2, 3)
 
 
 def by_segment(model: ClickModel, sums: Floats, significance: float) -> Floats | None:
