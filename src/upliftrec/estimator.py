@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from numbers import Integral
+from os import PathLike
 from typing import Any, Never, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec._native.threads import limit_threads
 from upliftrec.backends.protocol import Backend, Pretrained
+from upliftrec.data.arms import Arm
 from upliftrec.data.candidates import read_candidates, read_users
 from upliftrec.data.columns import ITEM_ID, USER_ID
 from upliftrec.data.files import FilePath
@@ -21,6 +23,7 @@ from upliftrec.data.tables import Library, Source
 from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
 from upliftrec.methods.protocol import DEFAULT_METHOD, TAKE_SAMPLES, find_method
+from upliftrec.methods.trial import Trial, TrialPlan
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.backend import BackendRecord
@@ -28,6 +31,7 @@ from upliftrec.model.effects import average_effects, effects_table
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import Shared, State, Users
+from upliftrec.model.trial_fit import keeping_trial, over_users, warn_if_forgotten, with_trial
 from upliftrec.persistence.modelfile import read_state, write_state
 from upliftrec.progress import progress_bars
 from upliftrec.ranking.options import (
@@ -133,12 +137,18 @@ class UpliftRec:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the fit found that you should know."""
-        return self.state.method.notes
+        return self.state.notes
+
+    @property
+    def trial(self) -> Trial | None:
+        """What a trial measured, and the arm that it chose. None without one."""
+        return self.state.shared.trial
 
     def fit(
         self,
         log: Log | Source,
         *,
+        keep_trial: "UpliftRec | FilePath | None" = None,
         user_features: Source | None = None,
         random_log: Source | None = None,
         validation: Source | None = None,
@@ -148,9 +158,11 @@ class UpliftRec:
     ) -> Self:
         """Learn from a `Log`, or from a table with the standard column names.
 
+        A column `trial` is read as a trial, which chooses what the model serves.
         The other tables are for the backends and methods that use them.
 
         Args:
+            keep_trial: An earlier model or its file, whose trial's choice is kept.
             user_features: User ids, and one column for each feature.
             random_log: Randomly assigned impressions, with the columns of the log.
             validation: Held-out clicks, for early stopping.
@@ -161,6 +173,7 @@ class UpliftRec:
         """
         with self._working():
             backend, record = self._backend_to_fit()
+            earlier = None if keep_trial is None else state_to_keep(keep_trial)
             log = log if isinstance(log, Log) else Log(log)
             if self.method != DEFAULT_METHOD and not len(log.users):
                 raise InputError(
@@ -177,6 +190,12 @@ class UpliftRec:
                 method = without_visitors(method, len(log.users))
             shared = Shared.of(log, self.method, self.settings, self.seed, method, record)
             state = State(shared, Users.of(log.users, log.impressions), method)
+            total = over_users(log.impressions, len(log.users))
+            state = with_trial(state, total, log.impressions.trial is not None)
+        if earlier is not None:
+            state = keeping_trial(state, earlier)
+        elif self._fitted is not None:
+            warn_if_forgotten(self.trial, state.shared.trial)
         self._fitted, self._library = (state, Inventory.fitted(shared, method.catalog)), log.library
         return self
 
@@ -209,6 +228,8 @@ class UpliftRec:
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
         seed: int | None = None,
+        trial: float = 0.0,
+        arm: Arm | None = None,
         **unknown: Never,
     ) -> Any:
         """A table of `user_id`, `item_id`, `rank`, `score` and `category`.
@@ -255,6 +276,8 @@ class UpliftRec:
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
         seed: int | None = None,
+        trial: float = 0.0,
+        arm: Arm | None = None,
         **unknown: Never,
     ) -> Any:
         """Each user's list from any ranker's `user_id`, `item_id` and `score`.
@@ -302,6 +325,8 @@ class UpliftRec:
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
         seed: int | None = None,
+        trial: float = 0.0,
+        arm: Arm | None = None,
         **unknown: Never,
     ) -> online.Reranked:
         """The list that `rerank` gives one user, from arrays to arrays: `item_ids, scores`.
@@ -318,7 +343,7 @@ class UpliftRec:
         # Listed in the order of `ListOptions`, because `locals()` would take a microsecond.
         values = (
             n, exclude, score_kind, strength, max_shift, explore, min_slots, max_slots,
-            policy, policy_settings, jitter, seed,
+            policy, policy_settings, jitter, seed, trial, arm,
         )  # fmt: skip
         plan = plan_for_values(values, (pinned,), at, unknown, inventory.categories)
         return online.rerank_one(state, inventory, user, item_ids, scores, plan, recent, categories)
@@ -358,13 +383,33 @@ class UpliftRec:
     def verdict(
         self, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
     ) -> Verdict:
-        """Whether the lists are predicted to beat the top n of the backend, or of `candidates`."""
+        """Whether the lists are predicted to beat the top n of the backend, or of `candidates`.
+
+        After a trial it is what that measured, with the prediction beside it.
+        """
         from upliftrec.model.policy_value import policy_value
 
         with self._working():
             return policy_value(
                 *self._parts(), make_plan(n=n, score_kind=score_kind), candidates
             ).verdict
+
+    def plan_trial(
+        self,
+        candidates: Source | None = None,
+        n: int = 10,
+        score_kind: str = "rank",
+        lift: float | None = None,
+    ) -> TrialPlan:
+        """The users and days that a trial of these lists needs, and the most that it may cost.
+
+        `lift` is the gain to find: by default the predicted one, or 5% where none is.
+        """
+        from upliftrec.model.trial_plan import plan_trial
+
+        with self._working():
+            plan = make_plan(n=n, score_kind=score_kind)
+            return plan_trial(*self._parts(), plan, candidates, lift)
 
     def save(self, path: FilePath, *, guard: bool = False) -> None:
         """Write the model as one file, atomically and without pickle.
@@ -409,6 +454,15 @@ def load(path: FilePath, threads: int | None = None) -> UpliftRec:
             f"{path} is not an UpliftRec model. Name a file that `upliftrec fit` wrote."
         )
     return UpliftRec.from_state(state, threads)
+
+
+def state_to_keep(model: UpliftRec | FilePath) -> State:
+    """The state of the model that `keep_trial` gives."""
+    if not isinstance(model, UpliftRec | str | PathLike):
+        raise InputError(
+            f"{spelled('keep_trial')} must be an earlier model or its path, not {model!r}."
+        )
+    return (model if isinstance(model, UpliftRec) else load(model)).state
 
 
 def _whole(value: object, name: str, low: int, high: int) -> int:

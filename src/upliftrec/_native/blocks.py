@@ -10,6 +10,8 @@ B = TypeVar("B")
 B_co = TypeVar("B_co", covariant=True)
 R = TypeVar("R")
 S = TypeVar("S")
+BlockSum = Callable[[Callable[[B], Any]], Any]
+"""As `Blocks.sum`."""
 
 
 def add(left: Any, right: Any) -> Any:

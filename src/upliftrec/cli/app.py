@@ -24,6 +24,7 @@ COMMANDS = (
     "effects",
     "evaluate",
     "report",
+    "trial",
     "experiment",
     "serve",
     "tune",

@@ -1,4 +1,4 @@
-"""The arms of a trial. `upliftrec --help` imports this module, so it uses only the standard library.
+"""The arms of a trial. `upliftrec --help` imports this module, so it imports nothing heavy.
 
 The ladder is the same for every model and length of list, so a log can be read without the model
 that served it. A user's arm follows from its order: changing it moves users in running trials.

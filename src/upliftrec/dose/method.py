@@ -20,6 +20,7 @@ from upliftrec.dose.preferences.shortlist import ItemIndex, index_items, shortli
 from upliftrec.dose.preferences.users import VARIANCE
 from upliftrec.dose.rules import rules_for
 from upliftrec.dose.state import Shared, UserStates
+from upliftrec.dose.suggested import acting_on_suggestion, with_confirmed
 from upliftrec.dose.summary import category_vectors, effects_of
 from upliftrec.dose.terms.base import Offer
 from upliftrec.errors import InputError, require
@@ -29,7 +30,6 @@ from upliftrec.methods.protocol import Effects, Judgement
 from upliftrec.progress import track
 from upliftrec.ranking.allocate import Rules, allocate
 from upliftrec.ranking.plan import Plan
-from upliftrec.ranking.rules import is_limited
 from upliftrec.spelling import spelled
 
 _MOST_CACHED = 32
@@ -125,6 +125,16 @@ class Dose:
         value = shared.borrowed(people, users, candidates)
         return value if known is None else np.where(known[owners(candidates.indptr)], theirs, value)
 
+    def suggested(self) -> Self:
+        if (found := self._cache.get("suggested")) is None:
+            found = self._cache["suggested"] = acting_on_suggestion(self.shared), {}
+        acting = replace(self, shared=found[0])
+        acting.__dict__["_cache"] = found[1]
+        return acting
+
+    def suggesting_as(self, earlier: Self, category: Ints) -> Self:
+        return replace(self, shared=with_confirmed(self.shared, earlier.shared, category))
+
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
         model = self.shared.clicks
         if (
@@ -187,6 +197,12 @@ class Dose:
         pool = as_candidates(self.recommend(users, catalog, exclude, every), catalog)
         return Comparison.reranked(self, users, pool, replace(plan, score_kind="rank"))
 
+    def worth(self, lists: Comparison) -> Floats:
+        if lists.ranked:
+            return self.values(lists.users, lists.pool, lists.plan)
+        group = self.shared.whole_group(lists.pool.categories.n_categories)
+        return predict(self.shared.response, self.people.response, lists.users, lists.pool, group)
+
     def judge(self, lists: Comparison, against: str) -> Judgement:
         return assessment.judge(self.shared, self.people, lists, against)
 
@@ -205,12 +221,13 @@ class Dose:
         return {}
 
     def _rules(self, plan: Plan, own: bool) -> Rules:
-        if plan.strength != 1 or is_limited(plan):
+        if plan.strength not in (0, 1) or plan.slots is not None or plan.max_shift is not None:
             return rules_for(self.shared, plan, own)
-        if (rules := self._cache.get((plan.n, own))) is None:
+        key = plan.n, own, plan.strength, plan.arm
+        if (rules := self._cache.get(key)) is None:
             rules = rules_for(self.shared, plan, own)
             if len(self._cache) < _MOST_CACHED:
-                self._cache[plan.n, own] = rules
+                self._cache[key] = rules
         return rules
 
     def _item_index(self, catalog: Catalog) -> ItemIndex:

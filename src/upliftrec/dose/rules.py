@@ -8,7 +8,7 @@ from upliftrec.dose.state import Shared
 from upliftrec.dose.terms.share import KNOTS, STEPS, basis
 from upliftrec.ranking.allocate import NO_CROWDING, UNLIMITED, Rules
 from upliftrec.ranking.plan import Plan
-from upliftrec.ranking.rules import slot_table
+from upliftrec.ranking.rules import slot_table, soft_cap
 
 _FINEST = 100  # Up to this many slots, tables also hold every share at which a curve bends.
 
@@ -36,8 +36,11 @@ def rules_for(shared: Shared, plan: Plan, own: bool) -> Rules:
     if model.is_flat and not binds:
         supported[:, 1] = 1
 
-    max_shift = plan.max_shift
-    if max_shift is None:
-        max_shift = max(1, round(n * support.most_shift)) if support.most_shift else UNLIMITED
+    max_shift, cap = plan.max_shift, soft_cap(plan)
+    if cap < UNLIMITED:  # A trial is there to try lists that the log does not hold.
+        supported[:] = 0, 1
+    elif max_shift is None and support.most_shift:
+        max_shift = max(1, round(n * support.most_shift))
     limits = slot_table(plan, shared.whole_group(0 if plan.slots is None else len(plan.slots)))
-    return Rules(curves, supported, limits, int(max_shift), not (own and binds), crowding)
+    shift = UNLIMITED if max_shift is None else int(max_shift)
+    return Rules(curves, supported, limits, shift, not (own and binds), crowding, cap)

@@ -90,6 +90,8 @@ class Shared:
     """The part of our uncertainty about a candidate that another ranker is taken to know."""
     discovery: float = 0.0
     validation: Validation | None = None
+    confirmed: Floats | None = None
+    """The suggested curves of an earlier fit, which a trial chose."""
 
     @property
     def n_groups(self) -> int:
@@ -166,5 +168,8 @@ class Shared:
         require(len(self.response.vectors) == self.catalog.n_items + 1, "item counts")
         segments = len(self.clicks.curves.segments)
         require(segments in (1, len(self.response.prior.weights)), "curves")
+        if self.confirmed is not None:
+            require(self.confirmed.shape == self.clicks.curves.acted_on.shape, "confirmed curves")
+            require(np.abs(self.confirmed).max() < 100, "confirmed curves")
         require(0 <= self.discovery <= 1, "discovery")
         require(0 <= self.ranker_knows <= 1, "the credit to a ranker")

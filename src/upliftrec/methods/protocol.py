@@ -85,6 +85,12 @@ class Method(ListMaker, Protocol):
     def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
         """A cheap copy whose user k is `users[k]`, updated with user k of `recent`."""
 
+    def suggested(self) -> Self:
+        """A cheap copy that also acts on what the log suggests, but cannot establish."""
+
+    def suggesting_as(self, earlier: Self, category: Ints) -> Self:
+        """A copy that suggests what `earlier` does. `category` is each one's code there, or -1."""
+
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
         """For how many users the method would use the log's scale of scores, but theirs differs."""
 
@@ -93,6 +99,9 @@ class Method(ListMaker, Protocol):
 
     def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
         """What `recommend` gives, beside the backend's own top n."""
+
+    def worth(self, lists: Comparison) -> Floats | None:
+        """What each row of the pool would earn, whatever its share. None if it cannot say."""
 
     def judge(self, lists: Comparison, against: str) -> Judgement | None:
         """Whether the later lists beat those named by `against`. None if the method cannot say."""

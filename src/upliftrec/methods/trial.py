@@ -1,8 +1,10 @@
 """What a trial measured, and what one would take."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
+
+import polars as pl
 
 from upliftrec.data.arms import MODEL, RANKER, Arm, described
 from upliftrec.errors import require
@@ -73,12 +75,29 @@ class Trial:
         return None if self.start is None or self.end is None else (self.end - self.start) / DAY
 
     @property
-    def summary(self) -> str:
-        found = (
+    def table(self) -> pl.DataFrame:
+        """A row for each arm: `users`, `per_user`, `lift`, `low`, `high` and `served`."""
+        rows = [
+            (x.name, x.users, x.mean, *(astuple(x.lift) if x.lift else [None] * 3))
+            for x in self.arms
+        ]
+        names = ["arm", "users", "per_user", "lift", "low", "high"]
+        return pl.DataFrame(rows, names, orient="row").with_columns(
+            served=pl.col("arm") == self.served
+        )
+
+    @property
+    def finding(self) -> str:
+        return (
             f"In {'an earlier' if self.kept else 'a'} trial of {self.users:,} users, "
             f"{described(self.measured)} changed {self.unit} per user by {self.gain} "
             "against the ranker."
         )
+
+    @property
+    def summary(self) -> str:
+        """The finding, and what is served because of it."""
+        found = self.finding
         if self.outcome == "gain":
             return f"{found} That arm, '{self.best}', did best and is now served."
         if self.outcome == "loss":

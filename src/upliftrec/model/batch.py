@@ -20,6 +20,8 @@ from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.data.tables import shown
 from upliftrec.data.visitors import counted
 from upliftrec.errors import InputError
+from upliftrec.methods.protocol import Method
+from upliftrec.model.arms import arms_column, by_arm
 from upliftrec.model.choose import choose, with_jitter
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
@@ -57,7 +59,7 @@ def recommend(recipients: Recipients, inventory: Inventory, plan: Plan) -> pl.Da
     place: Ints
     marks = None
     if plan.policy is None and pinned is None:
-        lists = recipients.method.recommend(recipients.users, inventory.catalog, exclude, plan)
+        lists = _recommended(recipients, inventory, exclude, plan)
         if plan.jitter:
             lists, marks = _jittered(lists, recipients, inventory, exclude, plan)
             marks = marks[lists.index != NO_ITEM]
@@ -71,7 +73,7 @@ def recommend(recipients: Recipients, inventory: Inventory, plan: Plan) -> pl.Da
         item = inventory.code[pool.entry[chosen.row]]
     labels = inventory.categories.labels.gather(inventory.catalog.categories.set_of[item])
     frame = _frame(recipients.ids.gather(user), inventory.decode(item), place, score, labels)
-    return frame.with_columns(jitter=marks) if plan.jitter else frame
+    return _marked(frame, recipients, user, marks, plan)
 
 
 def rerank(
@@ -90,7 +92,7 @@ def rerank(
     ).with_columns(original_rank=chosen.original_rank + 1)
     if rows.slate is not None:
         frame = frame.with_columns(rows.slate.values.gather(chosen.row).alias(SLATE_ID))
-    return frame.with_columns(jitter=chosen.jitter) if plan.jitter else frame
+    return _marked(frame, recipients, chosen.user, chosen.jitter, plan)
 
 
 def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Plan) -> Pool:
@@ -146,6 +148,28 @@ def _frame(
     return pl.DataFrame(columns | {"category": labels})
 
 
+def _marked(
+    frame: pl.DataFrame, recipients: Recipients, user: Ints, jitter: Ints | None, plan: Plan
+) -> pl.DataFrame:
+    """With the columns that the caller must log."""
+    if plan.jitter:
+        frame = frame.with_columns(jitter=jitter)
+    if plan.trial:
+        frame = frame.with_columns(arms_column(recipients.ids, plan.trial).gather(user))
+    return frame
+
+
+def _recommended(
+    recipients: Recipients, inventory: Inventory, exclude: Ragged, plan: Plan
+) -> Lists:
+    def fill(method: Method, some: Ints | None, plan: Plan) -> Lists:
+        if some is None:
+            return method.recommend(recipients.users, inventory.catalog, exclude, plan)
+        return method.recommend(recipients.users[some], inventory.catalog, exclude.take(some), plan)
+
+    return by_arm(recipients, plan, fill)
+
+
 def _pinned_rows(rows: CandidateRows, pinned: Ids | None) -> Bools | None:
     """Those that the table pins, and those of the `pinned` items."""
     if pinned is None:
@@ -199,8 +223,8 @@ def _jittered(
     lists: Lists, recipients: Recipients, inventory: Inventory, exclude: Ragged, plan: Plan
 ) -> tuple[Lists, Ints]:
     """Jitter lists of items. The spare ones come from a list twice as long."""
-    longer = Plan(2 * plan.n, at=plan.at, strength=plan.strength)
-    spare = recipients.method.recommend(recipients.users, inventory.catalog, exclude, longer)
+    longer = Plan(2 * plan.n, at=plan.at, strength=plan.strength, trial=plan.trial, arm=plan.arm)
+    spare = _recommended(recipients, inventory, exclude, longer)
     listed = lists.index != NO_ITEM
     own = Ragged.from_pairs(np.nonzero(listed)[0], lists.index[listed], len(listed))
     is_spare = spare.index != NO_ITEM
@@ -227,7 +251,7 @@ def _own_pool(
     method, users = recipients.method, recipients.users
     plain = Plan(depth, at=plan.at, strength=0.0)
     best = method.recommend(users, inventory.catalog, exclude, plain)
-    own = method.recommend(users, inventory.catalog, exclude, plan)
+    own = _recommended(recipients, inventory, exclude, plan)
     pins = np.zeros(0, np.int32) if pinned is None else _pinned_codes(inventory, pinned, plan.n)
     lowest = np.where(best.index == NO_ITEM, np.inf, best.score).min(1, keepdims=True)
     lowest[np.isinf(lowest)] = 0

@@ -1,12 +1,17 @@
 """Choose lists from arranged candidates: by the method or a policy, and then the jitter."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from upliftrec._native.arrays import Ints
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
-from upliftrec.data.ragged import owners
+from upliftrec.data.ragged import gather, owners
 from upliftrec.data.tables import shown
 from upliftrec.errors import InputError
+from upliftrec.methods.protocol import Method
+from upliftrec.model.arms import by_arm
 from upliftrec.model.recipients import Recipients
 from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.policies.protocol import Knowledge, Policy
@@ -17,7 +22,10 @@ def choose(recipients: Recipients, candidates: Candidates, plan: Plan) -> tuple[
     if candidates.pinned is not None and np.count_nonzero(candidates.pinned) > plan.n:
         _check_pins(recipients, candidates, plan.n)
     if plan.rule is None:
-        lists = recipients.method.rerank(recipients.users, candidates, plan)
+        if plan.trial or plan.arm or recipients.state.shared.trial:
+            lists = by_arm(recipients, plan, partial(_rerank, recipients.users, candidates))
+        else:
+            lists = recipients.method.rerank(recipients.users, candidates, plan)
     else:
         lists = _by_policy(plan.rule, recipients, candidates, plan.n, _seed(recipients, plan))
     if not plan.jitter:
@@ -39,6 +47,17 @@ def with_jitter(
         pinned = fixed if candidates.pinned is None else fixed | candidates.pinned
         candidates = candidates._replace(pinned=pinned)
     return jitter(lists, candidates, group, plan.jitter, keys)
+
+
+def _rerank(
+    users: Ints, candidates: Candidates, method: Method, some: Ints | None, plan: Plan
+) -> Lists:
+    if some is None:
+        return method.rerank(users, candidates, plan)
+    indptr, rows = gather(candidates.indptr, some)
+    columns: list[Any] = [x if x is None else x.take(rows) for x in candidates[1:]]
+    index, score = method.rerank(users[some], Candidates(indptr, *columns), plan)
+    return Lists(np.append(rows, NO_ITEM)[index], score)
 
 
 def _seed(recipients: Recipients, plan: Plan) -> int:

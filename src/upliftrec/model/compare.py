@@ -1,5 +1,6 @@
 """Some users' lists with the model and without it, from ids and tables."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from upliftrec.data.tables import Source, shown
 from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Comparison
+from upliftrec.methods.protocol import Method
 from upliftrec.model import batch
+from upliftrec.model.arms import as_served
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.state import State
 from upliftrec.ranking.plan import Plan
@@ -35,17 +38,33 @@ def compare(
     candidates: Source | None,
     user: Roster | None = None,
 ) -> Compared:
-    """The lists of `user`, or else of a bounded sample of users."""
+    """The lists that are served to `user`, or else to a bounded sample of users."""
+    compared = comparer(state, inventory, plan, candidates, user)
+    return compared(*as_served(state, state.method, plan))
+
+
+def comparer(
+    state: State,
+    inventory: Inventory,
+    plan: Plan,
+    candidates: Source | None,
+    user: Roster | None = None,
+) -> Callable[[Method, Plan], Compared]:
+    """As `compare`, for any arm's method and plan. It reads the candidates once."""
     if candidates is not None:
-        return _reranked(state, inventory, plan, candidates, user)
-    known, method = state.users.ids, state.method
+        return _reranker(state, inventory, plan, candidates, user)
+    known = state.users.ids
     if user is not None:
         users = user.codes_in(known)
     else:  # A model of anonymous visitors alone has only the population's list.
         users = _sample(len(known), state) if len(known) else np.array([-1])
-    exclude, plan = state.users.clicked.take(users), plan.coded(inventory.categories)
-    lists = method.compare(users, inventory.catalog, exclude, plan)
-    return Compared(lists, inventory.decode(lists.pool.item), inventory.categories)
+    exclude = state.users.clicked.take(users)
+
+    def compared(method: Method, plan: Plan) -> Compared:
+        lists = method.compare(users, inventory.catalog, exclude, plan.coded(inventory.categories))
+        return Compared(lists, inventory.decode(lists.pool.item), inventory.categories)
+
+    return compared
 
 
 def group_names(state: State) -> list[str]:
@@ -84,9 +103,9 @@ def _find(user: Roster, rows: CandidateRows) -> Ints:
     return chosen
 
 
-def _reranked(
+def _reranker(
     state: State, inventory: Inventory, plan: Plan, source: Source, user: Roster | None
-) -> Compared:
+) -> Callable[[Method, Plan], Compared]:
     rows = read_candidates(source, state.shared.columns)
     inventory.ids.require_overlap(rows.items, rows.table.name)
     if not len(rows.people):
@@ -96,5 +115,10 @@ def _reranked(
     chosen = chosen[: np.searchsorted(np.diff(pool.indptr)[chosen].cumsum(), _ROWS) + 1]
     candidates, kept = pool.prepare(chosen)
     users = rows.people.codes_in(state.users.ids)[chosen]
-    lists = Comparison.reranked(state.method, users, candidates, plan.coded(pool.categories))
-    return Compared(lists, rows.items.decode(rows.item[kept]), pool.categories)
+    item_ids, categories = rows.items.decode(rows.item[kept]), pool.categories
+
+    def compared(method: Method, plan: Plan) -> Compared:
+        lists = Comparison.reranked(method, users, candidates, plan.coded(categories))
+        return Compared(lists, item_ids, categories)
+
+    return compared

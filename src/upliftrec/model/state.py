@@ -18,8 +18,10 @@ from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.data.sampling import split_users
 from upliftrec.errors import require
 from upliftrec.methods.protocol import Method, find_method
+from upliftrec.methods.trial import Trial
 from upliftrec.model.backend import BackendRecord
 from upliftrec.model.profile import Profile
+from upliftrec.model.traffic import Period
 from upliftrec.settings import Settings
 
 
@@ -41,6 +43,10 @@ class Shared:
     """None if the method chose its own."""
     log: Profile | None = None
     """None in a model of format 1."""
+    traffic: tuple[Period, ...] = ()
+    trial: Trial | None = None
+    notes: tuple[str, ...] = ()
+    """Why a trial in the log was not used."""
 
     @classmethod
     def of(
@@ -105,6 +111,13 @@ class State:
     shared: Shared
     users: Users
     method: Method
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Those of a trial, and then the method's on the log alone."""
+        trial = self.shared.trial
+        measured = () if trial is None else (trial.summary, *trial.cautions)
+        return (*measured, *self.shared.notes, *self.method.notes)
 
     def check(self) -> None:
         catalog, n_categories = self.method.catalog, len(self.shared.categories)

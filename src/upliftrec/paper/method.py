@@ -154,8 +154,18 @@ class PaperMethod:
     def compare(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Comparison:
         return Comparison.recommended(self, users, catalog, exclude, plan)
 
+    def suggested(self) -> Self:
+        """The paper's methods act on their curves as they are."""
+        return self
+
+    def suggesting_as(self, earlier: Self, category: Ints) -> Self:
+        return self
+
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
         return 0
+
+    def worth(self, lists: Comparison) -> None:
+        """A backend's scores need not be expected values."""
 
     def judge(self, lists: Comparison, against: str) -> None:
         """Curves that compare different users cannot predict a gain."""

@@ -48,6 +48,9 @@ CLASSES = {
     "term.share": "dose.terms.share:Share",
     "dose.totals": "dose.totals:Totals",
     "dose.reading": "dose.weights:RowWeights",
+    "trial": "methods.trial:Trial",
+    "trial.arm": "methods.trial:ArmResult",
+    "traffic": "model.traffic:Period",
     "backend-record": "model.backend:BackendRecord",
     "log-profile": "model.profile:Profile",
     "shared": "model.state:Shared",
@@ -58,6 +61,7 @@ CLASSES = {
     "paper-method": "paper.method:PaperMethod",
     "adrf-settings": "paper.settings:AdrfSettings",
     "mtef-settings": "paper.settings:MtefSettings",
+    "lift": "stats.lift:Lift",
     "calibration": "stats.calibration:Calibration",
 }
 _NAMES = {f"upliftrec.{home}": name for name, home in CLASSES.items()}

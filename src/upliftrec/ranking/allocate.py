@@ -50,6 +50,8 @@ class Rules(NamedTuple):
     """Whether a group may keep a larger share than is supported, if it starts with one."""
     crowding: Floats = NO_CROWDING
     """If not empty, the multiplier of a list whose largest group has 0, 1, ... n slots."""
+    soft_cap: int = UNLIMITED
+    """The most slots for any group, as far as the candidates and all other rules allow."""
 
 
 def allocate(
@@ -71,7 +73,7 @@ def allocate(
 def _allocate(
     indptr: Ints, values: Floats, pinned: Bools, set_of: Ints, set_ptr: Ints, members: Ints,
     group: Ints, segment: Ints, curves: Floats, supported: Floats, slots: Ints, max_shift: int,
-    may_stay: bool, crowding: Floats, n: int,
+    may_stay: bool, crowding: Floats, soft_cap: int, n: int,
 ) -> tuple[Ints, Floats]:  # fmt: skip
     n_groups = longest = 0
     for g in group:
@@ -115,10 +117,11 @@ def _allocate(
                 if taken == size:
                     break
         enter(totals, chosen, size, value, ptr, entries)
-        set_bounds(totals, supported, slots, max_shift, may_stay, size)
+        set_bounds(totals, supported, slots, max_shift, may_stay, soft_cap, size)
 
         best = list_worth(totals, curve, size)
-        if size < count and (len(crowding) or best < 0 or not _cannot_gain(curve, value, count)):
+        must_search = len(crowding) > 0 or best < 0 or soft_cap < size
+        if size < count and (must_search or not _cannot_gain(curve, value, count)):
             most = size + 1
             for cap in range(size, 0 if len(crowding) else size - 1, -1):
                 if cap < size and (cap >= most or crowding[cap] <= 1.005 * crowding[cap + 1]):

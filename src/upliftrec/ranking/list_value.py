@@ -9,10 +9,10 @@ from upliftrec._native.arrays import Floats, Int, Ints
 from upliftrec._native.jit import step
 
 # Rules are penalties in tiers, so where they conflict the weaker gives way and a list still exists.
-_SHIFT, _TOO_FEW, _TOO_MANY = 1e2, 1e5, 1e8
+_SPREAD, _SHIFT, _TOO_FEW, _TOO_MANY = 4.0, 1e2, 1e5, 1e8
 SLACK = 1e-6
-COLUMNS = 9
-COUNT, VALUE, _LOW, _HIGH, _UNCAPPED, _THIN, FEWEST, MOST, WORTH = range(COLUMNS)
+COLUMNS = 10
+COUNT, VALUE, _LOW, _HIGH, _UNCAPPED, _THIN, _SOFT, FEWEST, MOST, WORTH = range(COLUMNS)
 """Columns of the totals, which have a row per group."""
 
 
@@ -27,8 +27,9 @@ def read(curves: Floats, row: Int, share: float) -> float:
 
 @step
 def set_bounds(
-    totals: Floats, supported: Floats, slots: Ints, max_shift: int, may_stay: bool, size: int
-) -> None:
+    totals: Floats, supported: Floats, slots: Ints, max_shift: int, may_stay: bool,
+    soft_cap: int, size: int,
+) -> None:  # fmt: skip
     """Bounds around the list in `totals`. One slot is always safe."""
     for g in range(len(totals)):
         now, row = totals[g, COUNT], min(g, len(supported) - 1)
@@ -37,6 +38,7 @@ def set_bounds(
         highest = max(highest, now - max_shift)
         totals[g, _HIGH] = totals[g, _UNCAPPED] = min(now + max_shift, highest)
         totals[g, _THIN] = min(now, np.ceil(supported[row, 0] * size - SLACK))
+        totals[g, _SOFT] = soft_cap
         row = min(g, len(slots) - 1)
         totals[g, FEWEST], totals[g, MOST] = slots[row, 0], slots[row, 1]
 
@@ -69,6 +71,9 @@ def group_worth(
 ) -> float:
     """What group g adds to the list when it holds `count` slots of this total value."""
     worth = value * read(curve, g, count / size)
+    excess = count - totals[g, _SOFT]
+    if excess > SLACK:  # The square shares out evenly whatever excess cannot be avoided.
+        worth -= _SPREAD * excess * (size + excess)
     shifted = max(totals[g, _LOW] - count, count - totals[g, _HIGH])
     shifted = max(shifted, min(totals[g, _THIN] - count, count))
     if shifted > SLACK:

@@ -17,6 +17,7 @@ from datetime import date
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
+from upliftrec.data.arms import Arm
 from upliftrec.data.limits import MAX_N
 
 if TYPE_CHECKING:
@@ -140,6 +141,18 @@ class ListOptions:
         "The seed of the jitter and of the policy. By default the model's.",
         metavar="N",
         bounds=(0, 2**63 - 1),
+    )
+    trial: float = _option(
+        0.0,
+        "The share of users to put in a trial. Log the column trial that comes back.",
+        metavar="P",
+        bounds=(0, 1),
+    )
+    arm: Arm | None = _option(
+        None,
+        "An arm of the trial to serve to everyone outside it. By default the one that a trial "
+        "chose, or else the model.",
+        metavar="ARM",
     )
 
 

@@ -56,6 +56,10 @@ class Plan(ListOptions):
             slots[:, 1] = np.minimum(most, self.n)
         return self._with([("slots", slots)])
 
+    def having(self, **changes: Any) -> Self:
+        """A copy with other values, which are not checked."""
+        return self._with(changes.items())
+
     def _with(self, changes: Iterable[tuple[str, Any]]) -> Self:
         """As `dataclasses.replace`, which would take a tenth of a request."""
         changed = object.__new__(type(self))
@@ -195,6 +199,11 @@ def _require_compatible(plan: Plan) -> None:
     if plan.policy is None and plan.policy_settings:
         raise InputError(
             f"There are policy settings but no policy. Name one with {spelled('policy')}."
+        )
+    if plan.policy is not None and (plan.trial or plan.arm):
+        raise InputError(
+            f"{spelled('trial')} and {spelled('arm')} vary the model's own method, which a policy "
+            "replaces. To test a policy, assign users yourself and read the log with experiment."
         )
     is_steered = fewest or most or plan.explore or plan.max_shift is not None
     if plan.policy is not None and (is_steered or plan.strength not in (0, 1)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.arms import MOST_PERCENT
 from upliftrec.data.catalog import extend_groups
 from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.data.ragged import owners
@@ -12,7 +13,13 @@ from upliftrec.ranking.plan import Plan
 
 
 def is_limited(plan: Plan) -> bool:
-    return plan.slots is not None or plan.max_shift is not None
+    return plan.slots is not None or plan.max_shift is not None or soft_cap(plan) < UNLIMITED
+
+
+def soft_cap(plan: Plan) -> int:
+    """The slots that the plan's arm lets one category have, as `Rules` holds them."""
+    percent = MOST_PERCENT.get(plan.arm) if plan.arm and plan.strength else None
+    return UNLIMITED if percent is None else -(-plan.n * percent // 100)
 
 
 def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
@@ -22,7 +29,8 @@ def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
     user, lowest = owners(candidates.indptr), np.full(n_users, np.inf)
     np.minimum.at(lowest, user, value)
     categories, kind = np.arange(n_categories, dtype=np.int32), np.zeros(n_users, np.int32)
-    flat = Rules(np.ones((1, 1, 2)), np.array([[0.0, 1.0]]), slot_table(plan, categories), shift)
+    limits = slot_table(plan, categories)
+    flat = Rules(np.ones((1, 1, 2)), np.array([[0.0, 1.0]]), limits, shift, soft_cap=soft_cap(plan))
     return allocate(candidates, value - lowest[user], categories, kind, flat, plan.n)[0]
 
 

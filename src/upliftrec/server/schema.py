@@ -110,6 +110,8 @@ class Recommended(BaseModel):
     categories: list[str]
     jitter: list[int] | None = None
     """The marks to log, if jitter is on."""
+    trial: str | None = None
+    """The arm to log, if a trial is on."""
     unknown_user: bool
     """Whether the user got the population's estimates."""
     model: str

@@ -1,12 +1,14 @@
 """The public class."""
 
 from dataclasses import asdict
+from os import PathLike
 from typing import Any, Never, Self, Unpack
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from upliftrec._native.seeds import DEFAULT_SEED
+from upliftrec.data.arms import Arm
 from upliftrec.data.candidates import read_pinned, read_users
 from upliftrec.data.columns import USER_ID, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.files import FilePath
@@ -14,7 +16,9 @@ from upliftrec.data.log import Log
 from upliftrec.data.tables import Source, is_table
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.errors import InputError
-from upliftrec.estimator import UpliftRec
+from upliftrec.estimator import UpliftRec, state_to_keep
+from upliftrec.methods.trial import Trial
+from upliftrec.model.trial_fit import keeping_trial
 from upliftrec.progress import progress_bars
 from upliftrec.ranking.options import (
     OPTIONS,
@@ -94,28 +98,45 @@ class SparkUpliftRec:
         """What the fit found that you should know."""
         return self._local.notes
 
+    @property
+    def trial(self) -> Trial | None:
+        """What a trial measured, and the arm that it chose. None without one."""
+        return self._local.trial
+
     @takes_columns
     def fit(
-        self, log: Source, items: Source | None = None, **words: Unpack[ColumnKeywords]
+        self,
+        log: Source,
+        items: Source | None = None,
+        *,
+        keep_trial: "SparkUpliftRec | UpliftRec | FilePath | None" = None,
+        **words: Unpack[ColumnKeywords],
     ) -> Self:
-        """Learn from a log. `items` and the keywords are those of `Log`."""
+        """Learn from a log. `items` and the other keywords are those of `Log`.
+
+        `keep_trial` is an earlier model, its folder or its file, whose trial's choice is kept.
+        """
         if isinstance(log, Log):
             raise InputError(f"A Log is already in this machine's memory. {_FIT_LOCALLY}")
         columns, spark = Columns().updated(words), session(log)
         if columns.rating:
             raise InputError(f"A rating log needs ALS, which Spark does not fit. {_FIT_LOCALLY}")
+        earlier = None if keep_trial is None else _earlier(keep_trial, spark)
         table, items = Remote(log, "the log", spark), collected(items, "the items table", spark)
         n_rows, settings, seed = count_rows(table, columns), self._local.settings, self._local.seed
         assert isinstance(settings, DoseSettings)
         if n_rows <= 2 * settings.sample_rows:  # The driver would hold most of it anyway.
             names = list(dict.fromkeys([*item_columns(table, columns), *table.found]))
             rows = local_table(table.select(names).toArrow(), names, "the log")
-            model = UpliftRec(seed=seed, **dict(settings)).fit(Log(rows, items, **asdict(columns)))
+            model = UpliftRec(seed=seed, **dict(settings))
+            model.fit(Log(rows, items, **asdict(columns)), keep_trial=earlier)
             return self._adopt(model, spark)
         with progress_bars():
             state, self._users = fit_on_cluster(
                 table, n_rows, items, columns, settings, seed, self.partitions
             )
+        if earlier is not None:
+            state = keeping_trial(state, state_to_keep(earlier))
         self._local = UpliftRec.from_state(state)
         return self
 
@@ -139,6 +160,8 @@ class SparkUpliftRec:
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
         seed: int | None = None,
+        trial: float = 0.0,
+        arm: Arm | None = None,
         **unknown: Never,
     ) -> DataFrame:
         """As `UpliftRec.recommend`. The rows come in no order."""
@@ -167,6 +190,8 @@ class SparkUpliftRec:
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
         seed: int | None = None,
+        trial: float = 0.0,
+        arm: Arm | None = None,
         **unknown: Never,
     ) -> DataFrame:
         """As `UpliftRec.rerank`. The rows come in no order."""
@@ -211,6 +236,13 @@ class SparkUpliftRec:
         if not is_spark(users) and not is_path and (isinstance(users, str) or not is_table(users)):
             users = {USER_ID: read_users(users, self._local.state.shared.columns)[0].series}
         return Remote(users, "the users table", self.users.sparkSession)
+
+
+def _earlier(model: SparkUpliftRec | UpliftRec | FilePath, spark: SparkSession) -> UpliftRec:
+    """The part of a model that holds its trial."""
+    if isinstance(model, str | PathLike):
+        return read_folder(spark, model)[0]
+    return model._local if isinstance(model, SparkUpliftRec) else model
 
 
 def load(path: FilePath) -> SparkUpliftRec:

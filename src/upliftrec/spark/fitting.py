@@ -1,7 +1,7 @@
 """Fit `dose` to a log on the cluster."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,14 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType
 
 from upliftrec.data.columns import Columns
+from upliftrec.data.impressions import Impressions
 from upliftrec.data.tables import Source
 from upliftrec.data.visitors import Roster
 from upliftrec.dose.fitting import choose_groups, fit_blocks
 from upliftrec.dose.method import Dose
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.model.state import Shared, State, Users
+from upliftrec.model.trial_fit import with_trial
 from upliftrec.spark.blocks import SparkBlocks, Workspace
 from upliftrec.spark.frames import Remote, id_type, task_threads
 from upliftrec.spark.log import SparkLog
@@ -49,12 +51,20 @@ def fit_on_cluster(
 
         method = Dose(dose, dose.population())
         base = nobody(Shared.of(log, "dose", settings, seed, method, blocks=log.blocks), method)
+        base = with_trial(base, partial(_over_users, log.blocks), log.impressions.trial is not None)
         kind = id_type(table.type_of(columns.need(table, "user", strict=True)))
         no_rows = next(user_rows(base.users, method.people, pa.array([], to_arrow_type(kind))))
         # Pickled Arrow batches, which Spark moves far faster than it would Python rows.
         pieces = people.pairs.zip(log.blocks.pairs).flatMap(partial(_pieces, kind))
         users = spark.createDataFrame(pieces, "piece binary", verifySchema=False)
         return base, workspace.outlast(users.mapInArrow(_opened, from_arrow_schema(no_rows.schema)))
+
+
+def _over_users(blocks: SparkBlocks[Impressions], measure: Callable[[Impressions], Any]) -> Any:
+    """A sum over the users, without the anonymous visitors."""
+    return blocks.sum_pairs(
+        lambda pair: measure(pair[0].users_between(0, len(Roster.from_keys(pair[1]).users)))
+    )
 
 
 def _pieces(kind: DataType, blocks: Any) -> Iterator[tuple[bytes]]:

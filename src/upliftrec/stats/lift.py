@@ -70,14 +70,23 @@ def observed_lift(
     return Lift.from_log(change, error, stdtrit(freedom, 0.975)), p_value
 
 
-def users_needed(spread: float, lift: float) -> int | None:
-    """Users in two equal arms together, to find `lift` four times in five at the 5% level.
+def users_needed(spread: float, lift: float, arms: int = 2, critical: float = _Z) -> int | None:
+    """Users in all equal arms together, for `lift` to pass `critical` errors four times in five.
 
     >>> users_needed(1.0, 0.1)
     3500
     """
     if not 0 < spread < math.inf or lift <= 0:
         return None
-    count = max(4 * spread * ((_Z + _Z_POWER) / math.log1p(lift)) ** 2, 100)
+    count = arms * max(2 * spread * ((critical + _Z_POWER) / math.log1p(lift)) ** 2, 50)
     step = 10 ** (int(math.log10(count)) - 1)  # Two figures are all that the inputs can bear.
     return math.ceil(count / step) * step
+
+
+def lift_found(spread: float, users: float, arms: int, critical: float) -> float:
+    """The lift for which `users_needed` are `users`.
+
+    >>> round(lift_found(1.0, 3500, 2, 1.96), 2)
+    0.1
+    """
+    return math.expm1(min((critical + _Z_POWER) * math.sqrt(2 * spread * arms / users), 30))

@@ -8,7 +8,8 @@ import numpy as np
 
 from upliftrec.stats.contrasts import Contrast, Rate
 from upliftrec.stats.lift import Lift
-from upliftrec.stats.tails import critical_z
+
+_DRAWS = 4000
 
 
 class Winner(NamedTuple):
@@ -20,37 +21,29 @@ class Winner(NamedTuple):
 def winner(control: Rate, arms: Sequence[Rate], level: float) -> Winner:
     """The best of `arms`. The chance that it beats a control which none is above is under `level`.
 
-    The gain is the hybrid estimate of Andrews, Kitagawa and McCloskey (2024): median-unbiased given
-    that this arm came first, and kept within a band that holds for all arms at once. That band is
-    the test's, so the interval of an arm that beats the control lies above 0.
+    The gain and its interval are lowered by the winner's expected luck, but not below the bound of
+    the test, which holds for all arms at once (Bonferroni).
     """
     best = int(np.argmax([x.value for x in arms]))
-    contrast, each = Contrast(arms[best], control), level / len(arms)
-    seen, low, critical = contrast.log_ratio, contrast.bounds(2 * each)[0], critical_z(each)
-    if not arms[best].value or not control.value or seen - low < 1e-6:
-        return Winner(best, low > 0, contrast.lift(0.05 / len(arms)))
-    error = (seen - low) / critical
-
-    # The least that it could have shown and still won. Arms share the control's part of the error.
-    own, shared = (x.variance / x.users / x.value**2 + 1e-300 for x in (arms[best], control))
-    runner_up = max((x.value for k, x in enumerate(arms) if k != best), default=0.0)
-    lead = math.log(arms[best].value / runner_up) if runner_up else math.inf
-    margin = min(lead * (own + shared) / own, low if low > 0 else math.inf) / error
-
-    tail = (0.05 - 2 * level) / (1 - 2 * level) / 2
-    luck = np.array([_luck(x, margin, critical) for x in (0.5, 1 - tail, tail)])
-    return Winner(best, low > 0, Lift(*np.expm1(seen - error * luck).tolist()))
+    contrast = Contrast(arms[best], control)
+    least = contrast.bounds(2 * level / len(arms))[0]
+    plain = np.array([contrast.log_ratio, *contrast.bounds(0.05)])
+    gain = np.expm1(np.maximum(plain - _luck(arms), least))
+    return Winner(best, least > 0, Lift(*gain.tolist()))
 
 
-def _luck(quantile: float, margin: float, band: float) -> float:
-    """The z at which a standard normal, known to lie within `band` and above z - `margin`, is at
-    this quantile.
+def _luck(arms: Sequence[Rate]) -> float:
+    """The mean error in the log of the highest rate, were the rates seen the true ones.
+
+    This is a parametric bootstrap. The control plays no part in which arm comes first.
+
+    >>> [round(_luck([Rate(100, 1.0, 1.0), Rate(100, x, 1.0)]), 2) for x in (1.0, 0.5)]
+    [0.06, 0.0]
     """
-    from scipy.optimize import brentq
-    from scipy.special import ndtr
-
-    def excess(z: float) -> float:
-        lowest = ndtr(max(z - max(margin, 1e-6), -band))
-        return float((ndtr(z) - lowest) / (ndtr(band) - lowest)) - quantile
-
-    return float(brentq(excess, -band, band))
+    value, error = np.array([(x.value, math.sqrt(x.variance / x.users)) for x in arms]).T
+    if not value.any():
+        return 0.0
+    noise = np.random.default_rng(0).standard_normal((_DRAWS, len(arms))) * error
+    noise = np.vstack([noise, -noise])
+    lucky = noise[np.arange(len(noise)), (value + noise).argmax(1)]
+    return math.log1p(max(lucky.mean(), 0) / value.max())
