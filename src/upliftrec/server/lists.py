@@ -2,14 +2,13 @@
 
 from collections import deque
 from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec.data.ragged import Ragged
+from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.model.inventory import Inventory
 
 _MOST_NOTES, _MOST_LABELS = 256, 100
@@ -57,13 +56,13 @@ class ListMetrics:
             ["category", "lists"],
             registry=registry,
         )
-        self._notes: deque[tuple[Labels, bool, Ints, Ints]] = deque()
+        self._notes: deque[tuple[Labels, Ints, Ints]] = deque()
         for changed in ("false", "true"):
             self._lists.labels(changed)
 
-    def record(self, labels: Labels, ranks: list[int], before: Ints, after: Ints) -> None:
-        """One re-ranked list: its items' original ranks, and both lists' combinations."""
-        self._notes.append((labels, ranks != list(range(1, len(ranks) + 1)), before.copy(), after))
+    def record(self, labels: Labels, combinations: Ints, picked: Ints) -> None:
+        """Each candidate's combination of categories, best first, and those that the list holds."""
+        self._notes.append((labels, combinations, picked))
         if len(self._notes) >= _MOST_NOTES:
             self.add_up()
 
@@ -75,12 +74,21 @@ class ListMetrics:
                 notes.append(self._notes.popleft())
         except IndexError:
             pass
-        changed = sum(map(itemgetter(1), notes))
-        self._lists.labels("true").inc(changed)
-        self._lists.labels("false").inc(len(notes) - changed)
         for _, run in groupby(notes, lambda note: id(note[0])):
-            (labels, *_), _, *sides = zip(*run, strict=True)
-            for side, combinations in zip(("before", "after"), sides, strict=True):
-                slots = labels.slots(np.concatenate(combinations))
-                for name, count in zip(labels.names, slots.tolist(), strict=True):
-                    self._slots.labels(name, side).inc(count)
+            labels, combinations, picked = zip(*run, strict=True)
+            self._count(labels[0], _joined(combinations), _joined(picked))
+
+    def _count(self, labels: Labels, combinations: Ragged, picked: Ragged) -> None:
+        request = picked.rows
+        own = np.arange(len(request)) - picked.indptr[request]
+        changed = len(np.unique(request[picked.values != own]))
+        self._lists.labels("true").inc(changed)
+        self._lists.labels("false").inc(len(picked) - changed)
+        for side, rows in (("before", own), ("after", picked.values)):
+            slots = labels.slots(combinations.values[combinations.indptr[request] + rows])
+            for name, count in zip(labels.names, slots.tolist(), strict=True):
+                self._slots.labels(name, side).inc(count)
+
+
+def _joined(parts: tuple[Ints, ...]) -> Ragged:
+    return Ragged(offsets(np.array(list(map(len, parts)))), np.concatenate(parts))

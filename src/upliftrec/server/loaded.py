@@ -36,15 +36,15 @@ class LoadedModel:
         result = self.model.rerank_one(
             user, _packed(item_ids, "q"), _packed(scores, "d"), **keywords
         )
-        items, ranks = result.item_ids.tolist(), result.original_ranks.tolist()
         if self.metrics is not None:
-            set_of, picked = result._details[1].categories.set_of, result._details[4]
-            self.metrics.record(self._metric_labels, ranks, set_of[: len(picked)], set_of[picked])
+            picks = result._details[1].categories.set_of, result._details[4]
+            self.metrics.record(self._metric_labels, *picks)
+        items = result.item_ids.tolist()
         answer = {
             "item_ids": items,
             "scores": result.scores.tolist(),
             "categories": self._categories(items, result),
-            "original_ranks": ranks,
+            "original_ranks": result.original_ranks.tolist(),
             "unknown_user": result.unknown_user,
             "unknown_items": result.unknown_items,
             "off_scale": result.off_scale,
