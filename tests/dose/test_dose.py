@@ -57,7 +57,7 @@ def test_without_slates_or_times_curves_are_flat_and_it_says_so():
     model = fit(world(), world().log.drop("slate_id", "timestamp"))
     assert fall(model.effects()) == 0
     assert not model.effects()["supported"].any()
-    assert "no dose" in model.notes[0]
+    assert "can be measured, because" in model.notes[0]
 
 
 def test_a_sample_and_a_full_pass_come_close_to_fitting_everything():

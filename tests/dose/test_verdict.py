@@ -83,6 +83,31 @@ def test_a_log_without_slates_is_not_identifiable():
     assert "slate_id" in verdict.reason
 
 
+def test_the_reason_asks_for_nothing_that_the_log_has():
+    log = world().log.drop("slate_id").with_columns(timestamp=pl.int_range(pl.len()) * 3600)
+    apart = fit(world(), log).verdict().reason
+    rated = ur.UpliftRec().fit(ur.Log(world().log, world().items, rating="click", threshold=1))
+    assert "too far apart" in apart and "chose what to rate" in rated.verdict().reason
+    assert "timestamp" not in apart + rated.verdict().reason
+
+
+def test_a_check_that_could_not_run_has_not_passed():
+    for model, status in ((fitted("one_visit", users=6000)[1], "not run"), (fitted()[1], "passed")):
+        reaction = next(x for x in model.state.method.diagnose(None, 0).traps if "react" in x.name)
+        assert reaction.status == status
+
+
+def test_the_effective_sample_counts_only_rows_that_were_used():
+    def used(log, **settings):
+        found = ur.UpliftRec(**settings).fit(ur.Log(log, world().items)).state.method.shared
+        return found.validation.informative_rows / found.validation.rows
+
+    log = world().log
+    glanced = log.with_columns(viewed=(pl.col("position") == 1) | (pl.col("click") == 1))
+    assert 0 < used(glanced) < glanced["viewed"].mean() < used(log)
+    assert used(log, sample_rows=len(log) // 40) < 0.7 * used(log)
+
+
 def test_a_log_of_clicked_slates_alone_is_not_identifiable():
     tired, model = fitted("clicked_only", dose="fatigue")
     verdict = model.verdict(tired.candidates(30))
@@ -94,6 +119,7 @@ def test_assumptions_are_those_that_the_log_leaves_open():
         " ".join(model.verdict(simulated.candidates(60)).assumptions)
         for simulated, model in (fitted(), fitted("ranker", dose="fatigue"))
     )
+    assert unscored.startswith("It assumes that")
     assert "mood" in unscored and "best first" in unscored
     assert "mood" in scored and "best first" not in scored
 

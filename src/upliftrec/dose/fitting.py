@@ -112,7 +112,7 @@ def fit_blocks(
         )
     band = np.concatenate(sample_blocks.sum(lambda block: [block.users.band]))
     with report_progress(None):
-        shared = _tried_on_sample(shared, as_logged, groups, band, census.n_users, seed)
+        shared = _tried_on_sample(shared, as_logged, groups, band, census, seed)
     return shared, blocks.map(partial(passes.people, groups, model))
 
 
@@ -133,7 +133,7 @@ def _plain_rate(model: ClickModel) -> Floats:
 
 
 def _tried_on_sample(
-    shared: Shared, sample: Impressions, groups: Membership, band: Ints, n_users: int, seed: int
+    shared: Shared, sample: Impressions, groups: Membership, band: Ints, census: Census, seed: int
 ) -> Shared:
     """`shared` with its validation and its discovery. `band` is as in `Users`."""
     sizes = np.diff(sample.indptr)
@@ -147,5 +147,5 @@ def _tried_on_sample(
         dose = Dose(shared, UserStates.join([people, shared.population()]))
         bias = discovery.worst_bias(dose.people, log, groups, shared.response.vectors[:, 0, 0])
         tilt = dose.affordable_discovery(np.arange(len(users)), log.clicked(), bias)
-    validation = validate(shared, blank, log, groups, n_users, seed)
+    validation = validate(shared, blank, log, groups, census, seed)
     return replace(shared, discovery=tilt, validation=validation)

@@ -7,9 +7,10 @@ import numpy as np
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
+from upliftrec.dose.census import Census
 from upliftrec.dose.preferences.scoring import predict
 from upliftrec.dose.preferences.users import TASTE
-from upliftrec.dose.slates import Slates, find_slates
+from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.state import Shared, UserStates, Validation
 from upliftrec.dose.support import nearest_knot
 from upliftrec.stats.calibration import Calibration
@@ -20,13 +21,19 @@ _TEST_DAYS, _DAY = 14, 86_400
 
 
 def validate(
-    shared: Shared, blank: UserStates, log: Impressions, groups: Membership, n_users: int, seed: int
+    shared: Shared,
+    blank: UserStates,
+    log: Impressions,
+    groups: Membership,
+    census: Census,
+    seed: int,
 ) -> Validation:
     """`blank` has a row for each user of `log`, who have yet to be learned from it."""
-    slates = find_slates(log, groups, shared.clicks.slates)
-    calibration = _calibrate(shared, blank, log, groups, seed)
+    part, most = census.thinning(shared.settings.sample_rows)
+    rows, users = _informative(shared.clicks.rows(log.latest(most), groups))
+    calibration, used = _calibrate(shared, blank, log, groups, seed), round(part * rows)
     return Validation(
-        calibration, *_spread_in_a_test(log), n_users, len(log), *_informative(log, slates, groups)
+        calibration, *_spread_in_a_test(log), census.n_users, len(log), used, part * users
     )
 
 
@@ -58,15 +65,16 @@ def _calibrate(
     return Calibration.of(rate * multiplier + 1e-30, outcome, test.user)
 
 
-def _informative(log: Impressions, slates: Slates, groups: Membership) -> tuple[int, float]:
-    """The rows that can show an effect within a user, and how evenly users contribute them."""
+def _informative(read: SlateRows) -> tuple[int, float]:
+    """The rows used that can show an effect within a user, and how evenly users contribute them."""
+    log, slates, used = read.log, read.slates, read.informative
     first = slates.categories.indptr[:-1]
-    cell = log.user.astype(np.int64) * groups.n_categories + slates.categories.values[first]
+    cell = log.user.astype(np.int64) * slates.n_categories + slates.categories.values[first]
     knot = nearest_knot(slates.share[first]).astype(float)
     count, total, squares, outcome = (
-        np.bincount(cell, x) for x in (None, knot, knot**2, log.outcome)
+        np.bincount(cell, x * used) for x in (1.0, knot, knot**2, log.outcome)
     )
-    telling = ((count * squares > total**2) & (outcome > 0))[cell]
+    telling = used & ((count * squares > total**2) & (outcome > 0))[cell]
     rows = np.bincount(log.user[telling], minlength=log.n_users)
     return int(rows.sum()), float(rows.sum() ** 2 / max(rows @ rows, 1) / log.n_users)
 

@@ -56,11 +56,11 @@ def notes(model: ClickModel, kind: Kind, n_categories: int) -> tuple[str, ...]:
     if n_categories > model.n_categories:
         found.append(f"The {n_categories} categories were put in {model.n_categories} groups.")
     if source == "none":
-        cause = (
-            "users chose what to rate" if kind == "rating" else "it has no usable slates or times"
-        )
+        cause = "the log does not say which rows were served together"
         found.append(
-            f"This log has no dose, because {cause}. Curves are flat; interests still count."
+            "No effect of a category's share can be measured, because "
+            f"{'users chose what to rate' if kind == 'rating' else cause}. "
+            "Curves are flat; interests still count."
         )
     else:
         if source in _SOURCES:
@@ -101,10 +101,10 @@ def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
     model, gain = shared.clicks, forecast.gain
     spread = shared.validation.spread if shared.validation else 0.0
     moves = gain.high > gain.low
-    if obstacle := _obstacle(model, moves, _outcome(shared)):
+    if obstacle := _obstacle(shared, moves):
         return Verdict("not identifiable", obstacle, spread=spread)
     found = Verdict("no evidence", "", gain, forecast.checks, spread=spread)
-    flat = "No effect of a category's share is established. " if model.is_flat else ""
+    flat = "No effect of a category's share is established. " if not model.acts else ""
     if not moves:
         return replace(found, reason=f"{flat}No list would differ from {against}.")
     found = replace(found, assumptions=_assumptions(model, forecast))
@@ -121,19 +121,26 @@ def _outcome(shared: Shared) -> str:
     return "click" if shared.response.bounded else "reward"
 
 
-def _obstacle(model: ClickModel, moves: bool, click: str) -> str:
+def _obstacle(shared: Shared, moves: bool) -> str:
     """Why this log cannot give the size of a change, if it cannot."""
+    model, click = shared.clicks, _outcome(shared)
     if moves and model.totals is not None and model.totals.clicked_only:
         return (
             f"The log holds only slates with a {click}. It shows which items win one, but not how "
-            "many more slates would get one. Log every slate, or run an A/B test."
+            "many more slates would get one. Log every slate."
         )
     if moves and model.acts:
         return ""
-    if model.slates.source == "none":
+    if shared.weights.rating_centre:
         return (
-            "The log does not say which items were served together, so no share can be measured. "
-            "Log every item served, with a slate_id or a timestamp."
+            "Users chose what to rate, so the log does not show what they were offered, and no "
+            "effect of a list can be measured. Log every item served, clicked or not."
+        )
+    if model.slates.source == "none":
+        times = "Its times are too far apart" if shared.weights.latest else "It has no times"
+        return (
+            f"The log does not say which items were served together. {times} to tell, so no share "
+            "can be measured. Log a slate_id that all rows of one request share."
         )
     if (model.support.highest <= model.support.lowest).all():
         return (
@@ -151,25 +158,25 @@ def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
     found = []
     if not is_randomised(model) and not model.is_flat:
         found.append(
-            "Nothing that the log leaves out, such as a visit's mood or its surface, gave a "
-            "category more slots just when it did worse. Only jitter or an A/B test rules that out."
+            "It assumes that nothing unlogged, such as a visit's mood or its surface, gave a "
+            "category more slots just when it did worse. Only jitter or a trial rules that out."
         )
         if model.ranker is None:
             found.append(
-                "Filling each category best first explains no more of the fatigue than the "
-                "estimate allows for. Logging the ranker's score removes this assumption."
+                "It assumes that filling each category best first explains no more of the fatigue "
+                "than the estimate allows for. Logging the ranker's score removes this assumption."
             )
         if model.slates.source == "windows":
-            found.append("Trailing windows of rows stand in well enough for what was on the page.")
+            found.append("It assumes that runs of consecutive rows stand in for what was shown.")
     if model.totals is not None and model.totals.later.any():
         found.append(
-            "Less crowded lists help the same user's later lists. The log cannot show how much of "
-            "that lasts once all lists change, so the interval runs from none of it to all."
+            "It assumes that less crowded lists go on helping the same user's later lists. The "
+            "log cannot show how much of that lasts, so the interval runs from none of it to all."
         )
     if forecast.unsupported > 0.05 and not model.is_flat:
         found.append(
-            f"The curves carry on smoothly where the log is thin. {forecast.unsupported:.0%} of "
-            "the slots compared are at larger shares than it supports."
+            "It assumes that the curves carry on smoothly where the log is thin. "
+            f"{forecast.unsupported:.0%} of the slots lie at larger shares than it supports."
         )
     if forecast.borrowed > 0.05:
         cause = (
@@ -178,8 +185,8 @@ def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
             else f"For {forecast.borrowed:.0%} of users the scores are not on the log's scale"
         )
         found.append(
-            f"{cause}, so lower candidates are taken to be worth about what this model makes of "
-            'them. If the scores are expected values, `score_kind="value"` removes this assumption.'
+            "It assumes that lower candidates are worth about what this model makes of them. "
+            f'{cause}. If they are expected values, `score_kind="value"` removes this assumption.'
         )
     return tuple(found)
 
@@ -201,7 +208,7 @@ def _agreement(model: ClickModel) -> Finding:
         text = (
             "Too few users come back to compare each with themselves. That can only hide fatigue."
         )
-        return Finding(name, "cannot be seen", text)
+        return Finding(name, "not run", text)
     within = _doubled(model.estimates[WITHIN])
     text = f"Comparing each user with themselves, doubling a category's slots gives {within}."
     if SEQUENTIAL in model.estimates:
@@ -213,6 +220,8 @@ def _agreement(model: ClickModel) -> Finding:
 
 def _reaction(model: ClickModel, click: str) -> Finding:
     name = f"Does the ranker react to {click}s, or do interests drift?"
+    if not model.estimates["reaction"].value:
+        return Finding(name, "not run", "No user has the three visits that this check needs.")
     sign = f"({abs(model.estimates['reaction'].z):.1f} standard errors)"
     if "reaction" in model.findings:
         text = f"A user's later shares predict their {click}s now {sign}."

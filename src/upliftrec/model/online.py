@@ -53,6 +53,11 @@ class Reranked(_Pair):
         return [categories.label(row) for row in candidates.categories.set_of[picked].tolist()]
 
     @property
+    def picks(self) -> tuple[Ints, Ints]:
+        """Each candidate's row of `Categories.sets`, best first, and which the list holds."""
+        return self._details[1].categories.set_of, self._details[4]
+
+    @property
     def jitter(self) -> Ints:
         """The marks to log in the `jitter` column."""
         marks, count = self._details[5], len(self.scores)

@@ -37,8 +37,7 @@ class LoadedModel:
             user, _packed(item_ids, "q"), _packed(scores, "d"), **keywords
         )
         if self.metrics is not None:
-            picks = result._details[1].categories.set_of, result._details[4]
-            self.metrics.record(self._metric_labels, *picks)
+            self.metrics.record(self._metric_labels, *result.picks)
         items = result.item_ids.tolist()
         answer = {
             "item_ids": items,
