@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Array, Ints
-from upliftrec.data import values
+from upliftrec.data import arms, values
 from upliftrec.data.columns import OPTIONAL, Columns
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
@@ -18,6 +18,7 @@ from upliftrec.data.limits import MAX_REWARD
 from upliftrec.data.order import group_rows, sort_within_users, take_rows
 from upliftrec.data.tables import Column, Source, shown
 from upliftrec.data.times import seconds
+from upliftrec.data.trials import read_arms
 from upliftrec.data.visitors import Roster, find_visitors, read_optional_ids, recoded
 from upliftrec.errors import InputError
 from upliftrec.progress import track
@@ -41,6 +42,7 @@ class LogReader:
         self._outcome = columns.need(table, columns.kind, strict)
         found = {word: columns.find(table, word, strict) for word in OPTIONAL}
         found["jitter"] = table.find("jitter")
+        found["trial"] = table.find(arms.COLUMN) if strict else None
         self._optional = {word: name for word, name in found.items() if name is not None}
         self._context = [
             table.need(name, keyword="context") if strict else table.find(name)
@@ -51,7 +53,7 @@ class LogReader:
         # Later tables may give clicks where the log gave a value and a threshold.
         renamed = columns.click and not strict and table.find(columns.click) is None
         self._threshold = None if renamed else columns.threshold
-        repetitive = [self._user, self._item, found["slate"], *self._context]
+        repetitive = [self._user, self._item, found["slate"], found["trial"], *self._context]
         table.prefetch([*repetitive, self._outcome, *self._optional.values()], repetitive)
         self._held: dict[str, Column] = {}
         """Columns that were read to find visitors, and will be wanted again."""
@@ -216,6 +218,8 @@ def _optional(word: str, column: Column) -> Array:
         return values.flags(column, remedy)
     if word == "score":
         return values.small_numbers(column, remedy)
+    if word == "trial":
+        return read_arms(column)
     remedy = f"Log the column as rerank returns it with {spelled('jitter')}, or rename it."
     return values.whole_numbers(values.filled(column), -1, 1, remedy).astype(np.int8)
 

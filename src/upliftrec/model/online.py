@@ -16,6 +16,7 @@ from upliftrec.data.plain import packed
 from upliftrec.data.tables import Source, shown
 from upliftrec.data.visitors import is_anonymous
 from upliftrec.errors import InputError
+from upliftrec.model.arms import arm_of
 from upliftrec.model.choose import choose
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
@@ -62,6 +63,11 @@ class Reranked(_Pair):
         """The marks to log in the `jitter` column."""
         marks, count = self._details[5], len(self.scores)
         return np.zeros(count, np.int8) if marks is None else marks[0, :count]
+
+    @property
+    def trial(self) -> str:
+        """The user's arm, to log in the `trial` column."""
+        return arm_of(self._details[0].ids[0], self._details[6].trial)
 
     @property
     def unknown_user(self) -> bool:
