@@ -19,6 +19,7 @@ from upliftrec.data.columns import ITEM_ID, USER_ID
 from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
+from upliftrec.data.pairs import read_pairs
 from upliftrec.data.tables import Library, Source
 from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
@@ -27,8 +28,9 @@ from upliftrec.methods.trial import Trial, TrialPlan
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model import batch, online
 from upliftrec.model.backend import BackendRecord
-from upliftrec.model.effects import average_effects, effects_table
+from upliftrec.model.effects import Effect, average_effects, effects_table, past_table
 from upliftrec.model.inventory import Inventory
+from upliftrec.model.predict import predict
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import Shared, State, Users
 from upliftrec.model.trial_fit import keeping_trial, over_users, warn_if_forgotten, with_trial
@@ -348,14 +350,47 @@ class UpliftRec:
         plan = plan_for_values(values, (pinned,), at, unknown, inventory.categories)
         return online.rerank_one(state, inventory, user, item_ids, scores, plan, recent, categories)
 
-    def effects(self, users: Any = None) -> Any:
+    def predict(
+        self,
+        pairs: Source,
+        *,
+        items: Source | None = None,
+        recent: Source | None = None,
+        at: Time | None = None,
+    ) -> Any:
+        """A table of `user_id` and `item_id` back in its order, with `prediction`.
+
+        That is the expected outcome in a typical place, given what the user has been shown. The
+        paper's methods give their backend's score, and null for an item that it does not know.
+        `items`, `recent` and `at` are as for `rerank`, and so is a column `category`.
+        """
+        state, inventory = (self if items is None else self.with_items(items))._parts()
+        plan = make_plan(at=at)
+        with self._working():
+            rows = read_pairs(pairs, state.shared.columns)
+            inventory.ids.require_overlap(rows.items, rows.table.name)
+            recipients = Recipients.of(state, rows.people)
+            if recent is not None:
+                recipients = recipients.with_recent(recent, inventory, rows.people.users)
+            values = predict(recipients, inventory, rows, plan)
+        batch.report_unknown(recipients, inventory, rows.items, "have no estimate of their own")
+        return rows.with_predictions(values, self._library)
+
+    def effects(self, users: Any = None, *, of: Effect = "share") -> Any:
         """Each category's click rate at shares from 0.1 to 1: on average, or for `users`.
 
         For a model of rewards, the columns say `reward` in place of `ctr`.
+
+        Args:
+            of: With "age", "repeats" or "boredom", the curves of that effect instead. A row is a
+                point of a `series`: the estimated `multiplier` at `x` of some `unit`, its interval
+                from `low` to `high`, the multiplier `applied`, and whether any is `acted_on`.
         """
         state, library = self.state, None
         with self._working():
-            if users is None:
+            if of != "share":
+                frame = past_table(state, of, users)
+            elif users is None:
                 frame = effects_table(state, average_effects(state), None)
             else:
                 people, order, library = read_users(users, state.shared.columns)
@@ -366,18 +401,28 @@ class UpliftRec:
         return to_library(frame, library or self._library)
 
     def explain(
-        self, user: Any, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
+        self,
+        user: Any,
+        candidates: Source | None = None,
+        n: int = 10,
+        score_kind: str = "rank",
+        *,
+        at: Time | None = None,
     ) -> Any:
         """Why `user` gets their list: a row for each category in their history or either list.
 
         `seen`, `clicked` and `logged_share` are the history. `share_`, `ctr_` and `items_` each
         come `before` (the top n of the backend, or of `candidates`) and `after`. `curve` is the
         user's click rate at shares from 0.1 to 1. A model of rewards has `reward_` for `ctr_`.
+
+        Each effect of the past that is acted on, such as `age_`, adds a multiplier for each of
+        those items, as of `at`.
         """
         from upliftrec.model.explain import explain
 
         with self._working():
-            found = explain(*self._parts(), user, make_plan(n=n, score_kind=score_kind), candidates)
+            plan = make_plan(n=n, score_kind=score_kind, at=at)
+            found = explain(*self._parts(), user, plan, candidates)
         return to_library(found.table, self._library)
 
     def verdict(

@@ -21,6 +21,7 @@ COMMANDS = (
     "fit",
     "recommend",
     "rerank",
+    "predict",
     "effects",
     "evaluate",
     "report",

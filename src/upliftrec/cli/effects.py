@@ -1,15 +1,26 @@
 """`upliftrec effects`."""
 
+from typing import Annotated, Any
+
+from typer import Option
+
 from upliftrec.cli.console import check_table_output, emit
 from upliftrec.cli.options import ForUsers, ModelFile, Out, Threads
 
 
 def effects(
-    model: ModelFile, for_users: ForUsers = None, out: Out = None, threads: Threads = None
+    model: ModelFile,
+    of: Annotated[
+        str, Option("--of", metavar="share|age|repeats|boredom", help="Which effect to show.")
+    ] = "share",
+    for_users: ForUsers = None,
+    out: Out = None,
+    threads: Threads = None,
 ) -> None:
-    """Show how each category's click rate, or reward, responds to its share of a list."""
+    """Show how clicks, or rewards, respond to a category's share of a list, or to the past."""
     check_table_output(out, model, for_users)
 
     from upliftrec.estimator import load
 
-    emit(load(model).effects(for_users), out)
+    effect: Any = of  # The library checks it, as it does for any caller.
+    emit(load(model).effects(for_users, of=effect), out)

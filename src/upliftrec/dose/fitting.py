@@ -19,9 +19,13 @@ from upliftrec.dose import discovery, passes, segments, wording
 from upliftrec.dose.census import Census
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.estimation import fit_clicks
+from upliftrec.dose.freshness import describe
+from upliftrec.dose.freshness.fitting import fit_freshness
+from upliftrec.dose.freshness.lives import Lives
+from upliftrec.dose.freshness.model import Ageing, Freshness
 from upliftrec.dose.method import Dose
 from upliftrec.dose.preferences.ratings import fit_chooser
-from upliftrec.dose.preferences.training import Trainer
+from upliftrec.dose.preferences.training import Trainer, UserBlock
 from upliftrec.dose.preferences.users import Users
 from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
@@ -35,6 +39,7 @@ from upliftrec.progress import report_progress
 from upliftrec.spelling import spelled
 
 _ROWS, _USERS, _FEWEST_USERS = 120_000, 2000, 200
+_Blocks = Blocks[UserBlock]
 
 
 def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) -> Dose:
@@ -87,21 +92,42 @@ def fit_blocks(
     model = fit_clicks(logs, sample, groups, slates, census, settings, seed)
     weights = RowWeights.of(sample, settings.half_life, max(census.times), seed)
 
-    def begin(logs: Blocks[Impressions]) -> Blocks[passes.UserBlock]:
-        return logs.map(partial(passes.begin, weights, groups, model, trainer.prior))
+    def train(ageing: Ageing | None, shown: Floats) -> tuple[Trainer, _Blocks, _Blocks]:
+        """Interests and qualities, with the blocks of the sample and those of the log."""
+        bounded, binary = sample.kind != "reward", sample.kind == "click"
+        trainer = Trainer.start(catalog, groups, shown, _plain_rate(model), bounded, binary)
+        begin = partial(passes.begin, weights, groups, model)
+        few: _Blocks = split_users(sample).map(partial(begin, trainer.prior, ageing))
+        every = few
+        trainer.learn_interests(few, settings.user_groups, seed)
+        if census.shown.sum() > len(sample):
+            every = logs.map(partial(begin, trainer.prior, ageing))
+            trainer.learn_items(every)
+        return trainer, few, every
 
-    bounded, rate = sample.kind != "reward", _plain_rate(model)
-    trainer = Trainer.start(catalog, groups, census.shown, rate, bounded, sample.kind == "click")
-    sample_blocks = blocks = begin(split_users(sample))
-    trainer.learn_interests(sample_blocks, settings.user_groups, seed)
-    if census.shown.sum() > len(sample):
-        blocks = begin(logs)
-        trainer.learn_items(blocks)
+    trainer, sample_blocks, blocks = train(None, census.shown)
+    freshness = missed = Freshness()
+    if sample.time is not None and sample.kind != "rating":  # Nothing was shown to a rater.
+        lives = logs.sum(Lives.of)
+        freshness, missed = fit_freshness(
+            blocks, lives, groups, model, trainer.response, settings.significance
+        )
+        if freshness.ageing is not None:
+            trainer, sample_blocks, blocks = train(freshness.ageing, lives.projected())
     trainer.learn_taste(blocks, settings.taste_passes, seed)
     response = trainer.finish(blocks)
+    if freshness.acts:
+        response = response.with_quality(freshness.at_the_end)
 
-    notes = wording.notes(model, sample.kind, len(group))
+    *found, next_step = wording.notes(model, sample.kind, len(group))
+    # That `rerank` changes nothing is the click model's last word, and may not be the whole truth.
+    notes = (
+        *found,
+        *describe.notes(freshness, missed),
+        *[next_step] * (model.acts or not missed.acts),
+    )
     shared = Shared(settings, catalog, group, weights, model, response, notes, amounts)
+    shared = replace(shared, freshness=freshness, missed=missed)
     if model.curves.acted_on.any() and len(response.prior.weights) > 1:
         if blocks is not sample_blocks:
             trainer.finish(sample_blocks)
@@ -116,7 +142,7 @@ def fit_blocks(
     return shared, blocks.map(partial(passes.people, groups, model))
 
 
-def _departures(shared: Shared, groups: Membership, block: passes.UserBlock) -> Floats:
+def _departures(shared: Shared, groups: Membership, block: UserBlock) -> Floats:
     log, users, model = block.log, block.users, shared.clicks
     expected = shared.expected(
         UserStates(users, exposure(log, groups)), np.arange(log.n_users), log

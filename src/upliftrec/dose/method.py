@@ -8,6 +8,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.threads import map_threads, spans
+from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import top_items
 from upliftrec.data.catalog import Catalog
@@ -15,16 +16,19 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.ragged import Ragged, owners
 from upliftrec.dose import assessment, discovery
-from upliftrec.dose.preferences.scoring import predict, row_means
+from upliftrec.dose.freshness import describe
+from upliftrec.dose.preferences.ratings import with_new_items
+from upliftrec.dose.preferences.scoring import predict, row_means, shifted
 from upliftrec.dose.preferences.shortlist import ItemIndex, index_items, shortlist
 from upliftrec.dose.preferences.users import VARIANCE
 from upliftrec.dose.rules import rules_for
 from upliftrec.dose.state import Shared, UserStates
 from upliftrec.dose.suggested import acting_on_suggestion, with_confirmed
-from upliftrec.dose.summary import category_vectors, effects_of
+from upliftrec.dose.summary import category_vectors, effects_of, usual_dose
 from upliftrec.dose.terms.base import Offer
 from upliftrec.errors import InputError, require
 from upliftrec.methods.change import Comparison, as_candidates
+from upliftrec.methods.curves import PastCurve
 from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import Effects, Judgement
 from upliftrec.progress import track
@@ -32,7 +36,7 @@ from upliftrec.ranking.allocate import Rules, allocate
 from upliftrec.ranking.plan import Plan
 from upliftrec.spelling import spelled
 
-_MOST_CACHED = 32
+_MOST_CACHED, _MOST_TIMES = 32, 3
 _BLOCK_ROWS = 400_000
 _USERS_IN_AVERAGE = 5000
 
@@ -44,10 +48,12 @@ class Dose:
     """The last row is the population's."""
     backend: Scorer | None = None
     """Someone else's ranker, whose candidates `recommend` then re-ranks."""
-    chooser: Scorer | None = None
+    chooser: Factors | None = None
     """For a rating log: how likely each user is to choose each item."""
     origin: Ints | None = None
     """After `fold_in`, each user's code in the backend or the chooser."""
+    until: Floats | None = None
+    """After `fold_in`, the latest time in the log or in each user's recent rows."""
 
     @property
     def catalog(self) -> Catalog:
@@ -73,8 +79,28 @@ class Dose:
         return replace(self, people=rows)
 
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
+        if self.backend is not None or not self.shared.freshness.acts or not len(users):
+            return self._recommend(users, catalog, exclude, plan, None)
+        times = self.times(users, plan)
+        lists = Lists(np.empty((len(users), plan.n), np.int64), np.empty((len(users), plan.n)))
+        for time in np.unique(times):
+            some = np.flatnonzero(times == time)
+            part = self._recommend(users[some], catalog, exclude.take(some), plan, float(time))
+            lists.index[some], lists.score[some] = part
+        return lists
+
+    def times(self, users: Ints, plan: Plan) -> Floats:
+        """The time by which the items of each user's list are aged."""
+        if plan.at is None and self.until is not None:
+            return self.shared.freshness.rounded(self.until[users])
+        time = self.shared.weights.latest if plan.at is None else plan.at
+        return self.shared.freshness.rounded(np.full(len(users), time))
+
+    def _recommend(
+        self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan, time: float | None
+    ) -> Lists:
         own = self.backend is None and self.chooser is None
-        item_index = self._item_index(catalog) if own else None
+        item_index = self._item_index(catalog, time) if own else None
         if item_index and not plan.strength and plan.min_slots is None and plan.max_slots is None:
             item_index = item_index.as_one()  # The best n of all are the list.
         width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
@@ -116,10 +142,13 @@ class Dose:
             return candidates.score
         group = shared.whole_group(candidates.categories.n_categories)
         model = shared.clicks
-        scored = model.ranker is not None and model.acts and plan.strength
+        scored = model.ranker is not None and shared.acts and plan.strength
         known = model.score.recognises(candidates) if scored else None
         if known is not None and people.history is not None:
             theirs = model.values(Offer(candidates, people.history[users]), group, plan.strength)
+            if shared.missed.acts:
+                time = self.times(users, plan).repeat(np.diff(candidates.indptr))
+                theirs *= np.exp(plan.strength * shared.missed.shift(candidates.item, time))
             if known.all():
                 return theirs
         value = shared.borrowed(people, users, candidates)
@@ -135,11 +164,33 @@ class Dose:
     def suggesting_as(self, earlier: Self, category: Ints) -> Self:
         return replace(self, shared=with_confirmed(self.shared, earlier.shared, category))
 
+    def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
+        group = self.shared.whole_group(pairs.categories.n_categories)
+        usual = row_means(
+            usual_dose(self.shared.clicks)[None], pairs.indptr[[0, -1]], pairs.categories, group
+        )
+        value = self._rates(users, pairs, catalog, plan) * usual
+        return np.minimum(value, 1) if self.shared.response.bounded else value
+
+    def multipliers(self, lists: Comparison) -> dict[str, Floats]:
+        shared, pool, plan = self.shared, lists.pool, lists.plan
+        time = self.times(lists.users, plan).repeat(np.diff(pool.indptr))
+        if not lists.ranked:
+            return describe.multipliers(shared.freshness, pool.item, time)
+        if lists.valued or not shared.missed.acts:
+            return {}
+        power = plan.strength * shared.clicks.score.recognises(pool)[owners(pool.indptr)]
+        found = describe.multipliers(shared.missed, pool.item, time)
+        return {name: x**power for name, x in found.items()}
+
+    def past_curves(self) -> list[PastCurve]:
+        return describe.age_curves(self.shared.freshness, self.shared.missed)
+
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
         model = self.shared.clicks
         if (
             model.ranker is None
-            or not model.acts
+            or not self.shared.acts
             or plan.score_kind == "value"
             or not plan.strength
         ):
@@ -179,6 +230,10 @@ class Dose:
             people = self.shared.fold_in(recent, people, catalog)
         people = UserStates.join([people, self.people.take(np.array([-1]))])
         folded = replace(self, people=people, origin=np.append(self._origins(users), NO_ITEM))
+        if recent.time is not None and (self.shared.freshness.acts or self.shared.missed.acts):
+            until = np.full(len(users) + 1, self.shared.weights.latest)
+            np.maximum.at(until, recent.user, recent.time)
+            folded = replace(folded, until=until)
         folded.__dict__["_cache"] = self._cache
         return folded
 
@@ -200,8 +255,7 @@ class Dose:
     def worth(self, lists: Comparison) -> Floats:
         if lists.ranked:
             return self.values(lists.users, lists.pool, lists.plan)
-        group = self.shared.whole_group(lists.pool.categories.n_categories)
-        return predict(self.shared.response, self.people.response, lists.users, lists.pool, group)
+        return self._rates(lists.users, lists.pool, self.catalog, lists.plan)
 
     def judge(self, lists: Comparison, against: str) -> Judgement:
         return assessment.judge(self.shared, self.people, lists, against)
@@ -230,14 +284,41 @@ class Dose:
                 self._cache[key] = rules
         return rules
 
-    def _item_index(self, catalog: Catalog) -> ItemIndex:
-        indexed_for, item_index = self._cache.get("item_index", (None, None))
-        if indexed_for is not catalog:
-            group = self.shared.whole_group(catalog.categories.n_categories)
+    def _item_index(self, catalog: Catalog, time: float | None = None) -> ItemIndex:
+        """With a `time`, the items' qualities are those that they have then."""
+        indexed_for, by_time = self._cache.get("item_index", (None, {}))
+        if indexed_for is not catalog or len(by_time) > _MOST_TIMES:
+            by_time = {}
+            self._cache["item_index"] = catalog, by_time
+        if (item_index := by_time.get(time)) is None:
+            shared, every = self.shared, np.arange(catalog.n_items)
+            group = shared.whole_group(catalog.categories.n_categories)
             groups = catalog.categories.regroup(group, int(group.max()) + 1).merged()
-            item_index = index_items(self.shared.response, catalog, groups)
-            self._cache["item_index"] = catalog, item_index
+            added = None if time is None else shared.freshness.change(every, time)
+            item_index = by_time[time] = index_items(shared.response, catalog, groups, added)
         return item_index
+
+    def _rates(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
+        """Each row's expected outcome in a prominent place, before its share."""
+        shared, response, rows = self.shared, self.shared.response, pairs
+        if pairs.item.max(initial=0) >= self.catalog.n_items:  # Their features say what they can.
+            items, local = np.unique(pairs.item, return_inverse=True)
+            response = response.with_items(items, catalog)
+            rows = pairs._replace(item=local.astype(np.int32))
+        group = shared.whole_group(pairs.categories.n_categories)
+        rates = predict(response, self.people.response, users, rows, group)
+        if not shared.freshness.acts:
+            return rates
+        time = self.times(users, plan).repeat(np.diff(pairs.indptr))
+        return shifted(rates, shared.freshness.change(pairs.item, time), response.bounded)
+
+    def _chooser(self, catalog: Catalog) -> Factors:
+        assert self.chooser is not None
+        made_for, chooser = self._cache.get("chooser", (None, self.chooser))
+        if made_for is not catalog:
+            chooser = with_new_items(self.chooser, catalog)
+            self._cache["chooser"] = catalog, chooser
+        return chooser
 
     def _origins(self, users: Ints) -> Ints:
         return users if self.origin is None else self.origin[users]
@@ -249,15 +330,13 @@ class Dose:
         shared, people = self.shared, self.people.response
         if item_index is not None:
             return shortlist(shared.response, people, users, item_index, exclude, catalog, n)
-        scorer = self.backend or self.chooser
-        assert scorer is not None
+        scorer = self.backend or self._chooser(catalog)
         count = max(n, shared.settings.candidates)
         top = top_items(scorer, self._origins(users), count, exclude, catalog.available)
         pool = top.candidates(catalog.categories)
         if self.backend is not None:
             return pool
-        group = shared.whole_group(catalog.categories.n_categories)
-        score = np.maximum(pool.score, 1e-6) * predict(shared.response, people, users, pool, group)
+        score = np.maximum(pool.score, 1e-6) * self._rates(users, pool, catalog, Plan())
         order = np.lexsort((-score, owners(pool.indptr)))
         return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
 

@@ -1,6 +1,6 @@
 """The two parts of a fitted `dose` model: what all users share, and what each has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,8 +12,9 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
 from upliftrec.dose import history
 from upliftrec.dose.clicks import ClickModel
+from upliftrec.dose.freshness.model import Freshness
 from upliftrec.dose.preferences.model import Response
-from upliftrec.dose.preferences.scoring import predict
+from upliftrec.dose.preferences.scoring import predict, shifted
 from upliftrec.dose.preferences.users import Users
 from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
@@ -92,10 +93,19 @@ class Shared:
     validation: Validation | None = None
     confirmed: Floats | None = None
     """The suggested curves of an earlier fit, which a trial chose."""
+    freshness: Freshness = field(default_factory=Freshness)
+    """`response` holds the items' qualities as of the log's end. This says how they move."""
+    missed: Freshness = field(default_factory=Freshness)
+    """The freshness that the logged score misses."""
 
     @property
     def n_groups(self) -> int:
         return self.clicks.n_categories
+
+    @cached_property
+    def acts(self) -> bool:
+        """Whether any effect is established. If not, a ranker's list stands."""
+        return self.clicks.acts or self.missed.acts
 
     def population(self) -> UserStates:
         """The row that unknown users get."""
@@ -117,6 +127,7 @@ class Shared:
     def fold_in(self, log: Impressions, earlier: UserStates, catalog: Catalog) -> UserStates:
         """Update `earlier` with each user's rows of `log`, whose items are coded by `catalog`."""
         log = log if self.amounts is None else self.amounts.shrink(log)
+        offset = self.freshness.as_logged(log.item, log.time)
         # The few items in play are renumbered, so the cost does not depend on the catalogue.
         items, local = np.unique(log.item, return_inverse=True)
         log = replace(log, item=local.astype(np.int32), n_items=len(items))
@@ -135,7 +146,7 @@ class Shared:
 
         # A category that the fit never saw has no level to update: its rows only set shares.
         known = np.maximum.reduceat(groups.sets.values, sets.indptr[:-1]) < self.n_groups
-        rows = rows._replace(weight=rows.weight * known[log.item])
+        rows = rows._replace(weight=rows.weight * known[log.item], offset=offset)
         groups = groups.regroup(
             np.minimum(np.arange(groups.n_categories), self.n_groups - 1), self.n_groups
         )
@@ -154,6 +165,7 @@ class Shared:
         rows = Candidates(log.indptr, log.item, np.zeros(len(log)), categories.take(log.item))
         groups = categories.regroup(self.group, self.n_groups)
         value = predict(self.response, people.response, users, rows, self.group)
+        value = shifted(value, self.freshness.as_logged(log.item, log.time), self.response.bounded)
         value *= self.clicks.multiplier(log, groups, people.response.group[users])
         return np.minimum(value, 1) if self.response.bounded else value
 
@@ -173,3 +185,5 @@ class Shared:
             require(np.abs(self.confirmed).max() < 100, "confirmed curves")
         require(0 <= self.discovery <= 1, "discovery")
         require(0 <= self.ranker_knows <= 1, "the credit to a ranker")
+        for part in (self.freshness, self.missed):
+            require(not part.acts or part.n_items == self.catalog.n_items, "freshness")

@@ -76,6 +76,12 @@ def _curve_margins(model: ClickModel) -> tuple[Floats, Floats]:
     return np.maximum(margin - apart.min(0), 0), np.maximum(margin + apart.max(0), 0)
 
 
+def usual_dose(model: ClickModel) -> Floats:
+    """Each group's multiplier in an average place, at the shares that the log gave it."""
+    dose = np.exp(model.curves.acted_on[:-1] @ model.curves.knots.T)
+    return (dose * model.support.mix).sum(1) * model.place.typical
+
+
 def category_vectors(shared: Shared) -> Floats:
     """Items placed so that products are the covariance of their appeal across users."""
     response, prior = shared.response, shared.response.prior

@@ -8,7 +8,7 @@ from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.census import Census
-from upliftrec.dose.preferences.scoring import predict
+from upliftrec.dose.preferences.scoring import predict, shifted
 from upliftrec.dose.preferences.users import TASTE
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.state import Shared, UserStates, Validation
@@ -54,6 +54,7 @@ def _calibrate(
     read = shared.weights.rows(log, groups, shared.clicks, people.response.group)
     outcome, multiplier = read.outcome[held].astype(float), read.multiplier[held]
     rate = predict(shared.response, people.response, users, rows, shared.group)
+    rate = shifted(rate, shared.freshness.as_logged(test.item, test.time), shared.response.bounded)
 
     # The items were fitted on every row, so each row's own influence on its item is taken back.
     response, taste = shared.response, people.response.taste[test.user, TASTE]

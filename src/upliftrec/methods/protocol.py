@@ -13,6 +13,7 @@ from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import Ragged
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Change, Comparison, ListMaker
+from upliftrec.methods.curves import PastCurve
 from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.verdict import Verdict
 from upliftrec.ranking.plan import Plan
@@ -81,6 +82,15 @@ class Method(ListMaker, Protocol):
 
     def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
         """Curves for `users`, or the average. `exclude` has one row for each fitted user."""
+
+    def past_curves(self) -> list[PastCurve]:
+        """What age, repeats and boredom do, as far as the method and the log can say."""
+
+    def multipliers(self, lists: Comparison) -> dict[str, Floats]:
+        """By each such effect that is acted on, what it does to each row of the pool."""
+
+    def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
+        """Each row's expected outcome in a typical place, or NaN. Rows come in any order."""
 
     def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
         """A cheap copy whose user k is `users[k]`, updated with user k of `recent`."""

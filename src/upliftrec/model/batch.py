@@ -9,13 +9,14 @@ import polars as pl
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.threads import map_threads
 from upliftrec.data.candidates import CandidateRows, read_pinned
-from upliftrec.data.categories import Combinations
+from upliftrec.data.categories import Categories, Combinations
 from upliftrec.data.columns import ITEM_ID, SLATE_ID, USER_ID
 from upliftrec.data.ids import Ids
 from upliftrec.data.labels import read_labels
 from upliftrec.data.limits import at_most
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.order import user_blocks
+from upliftrec.data.pairs import Pairs
 from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.data.tables import shown
 from upliftrec.data.visitors import counted
@@ -95,8 +96,10 @@ def rerank(
     return _marked(frame, recipients, chosen.user, chosen.jitter, plan)
 
 
-def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Plan) -> Pool:
-    """The rows with their pins, and with any categories that their new items add."""
+def read_entries(
+    state: State, inventory: Inventory, rows: CandidateRows | Pairs
+) -> tuple[Ints, Categories]:
+    """The entry of each of `rows.items`, and the categories with any that new items add."""
     entries = inventory.entries[inventory.ids.find(rows.items)]
     categories, column = inventory.open_categories, rows.category
     if column is not None:
@@ -107,6 +110,12 @@ def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Pla
             return Combinations.of(read_labels(column(), owner[rows.item], len(new), separator))
 
         categories = categorise_new_items(entries, categories, read)
+    return entries, categories
+
+
+def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Plan) -> Pool:
+    """The rows with their pins and their entries."""
+    entries, categories = read_entries(state, inventory, rows)
     if plan.score_kind == "value":
         remedy = (
             f"Expected values are 0 or more. For other scores use {spelled('score_kind', 'rank')}."
@@ -118,7 +127,10 @@ def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Pla
 
 
 def report_unknown(
-    recipients: Recipients, inventory: Inventory | None = None, items: Ids | None = None
+    recipients: Recipients,
+    inventory: Inventory | None = None,
+    items: Ids | None = None,
+    fate: str = "stay in the running",
 ) -> None:
     """Count the visitors, and the users and candidates that the model lacks, in one message."""
     parts, visitors = [], len(recipients.slates)
@@ -130,7 +142,7 @@ def report_unknown(
     if inventory is not None and items is not None and (new := inventory.ids.find(items) < 0).any():
         parts.append(
             f"{new.sum():,} of {len(new):,} candidate items (such as "
-            f"{shown(items.series[int(new.argmax())])}), which stay in the running"
+            f"{shown(items.series[int(new.argmax())])}), which {fate}"
         )
     sentences = [f"Unknown to the model: {', and '.join(parts)}."] if parts else []
     if visitors:

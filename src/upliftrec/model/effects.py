@@ -1,12 +1,38 @@
 """A method's curves as a table."""
 
+from typing import Literal, get_args
+
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Array
 from upliftrec.data.columns import USER_ID
+from upliftrec.data.tables import shown
+from upliftrec.errors import InputError
+from upliftrec.methods.curves import PastEffect
 from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.model.state import State
+from upliftrec.spelling import spelled
+
+Effect = Literal["share"] | PastEffect
+_POINTS = ("x", "multiplier", "low", "high", "applied")
+
+
+def past_table(state: State, of: Effect, users: object = None) -> pl.DataFrame:
+    """One row for each point of each series. There are none where the log cannot show any."""
+    if of not in get_args(PastEffect):
+        names = ", ".join(("share", *get_args(PastEffect)))
+        raise InputError(f"There is no effect of {shown(of)}. Give {spelled('of')} one of {names}.")
+    if users is not None:
+        raise InputError(f"The curves of {of} are the same for everyone. Leave the users out.")
+    schema = {"series": pl.String, "unit": pl.String} | dict.fromkeys(_POINTS, pl.Float64)
+    rows = [
+        (curve.series, curve.unit, *point, curve.acted_on)
+        for curve in state.method.past_curves()
+        if curve.effect == of
+        for point in zip(*(getattr(curve, name).tolist() for name in _POINTS), strict=True)
+    ]
+    return pl.DataFrame(rows, schema | {"acted_on": pl.Boolean}, orient="row")
 
 
 def average_effects(state: State) -> Effects:

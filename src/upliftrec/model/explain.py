@@ -34,7 +34,10 @@ class Explanation(NamedTuple):
     effects: Effects
     before: pl.DataFrame
     after: pl.DataFrame
-    """Each list's `item_id` and `category` in order, and whether the other list `shares` it."""
+    """Each list's `item_id` and `category` in order, and whether the other list `shares` it.
+
+    Each effect of the past that is acted on adds a column of multipliers, such as `age`.
+    """
 
 
 def explain(
@@ -53,17 +56,26 @@ def explain(
     columns: dict[str, Any] = {"category": names, **history}
     columns["logged_share"] = np.append(effects.current_share[0], 0)
 
+    multipliers = method.multipliers(lists)
     curves, frames = effects.ctr[0].astype(float), []
     for side, rows in (("before", lists.before), ("after", lists.after)):
         share, listed = shares_of(rows, groups)[0], rows[rows != NO_ITEM]
         ctr = [np.interp(x, SHARES, y) if x else None for x, y in zip(share, curves, strict=False)]
         members = groups.take(listed).per_item()
-        inside = (listed[np.unique(members.rows[members.values == g])] for g in range(len(names)))
+        inside = [listed[np.unique(members.rows[members.values == g])] for g in range(len(names))]
         columns[f"share_{side}"] = share
         columns[f"{state.shared.columns.rate}_{side}"] = pl.Series([*ctr, None], dtype=pl.Float64)
         columns[f"items_{side}"] = pl.Series([item_ids.gather(x) for x in inside])
+        for effect, values in multipliers.items():
+            by_group = [values[x].tolist() for x in inside]
+            columns[f"{effect}_{side}"] = pl.Series(by_group, dtype=pl.List(pl.Float64))
         labels = categories.labels.gather(lists.pool.categories.set_of[listed])
-        frames.append(pl.DataFrame({ITEM_ID: item_ids.gather(listed), "category": labels}))
+        frames.append(
+            pl.DataFrame(
+                {ITEM_ID: item_ids.gather(listed), "category": labels}
+                | {effect: values[listed] for effect, values in multipliers.items()}
+            )
+        )
     columns["curve"] = pl.Series([*curves.tolist(), None], dtype=pl.List(pl.Float64))
 
     weight = columns["share_after"] + columns["share_before"]

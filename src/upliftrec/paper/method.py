@@ -11,13 +11,14 @@ from upliftrec.backends.als import AlsFactors
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.popularity import ItemScores
 from upliftrec.backends.protocol import Scorer
-from upliftrec.backends.top import Top, top_items
+from upliftrec.backends.top import BLOCK_CELLS, Top, checked_scores, top_items
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists, shares_of
 from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.errors import require
 from upliftrec.methods.change import Comparison
+from upliftrec.methods.curves import PastCurve
 from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import SHARES, Effects
 from upliftrec.paper.adrf import Curves, Pool
@@ -113,6 +114,23 @@ class PaperMethod:
         ctr = np.where(estimated | (at == 0), curves.ctr[..., at], mean[:, None])
         ctr, low, high = np.clip([ctr, ctr - margin, ctr + margin], 0, self.ceiling)
         return Effects(ctr, low, high, supported, self.logged_share[users], recommended)
+
+    def past_curves(self) -> list[PastCurve]:
+        return []
+
+    def multipliers(self, lists: Comparison) -> dict[str, Floats]:
+        return {}
+
+    def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
+        """The backend's score. These methods have curves for groups, and no rates for items."""
+        n_items, user = self.catalog.n_items, owners(pairs.indptr)
+        scores = np.full(len(user), np.nan)
+        for span in spans(len(users), max(1, BLOCK_CELLS // n_items)):
+            rows = np.arange(pairs.indptr[span.start], pairs.indptr[span.stop])
+            rows = rows[(pairs.item[rows] >= 0) & (pairs.item[rows] < n_items)]
+            table = checked_scores(self.scorer, self._known_as(users[span]))
+            scores[rows] = table[user[rows] - span.start, pairs.item[rows]]
+        return np.where(np.isfinite(scores), scores, np.nan)
 
     def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
         past = self.clicked.take(users)

@@ -6,7 +6,8 @@ The link is logistic for clicks and exponential for rewards. Lane 0 of an item's
 quality, and lane 0 of every taste is 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -50,6 +51,17 @@ class Response:
             matrix = feature_matrix(features, len(self.feature_weights))
             vectors[new[described], 0] = (matrix @ self.feature_weights)[described]
         return vectors
+
+    def with_items(self, items: Ints, catalog: Catalog) -> Self:
+        """The model whose item k is `items[k]` of today's catalogue."""
+        vectors = np.concatenate([self.vectors_of(items, catalog), self.vectors[-1:]])
+        return replace(self, vectors=vectors)
+
+    def with_quality(self, added: Floats) -> Self:
+        """With `added` on the quality of each item, and last of unknown ones."""
+        vectors = self.vectors.copy()
+        vectors[:, 0, 0] += added
+        return replace(self, vectors=vectors)
 
     def fold_in(self, rows: Rows, groups: Membership, vectors: Floats, earlier: Users) -> Users:
         """Users' states given `rows` as well as whatever made `earlier`."""

@@ -7,12 +7,15 @@ import numpy as np
 from upliftrec._native.arrays import Floats
 from upliftrec.backends.als import ALS
 from upliftrec.backends.factors import Factors
+from upliftrec.data.catalog import Catalog
 from upliftrec.data.training import Training
+from upliftrec.dose.preferences.items import feature_matrix
 
 # How many of a user's latest choices count again, and by how much. Short histories embed short.
 _LATEST = {15: 0.5, 5: 1.0}
 # Recommending an item does part of the choosing, the more so the more of the catalogue users try.
 _LIFT_FROM_SHOWING = 3
+_AVERAGE_ITEMS = 2  # A category or a feature value counts as if it had this many more.
 
 
 def fit_chooser(data: Training) -> Factors:
@@ -31,3 +34,23 @@ def fit_chooser(data: Training) -> Factors:
         for x, last in ((user, base), (als.item, 1))
     )
     return Factors(user, item, dimensions=als.item.shape[1])
+
+
+def with_new_items(chooser: Factors, catalog: Catalog) -> Factors:
+    """A new item is placed among the fitted ones that share its categories and features."""
+    from scipy.sparse import hstack
+
+    known, categories = len(chooser.item), catalog.categories
+    if catalog.n_items == known:
+        return chooser
+    traits = hstack(
+        [
+            feature_matrix(categories.per_item(), categories.n_categories),
+            feature_matrix(catalog.features, catalog.n_features),
+        ],
+        format="csr",
+    )
+    old, new, mean = traits[:known], traits[known:], chooser.item.mean(0)
+    typical = old.T @ (chooser.item - mean) / (old.sum(0) + _AVERAGE_ITEMS)[:, None]
+    added = mean + new @ typical / new.sum(1)[:, None]
+    return replace(chooser, item=np.vstack([chooser.item, added], dtype=np.float32))

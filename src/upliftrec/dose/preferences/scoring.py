@@ -29,6 +29,18 @@ def predict(
     )  # fmt: skip
 
 
+def shifted(rates: Floats, shift: Floats, bounded: bool) -> Floats:
+    """The rates with `shift` added on the scale of the link. One with no entries adds nothing.
+
+    >>> shifted(np.array([0.5]), np.log([3.0]), True).round(2).tolist()
+    [0.75]
+    """
+    if not len(shift):
+        return rates
+    scaled = rates * np.exp(shift)
+    return scaled / (1 - rates + scaled) if bounded else scaled
+
+
 def row_means(table: Floats, indptr: Ints, categories: Membership, group: Ints) -> Floats:
     """For each row, the mean over its groups of its user's row of `table`."""
     sets, table = categories.sets, np.ascontiguousarray(table, float)

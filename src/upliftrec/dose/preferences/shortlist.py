@@ -40,9 +40,14 @@ class ItemIndex(NamedTuple):
         return self._replace(group_ptr=self.group_ptr[[0, -1]])
 
 
-def index_items(response: Response, catalog: Catalog, groups: Membership) -> ItemIndex:
+def index_items(
+    response: Response, catalog: Catalog, groups: Membership, added: Floats | None = None
+) -> ItemIndex:
+    """`added` goes on the quality of each of the catalogue's items."""
     items = np.flatnonzero(catalog.available)
     vectors = response.vectors_of(items, catalog)[:, 0, : response.rank + 1]
+    if added is not None:
+        vectors[:, 0] += added[items]
     first_group = groups.sets.values[groups.sets.indptr[:-1]]
     # Sets are renumbered by their first group, so that a tray's sets are one short run.
     # The largest comes first: it sets a bar that spares most of the others.

@@ -50,7 +50,7 @@ def update_users(
     `vectors` is items by 2 by `WIDTH`: means and variances. `earlier` and `earlier_taste` are the
     users' states from older rows, or are empty.
     """
-    indptr, item, outcome, multiplier, weight, held_out = rows
+    indptr, item, outcome, multiplier, weight, held_out, offset = rows
     n, width = interest.shape[2], prior.shape[1] - WIDTH
     # Sets as dense rows of portions, so that the loops over rows have no branch to mispredict.
     portions = np.zeros((len(set_ptr) - 1, width), np.float32)
@@ -75,6 +75,8 @@ def update_users(
                 scratch[_LEVELS, c] = expected_level(mine[LEVEL, c], mine[VARIANCE, c], bounded)
             before = load(taste, 2 * user)
             _predict(items, set_of, portions, scratch, vectors, before, which, base, personal)
+            for k in range(count if len(offset) else 0):
+                base[k] += offset[first + k]
             counted, squares = _link(
                 base, personal, multiplier[first:last], outcome[first:last], weight[first:last],
                 bounded, noise, slope, bend,
@@ -115,7 +117,7 @@ def curvature_along(
     rows: Rows, hold_out: bool, residuals: Floats, taste: Floats, change: Floats
 ) -> Floats:
     """Each item's curvature along its row of `change`, from the residuals of the last pass."""
-    indptr, item, _, _, _, held_out = rows
+    indptr, item, _, _, _, held_out, _ = rows
     sums = np.zeros(len(change), np.float32)
     for user in range(len(taste)):
         liking = load(taste, 2 * user)

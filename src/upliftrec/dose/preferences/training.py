@@ -10,6 +10,7 @@ from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec._native.simd import WIDTH
 from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.impressions import Impressions
 from upliftrec.dose.preferences.interest import Prior
 from upliftrec.dose.preferences.items import Items
 from upliftrec.dose.preferences.mixture import count_segments, learn_prior, split_prior
@@ -31,6 +32,11 @@ class Block:
     users: Users
     residuals: Floats | None
     """Kept only while looking for taste, and learning it."""
+
+
+@dataclass
+class UserBlock(Block):
+    log: Impressions
 
 
 class HeldOut(NamedTuple):

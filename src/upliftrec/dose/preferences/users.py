@@ -67,6 +67,8 @@ class Rows(NamedTuple):
     weight: Floats
     """How much the row counts toward the user's levels. At 0 it counts toward nothing."""
     held_out: Bools
+    offset: Floats = np.zeros(0, np.float32)
+    """What is already known to have added to each row's log-odds, or no entries."""
 
 
 @step
