@@ -8,12 +8,12 @@ from typer import Option
 from upliftrec.cli.console import say
 from upliftrec.cli.options import ModelFile, N, Threads
 from upliftrec.data.files import check_output
-from upliftrec.spelling import respelled
 
 CandidatesFile = Annotated[
     Path | None,
     Option(
-        metavar="FILE", help="Your ranker's candidates, to compare with in place of the backend."
+        metavar="FILE",
+        help="Your ranker's candidates, to compare with the lists that you serve today.",
     ),
 ]
 ScoreKind = Annotated[
@@ -41,11 +41,10 @@ def report(
     check_output(out, (model, log, candidates))
 
     from upliftrec import reporting
-    from upliftrec.estimator import load
 
     page = reporting.report(
-        load(model), log=log, candidates=candidates, for_user=for_user, n=n, score_kind=score_kind
+        model, log=log, candidates=candidates, for_user=for_user, n=n, score_kind=score_kind
     )
     page.save(out)
     say(f"Wrote {out}.")
-    say(respelled(str(page.verdict)))
+    say(str(page.decision))

@@ -27,19 +27,27 @@ def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Di
     )
     calibrations |= {} if log is None else _calibration_on(shared, people, log)
     size = [_sample_size(validation)] if has_dose and validation else []
-    text = "This method weights no row by a propensity, so it has none to clip."
+    if "not converged" in model.findings:
+        text = "A fit did not converge, so the model may miss effects that are there."
+        size.append(Finding("Convergence", "caution", text))
+    established = {
+        "shares": model.curves.segments.any(),
+        "crowding": model.crowds,
+        "missed interests": "missed interests" in model.findings,
+    }
     return Diagnosis(
         unit="rows",
         counts=model.support.rows[:, 1:],
         outcomes=model.support.outcome[:, 1:],
         calibrations=calibrations,
-        findings=(*size, Finding("Clipped propensities", "not needed", text)),
+        findings=tuple(size),
         traps=wording.checks(shared),
         has_dose=has_dose,
         within_users=True,
         is_flat=model.is_flat,
         is_randomised=wording.is_randomised(model),
-        test_days=validation.test_days if validation else None,
+        lacks_empty_lists=model.totals is not None and model.totals.clicked_only,
+        acts_on=tuple(name for name, holds in established.items() if holds),
     )
 
 
@@ -64,11 +72,12 @@ def _sample_size(validation: Validation) -> Finding:
     name, n_users, part = "Effective sample size", validation.n_users, validation.informative_users
     telling = validation.informative_rows / validation.rows
     text = (
-        f"{telling:.0%} of rows can show an effect within one user, who saw that category at "
-        "another share too, and responded to it at least once. As some users give more than others,"
+        f"{telling:.0%} of the log's rows were used and can show an effect: their user also saw "
+        "that category at another share, and responded to it. As some users give more than others,"
     )
     if not n_users:  # The shared part of a Spark folder of format 1 does not say.
         return Finding(name, "cannot be seen", f"{text} they count as {part:.0%} of their number.")
     users = round(part * n_users)
     text += f" the {n_users:,} users count as about {users:,}."
-    return Finding(name, "passed" if users >= 100 else "caution", text)
+    brief = f"Any effect rests on the equal of only {users:,} users."
+    return Finding(name, "passed" if users >= 100 else "caution", text, brief)

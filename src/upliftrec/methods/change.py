@@ -5,11 +5,10 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Floats, Ints
+from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists, shares_of
 from upliftrec.data.ragged import Ragged, offsets
-from upliftrec.errors import require
 from upliftrec.ranking.plan import Plan
 
 
@@ -63,10 +62,18 @@ class Comparison(NamedTuple):
 
     def kept(self) -> Ints:
         """How many of each user's items are in both lists."""
-        # Candidates that the model does not know share a code, but each has a row of its own.
-        name = np.arange(len(self.pool.item)) if self.ranked else self.pool.item
-        both = np.sort(np.append(name, NO_ITEM)[np.hstack([self.before, self.after])])
+        both = np.sort(self._names()[np.hstack([self.before, self.after])])
         return ((both[:, 1:] == both[:, :-1]) & (both[:, 1:] != NO_ITEM)).sum(1)
+
+    def differ(self) -> Bools:
+        """Whether each user's lists differ, if only in order."""
+        names = self._names()
+        return (names[self.before] != names[self.after]).any(1)
+
+    def _names(self) -> Ints:
+        """For each row of the pool, and last for padding, what makes two items the same."""
+        # Candidates that the model does not know share a code, but each has a row of its own.
+        return np.append(np.arange(len(self.pool.item)) if self.ranked else self.pool.item, NO_ITEM)
 
 
 def as_candidates(lists: Lists, catalog: Catalog) -> Candidates:
@@ -92,6 +99,10 @@ class Change:
     """The fraction of users whose list holds any."""
     replaced: Floats
     """The fraction of lists in which 0, 1, ... n items are replaced."""
+    changed: float
+    """The fraction of lists that differ in their items or their order."""
+    largest: Floats
+    """The mean share of a list's largest group."""
 
     @classmethod
     def of(cls, lists: Comparison, group: Ints, logged: Floats, interest: Floats) -> Self:
@@ -109,7 +120,8 @@ class Change:
         replaced = (lists.after != NO_ITEM).sum(1) - lists.kept()
         share, hidden, any_hidden = (x.sum(1) / count for x in (shares, found, found.any(2)))
         histogram = np.bincount(replaced[served], minlength=n + 1) / count
-        return cls(int(served.sum()), share, hidden, any_hidden, histogram)
+        changed, largest = lists.differ().sum() / count, shares.max(2).sum(1) / count
+        return cls(int(served.sum()), share, hidden, any_hidden, histogram, changed, largest)
 
     @property
     def mean_replaced(self) -> float:
@@ -118,9 +130,3 @@ class Change:
     @property
     def n(self) -> int:
         return len(self.replaced) - 1
-
-    def check(self) -> None:
-        require(self.share.shape == self.hidden.shape and self.share.shape[:-1] == (2,), "changes")
-        require(self.any_hidden.shape == (2,) and self.replaced.ndim == 1 and self.n > 0, "changes")
-        tables = self.share, self.hidden, self.any_hidden, self.replaced
-        require(all(((x >= 0) & (x < 1.001)).all() for x in tables), "changes")

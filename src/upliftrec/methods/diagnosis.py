@@ -13,6 +13,8 @@ class Finding(NamedTuple):
     name: str
     status: Status
     text: str
+    brief: str = ""
+    """A caution as it stands beside the decision, if `text` would not do there."""
 
 
 @dataclass(frozen=True)
@@ -34,5 +36,7 @@ class Diagnosis:
     is_flat: bool = False
     """Whether the curves are flat because no effect was established."""
     is_randomised: bool = False
-    test_days: int | None = None
-    """How long the A/B test that the verdict sizes would run. None is as long as the log."""
+    lacks_empty_lists: bool = False
+    """Whether the log holds only slates with a click."""
+    acts_on: tuple[str, ...] = ()
+    """The established effects that move lists: "shares", "crowding", "missed interests"."""

@@ -6,12 +6,27 @@ from upliftrec.methods.diagnosis import Finding
 from upliftrec.reporting.facts import Facts
 from upliftrec.stats.calibration import Calibration
 
+_TOO_SMALL = "The log is too small to test the predictions on rows that were held out."
+
+
+def cautions(facts: Facts) -> list[str]:
+    """What must stand beside the decision."""
+    trial = facts.policy_value.verdict.trial
+    found = list(trial.cautions) if trial else []
+    if not facts.has_candidates and facts.referee and facts.moves and not trial:
+        found.append(
+            f"This compares with {facts.policy_value.against}, which you may never have served. "
+            "Add `candidates=` to compare with your own ranker."
+        )
+    findings = [*evidence(facts), *(facts.referee.traps if facts.referee else ())]
+    return found + [x.brief or x.text for x in findings if x.status == "caution"]
+
 
 def evidence(facts: Facts) -> list[Finding]:
     """Calibration, overlap, effective sample size and propensities."""
     calibrations = facts.diagnosis.calibrations
     found = [_calibration(name, x, facts.words.outcome) for name, x in calibrations.items()]
-    found = found or [Finding("Calibration", "caution", "The log is too small to hold rows out.")]
+    found = found or [Finding("Calibration", "caution", _TOO_SMALL)]
     if facts.diagnosis.has_dose:
         found.append(_overlap(facts))
     return [*found, *facts.diagnosis.findings]
@@ -28,18 +43,18 @@ def _calibration(name: str, found: Calibration, outcome: str) -> Finding:
         f"{found.ratio:.0%} of the predicted. Differences between predictions showed up at "
         f"{found.slope:.0%} of their size (± {1.96 * found.slope_error:.0%})."
     )
-    return Finding("Calibration", "caution" if is_off else "passed", text)
+    brief = f"Predicted {outcome} did not match the observed ones ({name.lower()})."
+    return Finding("Calibration", "caution" if is_off else "passed", text, brief)
 
 
 def _overlap(facts: Facts) -> Finding:
     comparable = facts.effects.supported[0].sum(1) > 1
-    logged, listed = (
-        facts.effects.current_share[0] @ comparable,
-        facts.policy_value.change.share[1] @ comparable,
-    )
+    before, after = facts.policy_value.change.share @ comparable
     text = (
         f"{comparable.sum():,} of {len(comparable):,} categories were served at two or more shares "
-        f"often enough to compare them. They hold {logged:.0%} of the log, and {listed:.0%} of the "
-        "new lists."
+        f"often enough to compare them. They fill {before:.0%} of {facts.policy_value.against}"
     )
-    return Finding("Overlap", "passed" if min(logged, listed) >= 0.8 else "caution", text)
+    text += f", and {after:.0%} of the model's lists." if facts.moves else "."
+    least = min(before, after)
+    brief = f"The log is too thin to compare shares for {1 - least:.0%} of the slots."
+    return Finding("Overlap", "passed" if least >= 0.8 else "caution", text, brief)

@@ -19,6 +19,7 @@ from upliftrec.model.explain import Explanation, explain
 from upliftrec.model.policy_value import PolicyValue, policy_value
 from upliftrec.model.state import State
 from upliftrec.ranking.plan import Plan
+from upliftrec.reporting.labels import short_labels
 from upliftrec.reporting.logs import read_log
 
 _FEWEST_FOR_NAIVE = {"rows": 100, "samples": 10}
@@ -28,14 +29,20 @@ class Words(NamedTuple):
     """What the outcome is called."""
 
     outcome: str
+    one: str
     rate: str
     is_chance: bool
 
+    @property
+    def format(self) -> str:
+        """That of a rate."""
+        return ".1%" if self.is_chance else ".3g"
+
 
 _WORDS = {
-    "click": Words("clicks", "click rate", True),
-    "rating": Words("likes", "like rate", True),
-    "reward": Words("reward", "mean reward", False),
+    "click": Words("clicks", "click", "click rate", True),
+    "rating": Words("likes", "like", "like rate", True),
+    "reward": Words("rewards", "reward", "mean reward", False),
 }
 
 
@@ -49,8 +56,8 @@ class Curve(NamedTuple):
     naive: Floats | None
     """NaN where the log is thin."""
     before: float
-    after: float
-    """Its share today, and as recommended."""
+    after: float | None
+    """Its share of the baseline's lists and, unless no list changes, of the model's."""
 
 
 @dataclass(frozen=True)
@@ -63,15 +70,31 @@ class Facts:
     referee: Diagnosis | None
     """That of the model behind the verdict, which may be this one."""
     user: Explanation | None
+    has_candidates: bool
+    """Whether the baseline is the caller's own ranker."""
+
+    @property
+    def moves(self) -> bool:
+        return self.policy_value.change.changed > 0
+
+    @property
+    def baseline(self) -> str:
+        """The lists that everything is compared with, as a chart names them."""
+        return "Your ranker" if self.has_candidates else f"Plain top {self.policy_value.change.n}"
 
     @cached_property
     def names(self) -> list[str]:
         return group_names(self.state)
 
     @cached_property
+    def labels(self) -> dict[str, str]:
+        """What every chart calls each of `names`."""
+        return dict(zip(self.names, short_labels(self.names), strict=True))
+
+    @cached_property
     def largest(self) -> Ints:
-        """The groups, by their share of the log and of the new lists together."""
-        share = self.effects.current_share[0] + self.policy_value.change.share[1]
+        """The groups, by their share of the lists before and after. The log breaks ties."""
+        share = self.policy_value.change.share.sum(0) + 1e-6 * self.effects.current_share[0]
         return np.argsort(-share, kind="stable")
 
     @property
@@ -83,18 +106,20 @@ class Facts:
         counts = found.counts[group]
         is_thin = counts < _FEWEST_FOR_NAIVE[found.unit]
         naive = found.outcomes[group] / np.where(is_thin, np.nan, counts)
-        shares = self.effects.current_share[0, group], self.policy_value.change.share[1, group]
-        return Curve(*_at(self.effects, group), naive, *map(float, shares))  # type: ignore[call-arg]
+        before, after = self.policy_value.change.share[:, group].tolist()
+        return Curve(*_at(self.effects, group), naive, before, after if self.moves else None)
 
     @staticmethod
     def user_curve(user: Explanation, group: int) -> Curve:
         row = user.table.filter(user.groups == group)
-        shares = (float(row[name].sum()) for name in ("share_before", "share_after"))
-        return Curve(*_at(user.effects, group), None, *shares)  # type: ignore[call-arg]
+        before, after = (float(row[name].sum()) for name in ("share_before", "share_after"))
+        moves = not user.after["shares"].all()
+        return Curve(*_at(user.effects, group), None, before, after if moves else None)
 
 
-def _at(effects: Effects, group: int) -> list[Any]:
-    return [table[0, group] for table in effects[:4]]
+def _at(effects: Effects, group: int) -> tuple[Floats, Floats, Floats, Bools]:
+    at = 0, group
+    return effects.ctr[at], effects.low[at], effects.high[at], effects.supported[at]
 
 
 def _with_visitors(method: Method, log: Impressions | None) -> Method:
@@ -113,8 +138,6 @@ def gather(
     for_user: Any,
 ) -> Facts:
     state, inventory, method = model.state, model.inventory, model.state.method
-    if candidates is not None:
-        candidates = state.shared.columns.open(candidates, "the candidates table")
     user = None if for_user is None else explain(state, inventory, for_user, options, candidates)
     log = None if source is None else read_log(state, source)
     ahead = policy_value(state, inventory, options, candidates, log)
@@ -124,4 +147,4 @@ def gather(
     referee = None
     if ahead.referee is not None:
         referee = diagnosis if ahead.referee is method else ahead.referee.diagnose(None, seed)
-    return Facts(state, ahead, effects, diagnosis, referee, user)
+    return Facts(state, ahead, effects, diagnosis, referee, user, candidates is not None)

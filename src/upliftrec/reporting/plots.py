@@ -1,39 +1,60 @@
 """The report's charts. Each is narrow enough to read on a phone."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.arms import MODEL, MOST_PERCENT, SUGGESTED
 from upliftrec.methods.change import Change
 from upliftrec.methods.protocol import SHARES
+from upliftrec.methods.trial import Trial
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model.explain import Explanation
 from upliftrec.reporting.facts import Curve, Facts, Words
+from upliftrec.reporting.labels import short_labels
+from upliftrec.stats.lift import Lift
 
-# Distinguishable with any colour vision. report.css repeats them for its legends.
-BLUE, ORANGE, GREY, PALE, INK = "#1f64ad", "#c8681a", "#98a2b0", "#eceef1", "#3d4654"
+# Distinguishable with any colour vision. On the page, the variables of report.css replace them.
+COLOURS = {
+    "blue": "#1f64ad", "orange": "#c8681a", "grey": "#98a2b0", "pale": "#eceef1",
+    "text": "#3d4654", "line": "#dfe3e8", "paper": "#ffffff",
+}  # fmt: skip
+BLUE, ORANGE, GREY, PALE, INK, LINE, PAPER = COLOURS.values()
 MOST_ROWS = 15
-_WIDTH, _LONGEST_NAME = 4.1, 20
+FITS = {"sequential": "By users' past", "within users": "Within each user"}
+ARMS = {MODEL: "The model", SUGGESTED: "With unproven curves"} | {
+    arm: f"At most {percent}% a category" for arm, percent in MOST_PERCENT.items()
+}
+_WIDTH = 4.1
 
 
-def gain(verdict: Verdict) -> Figure:
-    assert verdict.gain is not None
-    lifts = {"Predicted": verdict.gain} | {k.capitalize(): x for k, x in verdict.checks.items()}
+def gain(verdict: Verdict, with_checks: bool = True) -> Figure:
+    lifts = {"Measured": verdict.trial and verdict.gain, "Predicted": verdict.predicted}
+    if with_checks:
+        lifts |= {FITS.get(name, name.capitalize()): x for name, x in verdict.checks.items()}
+    drawn = {name: lift for name, lift in lifts.items() if lift}
+    return _intervals(drawn, next(iter(drawn)))
+
+
+def arms(trial: Trial) -> Figure:
+    lifts = {ARMS[arm.name]: arm.lift for arm in trial.arms if arm.lift}
+    return _intervals(lifts, ARMS[trial.best] if trial.outcome == "gain" else None)
+
+
+def _intervals(lifts: dict[str, Lift], marked: str | None) -> Figure:
     figure, axes = _rows(list(lifts), 0.36)
-    for row, lift in enumerate(lifts.values()):
-        colour = GREY if row else BLUE
+    for row, (name, lift) in enumerate(lifts.items()):
+        colour = BLUE if name == marked else GREY
         axes.plot([lift.low, lift.high], [row, row], color=colour, lw=3, solid_capstyle="round")
-        axes.plot(lift.value, row, "o", color=colour, ms=9, mec="white")
+        axes.plot(lift.value, row, "o", color=colour, ms=9, mec=PAPER)
     axes.axvline(0, color=INK, lw=1)
-    _percent(axes.xaxis)
+    _percent(axes.xaxis, 4)
     return figure
 
 
@@ -51,7 +72,8 @@ def curve(curve: Curve, words: Words) -> Figure:
         axes.plot(SHARES, curve.naive, ".--", color=ORANGE, lw=1.3, ms=3)
         shown.append(curve.naive)
     axes.axvline(curve.before, color=INK, lw=1, ls=":", clip_on=False)
-    axes.plot(curve.after, 0, "^", color=BLUE, ms=7, clip_on=False, zorder=5)
+    if curve.after is not None:
+        axes.plot(curve.after, 0, "^", color=BLUE, ms=7, clip_on=False, zorder=5)
     axes.set(xlim=(0, 1), ylim=(0, 1.1 * np.nanmax(np.concatenate(shown)) or 1))
     axes.set_xticks([0, 0.5, 1], ["0", "50%", "100%"])
     _outcome(axes.yaxis, words, 4)
@@ -63,7 +85,7 @@ def standing_alone(figure: Figure, title: str) -> Figure:
     axes = figure.axes[0]
     figure.set_size_inches(_WIDTH, 3)
     axes.set_position((0.13, 0.16, 0.8, 0.74))
-    axes.set_title(_short(title, 40), parse_math=False, color=INK)
+    axes.set_title(short_labels([title])[0], parse_math=False, color=INK)
     axes.set_xlabel("Share of the list", color=INK)
     return figure
 
@@ -71,7 +93,7 @@ def standing_alone(figure: Figure, title: str) -> Figure:
 def rates(facts: Facts) -> Figure:
     rate = facts.diagnosis.outcomes.sum(1) / np.maximum(facts.diagnosis.counts.sum(1), 1e-9)
     groups = sorted(facts.largest[:MOST_ROWS], key=lambda group: -rate[group])
-    figure, axes = _rows([facts.names[group] for group in groups], 0.22)
+    figure, axes = _rows(_labels(facts, groups), 0.22)
     axes.barh(range(len(groups)), rate[groups], 0.6, color=BLUE)
     _outcome(axes.xaxis, facts.words, 5)
     return figure
@@ -99,14 +121,15 @@ def movement(change: Change) -> Figure:
     return figure
 
 
-def user(explanation: Explanation) -> Figure:
+def user(facts: Facts, explanation: Explanation) -> Figure:
     table = explanation.table.head(7)
     series = {
-        "Shown in the log": (table["logged_share"].to_numpy(), ORANGE),
-        "Before": (table["share_before"].to_numpy(), GREY),
-        "After": (table["share_after"].to_numpy(), BLUE),
+        "Their history": (table["logged_share"].to_numpy(), ORANGE),
+        facts.baseline: (table["share_before"].to_numpy(), GREY),
     }
-    return _bars(table["category"].to_list(), series)
+    if not explanation.after["shares"].all():
+        series["With the model"] = table["share_after"].to_numpy(), BLUE
+    return _bars([facts.labels.get(x, x) for x in table["category"]], series)
 
 
 def calibration(facts: Facts) -> Figure:
@@ -130,24 +153,23 @@ def calibration(facts: Facts) -> Figure:
 
 def overlap(facts: Facts) -> Figure:
     groups = facts.largest[:MOST_ROWS]
-    figure, axes = _rows([facts.names[group] for group in groups], 0.2)
+    figure, axes = _rows(_labels(facts, groups), 0.2)
     thin = ~facts.effects.supported[0, groups]
     counts = np.ma.array(facts.diagnosis.counts[groups].clip(0.5), mask=thin)
     scale = LogNorm(0.5, max(facts.diagnosis.counts.max(), 10))
     edges = np.linspace(0.05, 1.05, len(SHARES) + 1), np.arange(len(groups) + 1) - 0.5
-    axes.pcolormesh(
-        *edges,
-        counts,
-        cmap=colormaps["Blues"].with_extremes(bad=PALE),
-        norm=scale,
-        edgecolors="white",
-        lw=1,
-    )
+    # One colour that fades out suits a light page and a dark one.
+    fading = LinearSegmentedColormap.from_list("", [f"{BLUE}10", BLUE]).with_extremes(bad=PALE)
+    axes.pcolormesh(*edges, counts, cmap=fading, norm=scale, edgecolors=PAPER, lw=1)
     row, at = np.nonzero(thin)
     axes.plot(SHARES[at], row, "x", color=INK, ms=3.5, mew=0.7)
     axes.grid(False)
     axes.set_xticks([0.1, 0.4, 0.7, 1], ["10%", "40%", "70%", "100%"])
     return figure
+
+
+def _labels(facts: Facts, groups: Iterable[int]) -> list[str]:
+    return [facts.labels[facts.names[group]] for group in groups]
 
 
 def _top(values: Floats, count: int) -> Ints:
@@ -156,8 +178,10 @@ def _top(values: Floats, count: int) -> Ints:
 
 
 def _before_and_after(facts: Facts, table: Floats, groups: Ints) -> Figure:
-    series = {"Before": (table[0, groups], GREY), "After": (table[1, groups], BLUE)}
-    return _bars([facts.names[group] for group in groups], series)
+    series = {facts.baseline: (table[0, groups], GREY)}
+    if facts.moves:
+        series["With the model"] = table[1, groups], BLUE
+    return _bars(_labels(facts, groups), series)
 
 
 def _bars(names: Sequence[str], series: dict[str, tuple[Floats, str]]) -> Figure:
@@ -166,7 +190,10 @@ def _bars(names: Sequence[str], series: dict[str, tuple[Floats, str]]) -> Figure
     for k, (label, (values, colour)) in enumerate(series.items()):
         rows = np.arange(len(names)) + (k - (len(series) - 1) / 2) * height
         axes.barh(rows, values, height, color=colour, label=label)
-    figure.legend(loc="outside upper right", ncols=3, frameon=False, labelcolor=INK, handlelength=1)
+    figure.legend(
+        loc="outside upper right", ncols=3, frameon=False, labelcolor=INK, fontsize=9,
+        handlelength=1, handletextpad=0.4, columnspacing=1, borderpad=0,
+    )  # fmt: skip
     axes.set_xlim(left=0)
     _percent(axes.xaxis)
     return figure
@@ -174,10 +201,11 @@ def _bars(names: Sequence[str], series: dict[str, tuple[Floats, str]]) -> Figure
 
 def _rows(names: Sequence[str], height: float, extra: float = 0) -> tuple[Figure, Axes]:
     """Axes with a named row for each of `names`, from the top down."""
+    height = max(height, 0.36 * any("\n" in label for label in names))
     figure = Figure((_WIDTH, 0.45 + extra + height * max(len(names), 2)), layout="constrained")
     axes = _style(figure.add_subplot(), "x")
     # A name with dollar signs is no formula.
-    axes.set_yticks(range(len(names)), [_short(name) for name in names], parse_math=False)
+    axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
     return figure, axes
 
@@ -186,7 +214,7 @@ def _style(axes: Axes, grid: Any = "y") -> Axes:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(GREY)
     axes.tick_params(length=0, labelsize=9.5, labelcolor=INK, pad=5)
-    axes.grid(axis=grid, color="#dfe3e8", lw=0.6)
+    axes.grid(axis=grid, color=LINE, lw=0.6)
     axes.set_axisbelow(True)
     return axes
 
@@ -200,8 +228,3 @@ def _outcome(axis: Any, words: Words, ticks: int) -> None:
     _percent(axis, ticks)
     if not words.is_chance:
         axis.set_major_formatter("{x:.3g}")
-
-
-def _short(name: str, longest: int = _LONGEST_NAME) -> str:
-    name = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name)
-    return name if len(name) <= longest else name[: longest - 1] + "…"

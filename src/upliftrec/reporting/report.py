@@ -1,7 +1,8 @@
 """The public call, and what it returns."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from upliftrec._native.threads import limit_threads
@@ -9,12 +10,15 @@ from upliftrec.data.files import FilePath, atomic
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source, shown
 from upliftrec.errors import InputError
-from upliftrec.estimator import UpliftRec
+from upliftrec.estimator import UpliftRec, load
 from upliftrec.methods.verdict import Verdict
 from upliftrec.model.explain import Explanation
+from upliftrec.model.trial_plan import plan_trial
 from upliftrec.progress import progress_bars
 from upliftrec.ranking.plan import make_plan
 from upliftrec.reporting import plots
+from upliftrec.reporting.commands import Commands
+from upliftrec.reporting.decision import Decision, decide
 from upliftrec.reporting.facts import Facts, gather
 from upliftrec.reporting.page import render
 from upliftrec.spelling import respelled
@@ -24,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    model: UpliftRec,
+    model: UpliftRec | FilePath,
     *,
     log: Log | Source | None = None,
     candidates: Source | None = None,
@@ -36,26 +40,35 @@ def report(
     """Answer whether to turn `model` on. The model alone is enough.
 
     Args:
+        model: A fitted model, or its file.
         log: Impressions, ideally newer than the fit, to check the predictions on. For `mtef` and
             `adrf` it also gives the verdict.
         candidates: Your ranker's `user_id`, `item_id` and `score`, to compare with its lists in
-            place of the backend's.
+            place of the model's own plain top n.
         for_user: A user whose lists to explain. Otherwise nothing is about any one user.
         n: Items in each list.
         score_kind: As for `rerank`.
     """
-    if not isinstance(model, UpliftRec):
-        raise InputError("report needs a fitted model. Open a model file with upliftrec.load.")
-    options = make_plan(n=n, score_kind=score_kind)
-    with limit_threads(model.threads), progress_bars():
-        return Report(gather(model, options, log, candidates, for_user), title)
+    fitted = load(model) if isinstance(model, str | PathLike) else model
+    if not isinstance(fitted, UpliftRec):
+        raise InputError("report needs a fitted model, or the name of its file.")
+    state, options = fitted.state, make_plan(n=n, score_kind=score_kind)
+    commands = Commands(state.shared, options, model, candidates)
+    with limit_threads(fitted.threads), progress_bars():
+        if candidates is not None:
+            candidates = state.shared.columns.open(candidates, "the candidates table")
+        facts = gather(fitted, options, log, candidates, for_user)
+        planner = partial(plan_trial, state, fitted.inventory, options, candidates)
+        return Report(facts, decide(facts, commands, planner), title)
 
 
 class Report:
     """One page that works offline. A notebook shows it, and each plot is a Matplotlib figure."""
 
-    def __init__(self, facts: Facts, title: str) -> None:
+    def __init__(self, facts: Facts, decision: Decision, title: str) -> None:
         self._facts, self._title = facts, title
+        self.decision = decision
+        """What to do next: its `kind`, `headline`, `reason`, `cautions` and `steps`."""
 
     @property
     def verdict(self) -> Verdict:
@@ -63,7 +76,7 @@ class Report:
 
     @cached_property
     def html(self) -> str:
-        return render(self._facts, self._title)
+        return render(self._facts, self.decision, self._title)
 
     def save(self, path: FilePath) -> None:
         """Write the page as one file, atomically."""
@@ -71,7 +84,7 @@ class Report:
             draft.write_text(self.html, "utf-8", errors="replace")
 
     def __repr__(self) -> str:
-        return str(self.verdict)
+        return str(self.decision)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.
@@ -81,14 +94,20 @@ class Report:
         )
 
     def plot_gain(self) -> "Figure":
-        """The predicted change, and the change by each fit of the curves."""
+        """The measured and the predicted change, and the change by each fit of the curves."""
         if self.verdict.gain is None:
             reason = respelled(self.verdict.reason)
             raise InputError(f"There is no predicted gain to plot. {reason}")
         return plots.gain(self.verdict)
 
+    def plot_trial(self) -> "Figure":
+        """Each arm of the trial against the ranker."""
+        if self.verdict.trial is None:
+            raise InputError("This model has read no trial. Fit it on a log that holds one.")
+        return plots.arms(self.verdict.trial)
+
     def plot_curve(self, category: str) -> "Figure":
-        """One category's click rate by share, beside the naive curve."""
+        """One category's click rate by share, beside its plain average in the log."""
         facts = self._facts
         figure = plots.curve(facts.curve(self._group(category)), facts.words)
         return plots.standing_alone(figure, str(category))
@@ -111,7 +130,7 @@ class Report:
 
     def plot_user(self) -> "Figure":
         """The shares in the history and both lists of `for_user`."""
-        return plots.user(self._user)
+        return plots.user(self._facts, self._user)
 
     def plot_user_curve(self, category: str) -> "Figure":
         """One category's curve for `for_user`."""

@@ -1,0 +1,140 @@
+"""What to do next, in words and as a command."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from upliftrec.methods.trial import Trial, TrialPlan
+from upliftrec.methods.verdict import SMALL_LIFT, Verdict
+from upliftrec.reporting import changes, checks
+from upliftrec.reporting.commands import Commands
+from upliftrec.reporting.facts import Facts
+from upliftrec.spelling import respelled, spelled
+
+_JITTER = 0.3
+
+
+class Step(NamedTuple):
+    text: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    kind: Literal["serve", "trial", "log first", "leave off"]
+    """Only a gain that a trial measured gives "serve"."""
+    headline: str
+    reason: str
+    steps: tuple[Step, ...]
+    cautions: tuple[str, ...] = ()
+    plan: TrialPlan | None = None
+    """That of the trial which is prescribed."""
+
+    def __str__(self) -> str:
+        lines = [f"{self.headline}. {self.reason}", *(f"Caution: {x}" for x in self.cautions)]
+        for step, word in zip(self.steps, ("Next", "Then"), strict=False):
+            lines += [f"{word}: {step.text}", f"  {step.command}"]
+        return "\n".join(lines)
+
+
+Planner = Callable[[float | None], TrialPlan]
+"""Plans a trial for a gain of the given size, or by default."""
+
+
+def decide(facts: Facts, commands: Commands, planner: Planner) -> Decision:
+    verdict = facts.policy_value.verdict
+    if verdict.trial is not None:
+        found = _after_trial(verdict.trial, facts, commands, planner)
+    elif verdict.kind == "not identifiable":
+        found = _log_first(verdict.reason, facts, commands)
+    else:
+        found = _from_prediction(verdict, facts, commands, planner)
+    cautions = (*checks.cautions(facts), *found.cautions)
+    return replace(found, reason=respelled(found.reason), cautions=tuple(map(respelled, cautions)))
+
+
+def _after_trial(trial: Trial, facts: Facts, commands: Commands, planner: Planner) -> Decision:
+    keep = Step("Keep this result in later fits, whose logs hold no trial.", commands.fit(True))
+    if trial.outcome == "gain":
+        text = "End the trial, and serve everyone."
+        text += "" if facts.has_candidates else " If the trial used `recommend`, keep to that."
+        return Decision(
+            "serve", "Serve it", trial.summary, (Step(text, commands.lists(True)), keep)
+        )
+    reason = trial.summary
+    if trial.outcome == "undecided" and facts.moves and trial.gain.high > SMALL_LIFT:
+        plan = planner(None)
+        if (plan.users or 0) > trial.users and plan.enough:
+            return _trial(f"{reason} That trial was too small to tell.", plan, facts, commands)
+    text = "End the trial, and keep your ranker's lists."
+    return _leave_off(reason, Step(text, commands.lists(True, strength=0)))
+
+
+def _from_prediction(
+    verdict: Verdict, facts: Facts, commands: Commands, planner: Planner
+) -> Decision:
+    gain, reason = verdict.gain, verdict.reason
+    again = Step("Keep today's lists. Look again when the log has grown.", commands.fit())
+    if gain is None or not facts.moves or (verdict.kind != "gain" and gain.value < SMALL_LIFT):
+        return _leave_off(reason, again)
+    plan = planner(gain.value)
+    if plan.users is None:
+        step = Step("A model from version 0.1 cannot size a trial. Fit it again.", commands.fit())
+        return Decision("log first", "Fit it again first", reason, (step,))
+    if not plan.enough and not (plan.detectable or gain.high) < gain.high:
+        reason += f" A trial would need about {plan.users:,} users, far more than the log has."
+        return Decision("log first", "Log more users first", reason, (again,))
+    reason += f"{changes.causes(facts)} Only a trial can confirm a gain."
+    return _trial(reason, plan, facts, commands)
+
+
+def _leave_off(reason: str, step: Step) -> Decision:
+    return Decision("leave off", "Leave it off", reason, (step,))
+
+
+def _trial(reason: str, plan: TrialPlan, facts: Facts, commands: Commands) -> Decision:
+    who = f"{plan.users:,} users" if plan.enough else "all your users"
+    period = "as long as the log covers"
+    if plan.days is not None:
+        period = f"{plan.days} day{'s' * (plan.days != 1)}"
+    others = " Everyone else keeps today's lists." * (plan.share < 1)
+    steps = (
+        Step(
+            f"Serve these lists, and log their `trial` column with each row.{others}",
+            commands.lists(facts.has_candidates, trial=plan.share, strength=0),
+        ),
+        Step("When the trial ends, fit on a log that includes it.", commands.fit()),
+    )
+    cautions: tuple[str, ...] = ()
+    if not plan.enough:
+        cautions = (
+            f"A gain of {plan.lift:.1%} takes about {plan.users:,} users to find, which is more "
+            f"than the log has. This trial may miss a gain below {plan.detectable:.0%}.",
+        )
+    return Decision("trial", f"Run a trial on {who} for {period}", reason, steps, cautions, plan)
+
+
+def _log_first(reason: str, facts: Facts, commands: Commands) -> Decision:
+    referee, refit = facts.referee, commands.fit()
+    if referee is None:
+        text = (
+            f"Make this report again with {spelled('log')}, the log that the model was fitted on."
+        )
+        headline, steps = "Add the log first", [Step(text, commands.report())]
+    elif facts.state.shared.columns.kind == "rating":
+        text = "Log each list that you serve, with what was clicked, and fit on that."
+        headline, steps = (
+            "Log the lists that you serve first",
+            [Step(text, commands.fit(rating=False))],
+        )
+    elif not referee.has_dose:
+        text = "Give all rows of one request the same `slate_id`, and fit again."
+        headline, steps = "Log an id for each list first", [Step(text, refit)]
+    elif referee.lacks_empty_lists and facts.moves:
+        text = f"Keep the lists that got no {facts.words.one} in the log too, and fit again."
+        headline, steps = "Log every list first", [Step(text, refit)]
+    else:
+        text = "Let a coin move one slot in some of your ranker's lists. Log the `jitter` column."
+        vary = Step(text, commands.lists(True, strength=0, jitter=_JITTER))
+        headline, steps = "Log more varied lists first", [vary, Step("Fit again.", refit)]
+    return Decision("log first", headline, reason, tuple(steps))
