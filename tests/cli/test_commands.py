@@ -37,7 +37,9 @@ def test_commands_give_what_python_gives(run, tmp_path):
     printed = run("fit log.parquet --items items.csv --out again")
     assert printed.out == "" and "300 users" in printed.err
     notes = [note.replace("`candidates=`", "--candidates") for note in fitted().notes]
-    assert printed.err.splitlines()[1:] == notes and "--candidates" in notes[-1]
+    *said, _, command = printed.err.splitlines()[1:]
+    assert said == notes and "--candidates" in notes[-1]
+    assert "Next: " in run(command.removeprefix("  upliftrec ")).err
     (tmp_path / "users.csv").write_text("User ID\n7\n9999\n")
     limits = {"max_slots": {"*": 3, "c1": 1}, "min_slots": {"c2": 1}, "pinned": [4]}
     for line, expected in [

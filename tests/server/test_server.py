@@ -13,6 +13,7 @@ import pytest
 from small_models import candidates, fitted, world
 
 import upliftrec as ur
+from upliftrec.data.arms import ARMS, OUTSIDE
 
 for module in ("fastapi", "uvicorn", "prometheus_client", "httpx"):
     pytest.importorskip(module)
@@ -192,6 +193,21 @@ def test_metrics_count_the_changed_lists_and_their_categories(client):
     assert dict(counts() - start) == pytest.approx(dict(expected))
 
 
+def test_a_trial_returns_each_users_arm_and_counts_it(client):
+    def counts():
+        name = 'upliftrec_trial_lists_total{{arm="{}"}}'
+        return Counter({arm: metric(client, name.format(arm)) for arm in (*ARMS, OUTSIDE)})
+
+    start, lists = counts(), fitted().rerank(candidates(), trial=0.7)
+    arms = dict(lists.select("user_id", "trial").iter_rows())
+    for user, arm in arms.items():
+        assert client.post("/rerank", json=request(user, trial=0.7)).json()["trial"] == arm
+        query = {"user_id": user, "trial": 0.7}
+        assert client.get("/recommend", params=query).json()["trial"] == arm
+    assert "trial" not in client.post("/rerank", json=request()).json()
+    assert len(set(arms.values())) > 3 and counts() - start == Counter(2 * [*arms.values()])
+
+
 def test_the_age_of_the_data_counts_from_the_logs_last_row(client):
     latest = ur.Log(world().log).impressions.time.max()
     age = metric(client, "upliftrec_data_age_seconds")
@@ -308,6 +324,8 @@ for options in ({{}}, {{"jitter": 1}}, {{"pinned": [9], "exclude": "clicked"}}, 
     loaded.rerank(user, **body, **options)
     loaded.rerank("new", **body, **options, recent={RECENT!r})
     loaded.recommend("new", **options)
+for user in range(30):
+    loaded.rerank(user, **body, trial=1.0)
 assert warm and compiled() == warm, compiled() - warm
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -1,5 +1,7 @@
 """`upliftrec fit`."""
 
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +39,13 @@ def fit(
             "beside it.",
         ),
     ] = False,
+    keep_trial: Annotated[
+        Path | None,
+        Option(
+            metavar="MODEL",
+            help="An earlier model, whose trial's choice is kept. It may be the same as --out.",
+        ),
+    ] = None,
     method: MethodName = None,
     backend: Annotated[
         str | None,
@@ -86,6 +95,8 @@ def fit(
     from upliftrec.backends.tables import Embeddings, Scores
     from upliftrec.data.log import Log
     from upliftrec.estimator import UpliftRec
+    from upliftrec.model.guard import read_incumbent
+    from upliftrec.model.trial_fit import warn_if_forgotten
 
     if (user_vectors is None) != (item_vectors is None):
         raise InputError("--user-vectors and --item-vectors go together. Give both.")
@@ -98,8 +109,14 @@ def fit(
     settings["backend_settings"] = backend_settings
     model = UpliftRec(backend=spec, **settings)
     data = Log(log, items, **columns)
-    model.fit(data, **tables)
+    model.fit(data, **tables, keep_trial=keep_trial)
+    if not guard and model.trial is None:
+        with suppress(InputError):  # What is overwritten need not be a model.
+            old = read_incumbent(out)
+            warn_if_forgotten(old and old.shared.trial, None)
     model.save(out, guard=guard)
     say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
     for note in model.notes:
         say(respelled(note))
+    say("Next: read the report, which says what to do.")
+    say(f"  upliftrec report {shlex.quote(str(out))} --candidates candidates.csv --out report.html")

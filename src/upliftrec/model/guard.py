@@ -79,6 +79,11 @@ def _lost(old: State, new: State) -> Iterator[str]:
         yield f"It learns from {after.columns.outcomes}, and not {before.columns.outcomes}."
     if before.categorised and not after.categorised:
         yield "Its items have no categories."
+    if before.trial and before.trial.outcome != "undecided" and after.trial is None:
+        yield (
+            f"It forgets that a trial chose the arm '{before.trial.served}'. "
+            f"Give the earlier model as {spelled('keep_trial')}."
+        )
     if before.log and after.log:
         for name in before.log.columns:
             if name not in after.log.columns:

@@ -11,7 +11,7 @@ from upliftrec.reporting.commands import Commands
 from upliftrec.reporting.facts import Facts
 from upliftrec.spelling import respelled, spelled
 
-_JITTER = 0.3
+_JITTER, _LARGEST_LIFT = 0.3, 10.0
 
 
 class Step(NamedTuple):
@@ -77,7 +77,7 @@ def _from_prediction(
     again = Step("Keep today's lists. Look again when the log has grown.", commands.fit())
     if gain is None or not facts.moves or (verdict.kind != "gain" and gain.value < SMALL_LIFT):
         return _leave_off(reason, again)
-    plan = planner(gain.value)
+    plan = planner(min(gain.value, _LARGEST_LIFT))
     if plan.users is None:
         step = Step("A model from version 0.1 cannot size a trial. Fit it again.", commands.fit())
         return Decision("log first", "Fit it again first", reason, (step,))

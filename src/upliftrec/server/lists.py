@@ -8,6 +8,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter
 
 from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data.arms import ARMS, OUTSIDE
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.model.inventory import Inventory
 
@@ -56,6 +57,10 @@ class ListMetrics:
             ["category", "lists"],
             registry=registry,
         )
+        arms = Counter(
+            "upliftrec_trial_lists", "Lists served during a trial.", ["arm"], registry=registry
+        )
+        self.arms = {arm: arms.labels(arm) for arm in (*ARMS, OUTSIDE)}
         self._notes: deque[tuple[Labels, Ints, Ints]] = deque()
         for changed in ("false", "true"):
             self._lists.labels(changed)

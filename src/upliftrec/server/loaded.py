@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from upliftrec.data.arms import ARMS
 from upliftrec.data.columns import ITEM_ID, OPTIONAL, STANDARD
 from upliftrec.data.visitors import is_anonymous
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
+from upliftrec.model.arms import arm_of
 from upliftrec.model.online import Reranked
 from upliftrec.progress import report_progress
 from upliftrec.server.lists import Labels, ListMetrics
@@ -51,12 +53,15 @@ class LoadedModel:
         }
         if keywords.get("jitter"):
             answer["jitter"] = result.jitter.tolist()
+        if keywords.get("trial"):
+            answer["trial"] = self._counted(result.trial)
         return answer
 
     def recommend(self, user: int | str | None, **keywords: Any) -> dict[str, Any]:
+        keywords = self.defaults | keywords
         with report_progress(lambda *_: None):  # No bars on the server's terminal.
             # In a list, because a bare string could name a file.
-            lists = self.model.recommend([user], **(self.defaults | keywords))
+            lists = self.model.recommend([user], **keywords)
         answer = {
             "item_ids": lists[ITEM_ID].to_list(),
             "scores": lists["score"].to_list(),
@@ -66,6 +71,8 @@ class LoadedModel:
         }
         if "jitter" in lists.columns:
             answer["jitter"] = lists["jitter"].to_list()
+        if share := keywords.get("trial"):
+            answer["trial"] = self._counted(arm_of(user, share))
         return answer
 
     def warm_up(self) -> None:
@@ -86,6 +93,7 @@ class LoadedModel:
             {"pinned": items[:1], "exclude": "seen", "jitter": 1.0},
             {"strength": 0.5, "max_shift": 1, "explore": 1.0},
             {"strength": 0.0},
+            *({"arm": arm} for arm in ARMS),
         ]
         describing: list[dict[str, Any]] = [
             {"categories": {ids[-1]: "a new category"}},
@@ -99,6 +107,11 @@ class LoadedModel:
         for keywords in steering + describing:
             with suppress(InputError):
                 self.rerank(user, item_ids=ids, scores=scores, **keywords)
+
+    def _counted(self, arm: str) -> str:
+        if self.metrics is not None:
+            self.metrics.arms[arm].inc()
+        return arm
 
     @cached_property
     def _metric_labels(self) -> Labels:
