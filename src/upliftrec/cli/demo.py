@@ -1,7 +1,9 @@
 """`upliftrec demo`."""
 
+import shlex
+from contextlib import chdir
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,19 +11,23 @@ from upliftrec.cli.console import print_table, say
 from upliftrec.cli.options import Seed, Threads
 from upliftrec.data.files import check_output
 from upliftrec.errors import InputError
-from upliftrec.spelling import respelled
+
+if TYPE_CHECKING:
+    from upliftrec.simulation.world import World
+
+_MODEL, _CANDIDATES, _LISTS = "model", "candidates.csv", "lists.csv"
+_FIRST_PAGE, _PAGE, _LATER_LOG = "report-before-trial.html", "report.html", "log-with-trial.csv"
 
 
 def demo(
     out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the log, the model and the report.")
+        Path, Option(metavar="DIR", help="The folder for the logs, the model and the reports.")
     ] = Path("upliftrec-demo"),
     seed: Seed = None,
     threads: Threads = None,
 ) -> None:
-    """Simulate a log, fit it, compare with the simulated truth, and write a report."""
-    model_path, page_path = out / "model", out / "report.html"
-    for path in (model_path, page_path):
+    """Walk the whole path on simulated users: fit, report, trial, fit again, serve."""
+    for path in (out / x for x in (_MODEL, _LISTS, _FIRST_PAGE, _PAGE, _LATER_LOG)):
         if path.exists() and not (out / "world.toml").exists():
             raise InputError(f"{path} exists and is not from a demo. Name another folder.")
         if out.is_dir():
@@ -30,24 +36,57 @@ def demo(
 
     from upliftrec import simulation
     from upliftrec._native.seeds import DEFAULT_SEED
-    from upliftrec.data.log import Log
-    from upliftrec.estimator import UpliftRec
-    from upliftrec.reporting import report
-    from upliftrec.simulation.contest import contest
 
-    # With no items retired, the commands suggested at the end need no second catalogue.
-    world = simulation.simulate("choice", churn=0, seed=DEFAULT_SEED if seed is None else seed)
-    simulation.write_world(world, out)
-    log = Log(world.log, world.items, features="brand,style")
+    # With no items retired, the commands that it prints need no second catalogue.
+    seed = DEFAULT_SEED if seed is None else seed
+    world = simulation.simulate("choice", users=4000, slates=8, monotony=0.5, churn=0, seed=seed)
+    simulation.write_world(world, out, candidates=100)
     say("Users click at most one item of a list, and tire of a category that fills it.")
     say("The ranker knows nothing of that, and shows more of what they last clicked.")
-    say(f"Fitting on {log.summary}.")
-    model, candidates = UpliftRec().fit(log), world.candidates()
-    model.save(model_path)
-    print_table(contest(world, log, model, candidates), "True clicks per list of 10 (simulated)")
-
-    page = report(model, candidates=candidates, for_user=0, title="UpliftRec demo: a simulated log")
-    page.save(page_path)
+    with chdir(out):  # So that the reports' commands work in that folder.
+        _walk(world)
     say("All of this is simulated: it shows how the method works, not what your log would gain.")
-    say(f"From the log alone: {respelled(page.verdict.reason)}")
-    say(f"Wrote the log, the model and the report to {out}. Open {page_path} in a browser.")
+    say(f"Open {out / _FIRST_PAGE} and {out / _PAGE} in a browser.")
+    say(f"Next: serve over HTTP, with upliftrec serve {shlex.quote(str(out / _MODEL))}")
+
+
+def _walk(world: "World") -> None:
+    from upliftrec.data.log import Log
+    from upliftrec.data.output import write_table
+    from upliftrec.estimator import UpliftRec
+    from upliftrec.reporting import Report, report
+    from upliftrec.simulation.contest import contest
+    from upliftrec.simulation.trial_run import run_trial
+
+    def fit(log: Log) -> UpliftRec:
+        model = UpliftRec().fit(log)
+        model.save(_MODEL)
+        return model
+
+    def read(model: UpliftRec, name: str) -> Report:
+        title = "UpliftRec demo: simulated users"
+        page = report(model, candidates=_CANDIDATES, for_user=0, title=title)
+        page.save(name)
+        say(f"   {page.decision.headline}. {page.decision.reason}")
+        return page
+
+    log = Log(world.log, world.items, features="brand,style")
+    say(f"\n1. Fit, on {log.summary}.")
+    model = fit(log)
+
+    say("2. Read the report.")
+    plan = read(model, _FIRST_PAGE).decision.plan or model.plan_trial(_CANDIDATES)
+
+    days = plan.days or world.settings.days
+    say(f"3. Run the trial: rerank --trial {plan.share:g} --strength 0, for {days} days.")
+    later = run_trial(world, model, plan.share, days)
+    write_table(later, _LATER_LOG)
+
+    say("4. Fit again, on a log that includes the trial, and read the report again.")
+    model = fit(Log(later, world.items, features="brand,style"))
+    read(model, _PAGE)
+
+    say(f"5. Serve: rerank writes everyone's lists to {_LISTS}. The simulator knows their worth.")
+    candidates = world.candidates(100)
+    write_table(model.rerank(candidates), _LISTS)
+    print_table(contest(world, log, model, candidates), "True clicks per list of 10 (simulated)")

@@ -4,7 +4,7 @@ from typing import Any
 
 from upliftrec.cli.console import emit
 from upliftrec.cli.options import ForUsers, ModelFile, Out, Threads
-from upliftrec.cli.serving import serving_keywords, serving_options
+from upliftrec.cli.serving import say_next_step, serving_keywords, serving_options
 
 
 @serving_options()
@@ -21,3 +21,4 @@ def recommend(
     from upliftrec.estimator import load
 
     emit(load(model).recommend(for_users, **keywords), out)
+    say_next_step(keywords)

@@ -7,7 +7,7 @@ from typer import Argument
 
 from upliftrec.cli.console import emit
 from upliftrec.cli.options import ModelFile, Out, Threads
-from upliftrec.cli.serving import serving_keywords, serving_options
+from upliftrec.cli.serving import say_next_step, serving_keywords, serving_options
 
 
 @serving_options(candidates=True)
@@ -26,3 +26,4 @@ def rerank(
     from upliftrec.estimator import load
 
     emit(load(model).rerank(candidates, **keywords), out)
+    say_next_step(keywords)

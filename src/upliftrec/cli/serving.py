@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from upliftrec.cli.config import component, read_settings
-from upliftrec.cli.console import check_table_output
+from upliftrec.cli.console import check_table_output, say
 from upliftrec.cli.options import Command, Config, Set, file_option, option_group
 from upliftrec.errors import InputError
 from upliftrec.ranking.options import EVERY_CATEGORY, OPTIONS, ItemIds, Option, SlotLimits
@@ -60,6 +60,13 @@ def serving_keywords(
     if policy is not None or policy_settings:
         given |= {"policy": policy, "policy_settings": policy_settings}
     return keywords | given
+
+
+def say_next_step(keywords: dict[str, Any]) -> None:
+    """After lists that are an experiment."""
+    for column in ("trial", "jitter"):
+        if keywords.get(column):
+            say(f"Next: log the {column} column with each row that you serve, and then fit again.")
 
 
 def _flag(option: Option) -> str:

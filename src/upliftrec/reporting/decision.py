@@ -61,7 +61,7 @@ def _after_trial(trial: Trial, facts: Facts, commands: Commands, planner: Planne
         return Decision(
             "serve", "Serve it", trial.summary, (Step(text, commands.lists(True)), keep)
         )
-    reason = trial.summary
+    reason = f"{trial.finding} No arm clearly beat the ranker."
     if trial.outcome == "undecided" and facts.moves and trial.gain.high > SMALL_LIFT:
         plan = planner(None)
         if (plan.users or 0) > trial.users and plan.enough:
@@ -82,7 +82,9 @@ def _from_prediction(
         step = Step("A model from version 0.1 cannot size a trial. Fit it again.", commands.fit())
         return Decision("log first", "Fit it again first", reason, (step,))
     if not plan.enough and not (plan.detectable or gain.high) < gain.high:
-        reason += f" A trial would need about {plan.users:,} users, far more than the log has."
+        reason += f" A trial would need about {plan.users:,} users, and the log has too few."
+        if verdict.users_needed:
+            reason += f" An A/B test of the model alone needs about {verdict.users_needed:,}."
         return Decision("log first", "Log more users first", reason, (again,))
     reason += f"{changes.causes(facts)} Only a trial can confirm a gain."
     return _trial(reason, plan, facts, commands)
