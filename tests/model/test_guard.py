@@ -3,6 +3,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from small_models import fitted, world
+from trial_results import with_trial
 
 import upliftrec as ur
 from upliftrec.cli import main
@@ -66,6 +67,23 @@ def test_an_ordinary_night_passes(path, night):
     model = refit(night)
     model.save(path, guard=True)
     assert ur.load(path).state.shared.log.period == model.state.shared.log.period
+
+
+def test_a_trials_choice_is_not_forgotten(path, capsys):
+    def fit(*options):
+        with pytest.raises(SystemExit) as stop:
+            main([*map(str, ["fit", log, "--items", items, "--out", path, *options])])
+        return stop.value.code, capsys.readouterr().err
+
+    log, items = path.with_name("log.csv"), path.with_name("items.csv")
+    world().log.write_csv(log)
+    world().items.write_csv(items)
+    with_trial("gain").save(path)
+    status, said = fit("--guard")
+    assert status == 3 and "--keep-trial" in said
+    assert fit("--guard", "--keep-trial", path)[0] == 0 and ur.load(path).trial.kept
+    status, said = fit()
+    assert status == 0 and "forgets it" in said and ur.load(path).trial is None
 
 
 def test_a_model_of_format_1_is_compared_by_its_size(path):

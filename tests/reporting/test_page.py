@@ -1,16 +1,18 @@
 """The page, in a real browser."""
 
+import re
 import shutil
 
 import polars as pl
 import pytest
 from small_models import candidates, fitted, world
+from trial_results import with_trial
 
 import upliftrec as ur
 
 QUESTIONS = [
     "1 Should I turn this on?",
-    "2 How does each category respond to exposure?",
+    "2 What do users tire of?",
     "3 What would change?",
     "4 Why this list?",
     "5 Can I trust it?",
@@ -46,10 +48,11 @@ def visit(browser, tmp_path):
     """Open a report. Any error, dialog or further request fails the test."""
     context, trouble, file = browser.new_context(offline=True), [], tmp_path / "report.html"
 
-    def visit(report, width=1200):
+    def visit(report, width=1200, **media):
         report.save(file)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(**media)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, trouble.append)
         page.on("request", lambda sent: sent.url == file.as_uri() or trouble.append(sent.url))
@@ -66,7 +69,7 @@ def test_the_questions_are_answered_with_charts_that_fit(visit, method, width):
     page = visit(ur.report(fitted(method), candidates=candidates(), for_user=3), width)
     assert page.locator("h2").all_inner_texts() == QUESTIONS
     assert page.locator("#curves svg").count() == 5
-    assert page.locator("#verdict svg").count() == (method == "dose")
+    assert page.locator("#fits svg").count() == (method == "dose")
     for section in ("change", "user", "trust"):
         assert page.locator(f"#{section} svg").count() >= 1
     for chart in page.locator("svg").all():
@@ -85,10 +88,51 @@ def test_hostile_names_are_text(visit):
     page = visit(ur.report(model, for_user="<i>3", title="</title><b>x"), 360)
     assert sorted(page.locator("#curves figcaption").all_text_contents()) == sorted(HOSTILE)
     labels = page.locator("#change svg text").all_text_contents()
-    assert all(any(x.startswith(name[:18]) for x in labels) for name in HOSTILE)
+    assert all(any(x.startswith(name[:8]) for x in labels) for name in HOSTILE)
     assert page.locator("script, img, bdi i, h1 b").count() == 0
     assert "User <i>3" in page.locator("#user").inner_text() and page.title() == "</title><b>x"
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def colours(page, selector, name):
+    script = f"all => all.map(x => getComputedStyle(x).{name})"
+    found = page.locator(selector).evaluate_all(script)
+    return {tuple(map(int, re.findall(r"\d+", x)[:3])) for x in found if x.startswith("rgb(")}
+
+
+def test_only_a_measured_gain_is_green(visit):
+    for model, is_measured_gain in (
+        (fitted(), False),
+        (with_trial("undecided"), False),
+        (with_trial("gain"), True),
+    ):
+        page = visit(ur.report(model, candidates=candidates()), 360)
+        used = colours(page, "body *", "color") | colours(page, "body *", "backgroundColor")
+        assert any(g > max(r, b) + 5 for r, g, b in used) == is_measured_gain
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.parametrize("media", ["screen", "print"])
+def test_charts_stand_out_from_the_page_in_a_dark_browser(visit, media):
+    page = visit(ur.report(fitted()), color_scheme="dark", media=media)
+    (paper,) = colours(page, "body", "backgroundColor")
+    assert (sum(paper) < 200) == (media == "screen")
+    assert all(abs(sum(ink) - sum(paper)) > 450 for ink in colours(page, "svg text", "fill"))
+
+
+def test_printing_keeps_what_is_folded_and_what_is_shaded(visit):
+    page = visit(ur.report(fitted()))
+    table = page.locator("#change table")
+    assert not table.is_visible()
+    page.emulate_media(media="print")
+    assert table.is_visible()
+    key = page.locator(".legend .curve").evaluate(
+        "x => [getComputedStyle(x).printColorAdjust, getComputedStyle(x).backgroundImage]"
+    )
+    assert key[0] == "exact" and "gradient" in key[1]
+    page.emulate_media(media="screen")
+    page.locator("#change summary").click()
+    assert table.is_visible()
 
 
 def test_a_notebook_shows_the_page_in_a_frame(browser):

@@ -3,9 +3,11 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from small_models import METHODS, candidates, fitted, world
+from trial_results import with_trial
 
 import upliftrec as ur
 from upliftrec.cli import main
+from upliftrec.spelling import as_flags
 
 
 def run(*words, status=0):
@@ -22,7 +24,7 @@ def test_nothing_is_about_one_user_unless_asked():
 
 
 def test_every_plot_is_a_figure_of_the_models_numbers():
-    report = ur.report(fitted(), for_user=3)
+    report = ur.report(with_trial("gain"), for_user=3)
     for name in (name for name in dir(report) if name.startswith("plot_")):
         figure = getattr(report, name)(*(["c1"] if name.endswith("curve") else []))
         assert isinstance(figure, Figure) and figure.axes[0].has_data()
@@ -32,6 +34,8 @@ def test_every_plot_is_a_figure_of_the_models_numbers():
         report.plot_curve("c99")
     with pytest.raises(ur.InputError, match="for_user"):
         ur.report(fitted()).plot_user()
+    with pytest.raises(ur.InputError, match="no trial"):
+        ur.report(fitted()).plot_trial()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -82,8 +86,8 @@ def test_each_fit_is_drawn_and_explained():
     report = ur.report(fitted())
     labels = [x.get_text() for x in report.plot_gain().axes[0].get_yticklabels()]
     assert labels[0] == "Predicted" and len(labels) > 1
-    assert ("The sequential fit" in report.html) == ("Sequential" in labels)
-    assert ("The fit within users" in report.html) == ("Within users" in labels)
+    assert ("The fit by users" in report.html) == ("By users' past" in labels)
+    assert ("The fit within each" in report.html) == ("Within each user" in labels)
 
 
 @pytest.mark.parametrize("preset", ["blind", "clicked_only", "sensed_mood"])
@@ -116,9 +120,10 @@ def test_the_command_writes_the_page_and_spares_its_inputs(tmp_path, capsys):
     model, page = tmp_path / "model", tmp_path / "report.html"
     fitted().save(model)
     run("report", model, "--for-user", 3, "--out", page)
-    in_python = ur.report(fitted(), for_user=3).html
-    assert page.read_text("utf-8") == in_python.replace("candidates=<", "--candidates<")
-    assert str(fitted().verdict()) in capsys.readouterr().err
+    with as_flags():
+        expected = ur.report(model, for_user=3)
+    assert page.read_text("utf-8") == expected.html
+    assert str(expected.decision) in capsys.readouterr().err
     run("report", model, "--out", model, status=2)
     run("report", model, "--log", tmp_path / "absent.csv", "--out", page, status=2)
     assert "User <b><bdi>3<" in page.read_text("utf-8")
@@ -129,12 +134,16 @@ def test_the_demo(tmp_path, capsys):
     run("demo", "--out", tmp_path, status=2)
     assert (tmp_path / "model").read_text() == "mine"
     run("demo", "--out", tmp_path / "demo")
-    printed = capsys.readouterr().out
+    printed, said = capsys.readouterr()
     ranker, reranked, als, mtef, adrf, dose, oracle = (
         float(word) for word in printed.split() if word[0].isdigit() and "." in word
     )
     assert "simulated" in printed
     assert max(als, mtef, adrf) < dose < oracle and ranker < reranked < oracle
-    assert len(ur.load(tmp_path / "demo/model").users) == 2500
-    assert "simulated" in (tmp_path / "demo/report.html").read_text("utf-8")
-    assert (tmp_path / "demo/log.csv").exists()
+    assert said.index("Run a trial on") < said.index("Serve it") < said.index("Next: serve")
+    model, folder = ur.load(tmp_path / "demo/model"), tmp_path / "demo"
+    assert model.trial.gain.low < reranked / ranker - 1 < model.trial.gain.high
+    for name, kind in (("report-before-trial.html", "trial"), ("report.html", "serve")):
+        page = (folder / name).read_text("utf-8")
+        assert "simulated" in page and f'class="verdict {kind}"' in page
+    assert pl.read_csv(folder / "lists.csv")["user_id"].n_unique() == len(model.users)

@@ -76,9 +76,14 @@ def _rates(facts: Facts, row: dict[str, Any]) -> str:
 def _fell(facts: Facts, row: dict[str, Any]) -> str:
     acts_on, trial = facts.diagnosis.acts_on, facts.policy_value.verdict.trial
     most = MOST_PERCENT.get(trial.served) if trial else None
-    if most is not None and row["share_before"] > most / 100:
+    rates = _rates(facts, row)
+    if (
+        most
+        and row["share_before"] > most / 100
+        and (row["share_after"] >= most / 100 or not rates)
+    ):
         return f"the trial found it best to give one category at most {most}% of a list"
-    if rates := _rates(facts, row):
+    if rates:
         return f"its items do better when there are fewer of them: {rates}"
     if "crowding" in acts_on and row["slots"][0] > 2:
         return f"a list that one category crowds gets fewer {facts.words.outcome}, now or later"

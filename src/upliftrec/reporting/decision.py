@@ -54,19 +54,21 @@ def decide(facts: Facts, commands: Commands, planner: Planner) -> Decision:
 
 
 def _after_trial(trial: Trial, facts: Facts, commands: Commands, planner: Planner) -> Decision:
-    keep = Step("Keep this result in later fits, whose logs hold no trial.", commands.fit(True))
+    end = "" if trial.kept else "End the trial. "
     if trial.outcome == "gain":
-        text = "End the trial, and serve everyone."
-        text += "" if facts.has_candidates else " If the trial used `recommend`, keep to that."
-        return Decision(
-            "serve", "Serve it", trial.summary, (Step(text, commands.lists(True)), keep)
+        verb = "" if facts.has_candidates else " If the trial used `recommend`, keep to that."
+        steps = (
+            Step(f"{end}Serve everyone, and they get that arm.{verb}", commands.lists(True)),
+            Step("Keep this result in later fits, whose logs hold no trial.", commands.fit(True)),
         )
+        reason = f"{trial.finding} That was the best of {len(trial.arms)} arms."
+        return Decision("serve", "Serve it", reason, steps)
     reason = f"{trial.finding} No arm clearly beat the ranker."
     if trial.outcome == "undecided" and facts.moves and trial.gain.high > SMALL_LIFT:
         plan = planner(None)
         if (plan.users or 0) > trial.users and plan.enough:
             return _trial(f"{reason} That trial was too small to tell.", plan, facts, commands)
-    text = "End the trial, and keep your ranker's lists."
+    text = f"{end}Keep your ranker's lists."
     return _leave_off(reason, Step(text, commands.lists(True, strength=0)))
 
 
