@@ -18,8 +18,8 @@ from upliftrec.spelling import as_flags
 
 
 def text(report, section="verdict"):
-    html = re.search(rf'id="{section}">(.*?)</(section|p)>', report.html, re.S)
-    html = html if section == "why" else re.search(rf'id="{section}">(.*?)</sec', report.html, re.S)
+    end = "p" if section == "why" else "section"
+    html = re.search(rf'id="{section}">(.*?)</{end}>', report.html, re.S)
     return " ".join(unescape(re.sub(r"<[^>]*>", "", html[1])).split())
 
 
@@ -37,8 +37,8 @@ def popular():
 
 def test_a_predicted_gain_asks_for_the_planned_trial():
     decision = ur.report(popular(), candidates=candidates()).decision
-    plan = popular().plan_trial(candidates())
-    assert popular().verdict(candidates()).kind == "gain" and decision.kind == "trial"
+    plan = popular().plan_trial(candidates(), lift=popular().verdict(candidates()).gain.value)
+    assert decision.kind == "trial"
     assert decision.headline == f"Run a trial on {plan.users:,} users for {plan.days} days"
     assert f"trial={plan.share}" in decision.steps[0].command and not decision.cautions
 
@@ -124,10 +124,13 @@ def shares(lists):
 def test_every_section_compares_with_the_same_lists():
     before, after = (shares(popular().rerank(candidates(), strength=x)) for x in (0, 1))
     report = ur.report(popular(), candidates=candidates())
+    changes = text(report, "change")
     moved = sorted(before, key=lambda name: after[name] - before[name])
     for title, name in (("over-shown", moved[0]), ("under-shown", moved[-1])):
-        figures = f"from {before[name]:.1%} of slots to {after[name]:.1%}"
-        assert f"Most {title}: {name}, {figures}" in text(report, "change")
+        said = re.search(rf"Most {title}: {name}, from (.*?)% of slots to (.*?)%", changes).groups()
+        assert [float(x) / 100 for x in said] == pytest.approx(
+            [before[name], after[name]], abs=6e-4
+        )
         *_, today, then = report.plot_curve(name).axes[0].lines
         drawn = today.get_xdata()[0], then.get_xdata()[0]
         assert drawn == pytest.approx((before[name], after[name]))

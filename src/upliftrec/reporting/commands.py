@@ -52,9 +52,11 @@ class Commands:
         if in_command():
             method = {} if shared.method == DEFAULT_METHOD else {"method": shared.method}
             line = _shell("fit", _LOG, **columns, **method, **kept, out=self._model)
-            return line + " --guard" * keep_trial
-        line = f"model.fit({_call('ur.Log', _LOG, **columns)}{', keep_trial=model' * keep_trial})"
-        return line + f".{_call('save', self._model)[:-1]}, guard=True)" * keep_trial
+            return f"{line} {spelled('guard')}" if keep_trial else line
+        log = _call("ur.Log", _LOG, **columns)
+        if keep_trial:
+            return f"model.fit({log}, keep_trial=model).{_call('save', self._model, guard=True)}"
+        return f"model.fit({log})"
 
     def _list_options(self, rerank: bool) -> dict[str, Any]:
         names = ("n", "score_kind") if rerank else ("n",)
@@ -80,6 +82,7 @@ def _shell(verb: str, *files: str, **options: Any) -> str:
 
 
 def _call(function: str, *arguments: Any, **keywords: Any) -> str:
-    given = [json.dumps(x, ensure_ascii=False) for x in (*arguments, *keywords.values())]
+    values = (*arguments, *keywords.values())
+    given = [json.dumps(x, ensure_ascii=False) if isinstance(x, str) else repr(x) for x in values]
     names = [""] * len(arguments) + [f"{name}=" for name in keywords]
     return f"{function}({', '.join(map(str.__add__, names, given))})"

@@ -22,7 +22,6 @@ from upliftrec.reporting.facts import Curve, Facts
 from upliftrec.spelling import respelled, spelled
 
 _CURVES_SHOWN, _CURVES_DRAWN, _USER_CURVES = 12, 48, 8
-_VARIABLES = {colour: f"var(--{name})" for name, colour in plots.COLOURS.items()}
 
 
 def render(facts: Facts, decision: Decision, title: str) -> str:
@@ -97,7 +96,6 @@ def _svg(numbers: "count[int]", figure: Figure, label: str) -> Markup:
         figure.savefig(text, format="svg", transparent=True)
     size, body = re.findall(r'viewBox="([^"]*)".*?</metadata>(.*)', text.getvalue(), re.S)[0]
     body = re.sub(r'<g id="[^"]*"', "<g", re.sub(r"<style.*?</style>", "", body, flags=re.S))
-    body = re.sub(r'(?<= )#[0-9a-f]{6}(?=[;"][^<>]*>)', lambda x: _VARIABLES.get(x[0], x[0]), body)
     opening = Markup('<svg role="img" aria-label="{}" viewBox="{}">').format(label, size)
     return opening + Markup(body)
 
