@@ -113,7 +113,7 @@ def fit(
     if not guard and model.trial is None:
         with suppress(InputError):  # What is overwritten need not be a model.
             old = read_incumbent(out)
-            warn_if_forgotten(old and old.shared.trial, None)
+            warn_if_forgotten(old.shared.trial if old else None, None)
     model.save(out, guard=guard)
     say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
     for note in model.notes:

@@ -44,7 +44,7 @@ def render(facts: Facts, decision: Decision, title: str) -> str:
 def _values(facts: Facts, decision: Decision) -> dict[str, Any]:
     verdict, referee, user = facts.policy_value.verdict, facts.referee, facts.user
     curves = [(facts.names[x], facts.curve(x)) for x in facts.largest[:_CURVES_DRAWN]]
-    groups = [] if user is None else user.groups[user.groups < len(facts.names)][:_USER_CURVES]
+    groups: list[int] = [] if user is None else [x for x in user.groups if x < len(facts.names)]
     # Notes that send the reader to the report, or repeat the trial, have been acted on here.
     said = verdict.trial.summary if verdict.trial else None
     notes = [x for x in facts.state.notes if x != said and not re.search(r"\breport\b", x)]
@@ -64,7 +64,8 @@ def _values(facts: Facts, decision: Decision) -> dict[str, Any]:
         "most_moved": changes.most_moved(facts, decision.kind in ("serve", "trial")),
         "user": user,
         "why": user and changes.why(facts, user),
-        "user_curves": user and [(facts.names[x], facts.user_curve(user, x)) for x in groups],
+        "user_curves": user
+        and [(facts.names[x], facts.user_curve(user, x)) for x in groups[:_USER_CURVES]],
         "evidence": checks.evidence(facts),
         "traps": referee.traps if referee else (),
         "notes": [x for x in notes if x not in decision.cautions],
