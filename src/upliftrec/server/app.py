@@ -17,6 +17,7 @@ from upliftrec.server import schema
 from upliftrec.server.direct import Direct
 from upliftrec.server.gate import Gate
 from upliftrec.server.live import LiveModel
+from upliftrec.server.predictions import predictions
 from upliftrec.server.refusals import bad_input
 
 # Handing a request to a thread costs more than a plain one takes. Larger ones go to threads, so
@@ -63,6 +64,12 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
             return respond(user, await run_in_threadpool(loaded.rerank, user, **keywords))
         return respond(user, loaded.rerank(user, **keywords))
 
+    @app.post("/predict", response_model=schema.Predicted, responses=_REFUSALS)
+    async def predict(body: schema.PredictRequest) -> Response:
+        """Give one user's expected outcome on each of some items."""
+        answer = await run_in_threadpool(predictions, live.loaded, body)
+        return Response(to_json(answer), media_type="application/json")
+
     @app.get("/recommend", response_model=schema.Recommended, responses=_REFUSALS)
     def recommend(query: Annotated[schema.RecommendQuery, Query()]) -> Response:
         """Choose one user's list from the whole catalogue."""
@@ -82,4 +89,5 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
         spec = app.openapi()
         spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         spec["security"], spec["paths"]["/health"]["get"]["security"] = [{"token": []}], []
-    return Gate(Direct(app, "/rerank", schema.RerankRequest, rerank), token, live.metrics)
+    inner = Direct(app, "/predict", schema.PredictRequest, predict)
+    return Gate(Direct(inner, "/rerank", schema.RerankRequest, rerank), token, live.metrics)

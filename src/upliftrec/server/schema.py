@@ -81,7 +81,18 @@ class RecommendQuery(_QueryOptions):
     """Empty for an anonymous visitor."""
 
 
-class RerankRequest(_BodyOptions):
+class _WithNews(BaseModel):
+    """What a request may tell of that came after the fit."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    recent: dict[str, _Cells] | None = Field(None, max_length=MAX_RECENT_COLUMNS)
+    """The user's impressions since the fit, as the log's columns: `item_id`, `click` and so on."""
+    categories: dict[str, _Label | int | _Labels] | None = Field(None, max_length=MAX_NEW_ITEMS)
+    """By item id, the categories of items that the model does not know."""
+
+
+class RerankRequest(_WithNews, _BodyOptions):
     """One user's candidates, in any order. An option left out takes the server's default."""
 
     model_config = ConfigDict(
@@ -94,10 +105,28 @@ class RerankRequest(_BodyOptions):
     item_ids: _Ids
     scores: list[float] = Field(max_length=MAX_CANDIDATES, fail_fast=True)
     """The ranker's score of each item."""
-    recent: dict[str, _Cells] | None = Field(None, max_length=MAX_RECENT_COLUMNS)
-    """The user's impressions since the fit, as the log's columns: `item_id`, `click` and so on."""
-    categories: dict[str, _Label | int | _Labels] | None = Field(None, max_length=MAX_NEW_ITEMS)
-    """By item id, the categories of candidates that the model does not know."""
+
+
+class PredictRequest(_WithNews, _Request):
+    """Items to score for one user."""
+
+    model_config = ConfigDict(
+        strict=True, json_schema_extra={"examples": [{"user_id": 7, "item_ids": [4, 8, 15]}]}
+    )
+
+    item_ids: Annotated[list[Id], _CANDIDATES] = Field(min_length=1)
+    at: float | _TimeText | None = None
+    """When the items would be shown."""
+
+
+class Predicted(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    predictions: list[float | None]
+    """The expected outcome of each item, in the order given."""
+    unknown_user: bool
+    unknown_items: int
+    model: str
 
 
 class Recommended(BaseModel):

@@ -1,0 +1,35 @@
+"""The answer to /predict."""
+
+from typing import Any
+
+from upliftrec.data.ids import plain_id
+from upliftrec.data.labels import split_cell
+from upliftrec.model.predict import predict_one
+from upliftrec.progress import report_progress
+from upliftrec.ranking.plan import make_plan
+from upliftrec.server.loaded import LoadedModel
+from upliftrec.server.schema import PredictRequest
+
+
+def predictions(loaded: LoadedModel, body: PredictRequest) -> dict[str, Any]:
+    state, inventory, categories = loaded.model.state, loaded.model.inventory, None
+    if body.categories:
+        cells = {
+            plain_id(item): tuple(map(str, cell)) if isinstance(cell, list) else str(cell)
+            for item, cell in body.categories.items()
+        }
+        separator = state.shared.columns.category_sep
+        categories = [
+            list(split_cell(cells.get(plain_id(x), ""), separator)) for x in body.item_ids
+        ]
+    plan = make_plan(at=loaded.defaults.get("at") if body.at is None else body.at)
+    with report_progress(lambda *_: None):  # No bars on the server's terminal.
+        values, unknown_user, unknown_items = predict_one(
+            state, inventory, body.user_id, body.item_ids, plan, body.recent, categories
+        )
+    return {
+        "predictions": [None if x != x else x for x in values.tolist()],
+        "unknown_user": unknown_user,
+        "unknown_items": unknown_items,
+        "model": loaded.version,
+    }
