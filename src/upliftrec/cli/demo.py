@@ -63,9 +63,9 @@ def _walk(world: "World") -> None:
         model.save(_MODEL)
         return model
 
-    def read(model: UpliftRec, name: str) -> Report:
+    def read(model: UpliftRec, name: str, user: int | None = None) -> Report:
         title = "UpliftRec demo: simulated users"
-        page = report(model, candidates=_CANDIDATES, for_user=0, title=title)
+        page = report(model, candidates=_CANDIDATES, for_user=user, title=title)
         page.save(name)
         say(f"   {page.decision.headline}. {page.decision.reason}")
         return page
@@ -84,7 +84,7 @@ def _walk(world: "World") -> None:
 
     say("4. Fit again, on a log that includes the trial, and read the report again.")
     model = fit(Log(later, world.items, features="brand,style"))
-    read(model, _PAGE)
+    read(model, _PAGE, user=0)
 
     say(f"5. Serve: rerank writes everyone's lists to {_LISTS}. The simulator knows their worth.")
     candidates = world.candidates(100)

@@ -34,6 +34,8 @@ def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Di
         "shares": model.curves.segments.any(),
         "crowding": model.crowds,
         "missed interests": "missed interests" in model.findings,
+        "age": shared.missed.ageing is not None,
+        "drift": shared.missed.drift is not None,
     }
     return Diagnosis(
         unit="rows",

@@ -39,4 +39,5 @@ class Diagnosis:
     lacks_empty_lists: bool = False
     """Whether the log holds only slates with a click."""
     acts_on: tuple[str, ...] = ()
-    """The established effects that move lists: "shares", "crowding", "missed interests"."""
+    """The established effects that move lists, apart from repeats and boredom: "shares" and
+    "crowding", and of what a logged score misses, "missed interests", "age" and "drift"."""

@@ -1,28 +1,35 @@
 """What changes, in sentences: for all lists together, and for one user's."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from upliftrec.data.arms import MOST_PERCENT
 from upliftrec.model.explain import Explanation
 from upliftrec.reporting.facts import Facts
 
-_NOTABLE_SHARE, _NOTABLE_RATE = 0.005, 1.01
+_NOTABLE_SHARE, _NOTABLE_SLOTS = 0.005, 0.25
+_NOTABLE_RATE, _NOTABLE_PAST = 1.01, 1.02
 _MOST_NAMED = 2
 _CAUSES = {
-    "shares": "how a category does as it fills a list",
-    "crowding": "the cost of lists that one category crowds",
+    "shares": "a category's share of a list",
+    "crowding": "lists that one category crowds",
     "missed interests": "interests that your ranker misses",
+    "age": "the age of items",
+    "drift": "items whose appeal has moved",
+    "repeats": "items that a user has seen before",
+    "boredom": "categories that a user has lately seen much of",
 }
 
 
 def causes(facts: Facts) -> str:
     """What the model acts on, as a sentence with a space before it, or nothing."""
-    found = [_CAUSES[name] for name in facts.diagnosis.acts_on]
+    found = [_CAUSES[name] for name in facts.acts_on]
     if len(found) > 1:
         found = [", ".join(found[:-1]), found[-1]]
-    return f" The model acts on {' and on '.join(found)}." if found else ""
+    return f" The change comes from allowing for {', and for '.join(found)}." if found else ""
 
 
 def most_moved(facts: Facts, is_advised: bool) -> list[str]:
@@ -45,16 +52,46 @@ def why(facts: Facts, user: Explanation) -> str:
         return "Their list stays as it is."
     if user.after["shares"].all():
         return "Their list keeps its items, and orders them by what each is expected to earn."
+    found = [*_by_the_past(facts, user)]
     rows = user.table.to_dicts()
     for row in rows:
         row["slots"] = row["share_before"] * len(user.before), row["share_after"] * len(user.after)
     rows.sort(key=lambda row: row["slots"][1] - row["slots"][0])
     loser, gainer = rows[0], rows[-1]
-    if loser["slots"][0] - loser["slots"][1] < 0.25:
-        return "Each category keeps its slots, but other items are expected to do better in them."
-    return (
-        f"{_moved(loser)}, because {_fell(facts, loser)}. {_moved(gainer)}{_rose(facts, gainer)}."
-    )
+    if loser["slots"][0] - loser["slots"][1] >= _NOTABLE_SLOTS:
+        # Slots that the past has moved need no further cause.
+        if cause := _fell(facts, loser) or ("" if found else _by_default(facts)):
+            found += [
+                f"{_moved(loser)}, because {cause}.",
+                f"{_moved(gainer)}{_rose(facts, gainer)}.",
+            ]
+        else:
+            found.append(f"So {_moved(loser)}, and {_moved(gainer)}.")
+    return " ".join(found) or "Each category keeps its slots, but other items should do better."
+
+
+def _by_the_past(facts: Facts, user: Explanation) -> Iterator[str]:
+    """Each effect by which the items that come in beat those that leave, the strongest first."""
+    left, came = (x.filter(~pl.col("shares")) for x in (user.before, user.after))
+    effects = [x for x in facts.acts_on if x in left.columns and len(left) and len(came)]
+    ratios = {x: came[x].to_numpy().mean() / left[x].to_numpy().mean() for x in effects}
+    for effect in sorted(ratios, key=lambda x: -ratios[x]):
+        if ratios[effect] < _NOTABLE_PAST:
+            return
+        edge = f"those that come in are worth {ratios[effect] - 1:.0%} more"
+        if effect == "repeats":
+            seen = left[effect].to_numpy()[left[effect].to_numpy() < 1]
+            yield (
+                f"They have already seen {len(seen)} of the {len(left)} items that leave, which "
+                f"makes those worth {1 - seen.mean():.0%} less."
+            )
+        elif effect == "boredom":
+            category = left.sort(effect)["category"][0]
+            yield f"They have lately seen much of {category}. Beside the items that leave, {edge}."
+        elif effect == "age":
+            yield f"Your ranker misjudges age. For that, beside the items that leave, {edge}."
+        else:
+            yield f"Appeal has moved lately. For that, beside the items that leave, {edge}."
 
 
 def _moved(row: dict[str, Any]) -> str:
@@ -74,7 +111,7 @@ def _rates(facts: Facts, row: dict[str, Any]) -> str:
 
 
 def _fell(facts: Facts, row: dict[str, Any]) -> str:
-    acts_on, trial = facts.diagnosis.acts_on, facts.policy_value.verdict.trial
+    acts_on, trial = facts.acts_on, facts.policy_value.verdict.trial
     most = MOST_PERCENT.get(trial.served) if trial else None
     rates = _rates(facts, row)
     if (
@@ -87,9 +124,13 @@ def _fell(facts: Facts, row: dict[str, Any]) -> str:
         return f"its items do better when there are fewer of them: {rates}"
     if "crowding" in acts_on and row["slots"][0] > 2:
         return f"a list that one category crowds gets fewer {facts.words.outcome}, now or later"
-    if "missed interests" in acts_on and facts.has_candidates:
+    if "missed interests" in acts_on:
         return "this user's history suggests that your ranker rates it too highly for them"
-    if facts.diagnosis.within_users and not facts.has_candidates and not acts_on:
+    return ""
+
+
+def _by_default(facts: Facts) -> str:
+    if facts.diagnosis.within_users and not facts.has_candidates and not facts.acts_on:
         return "the model keeps to shares that the log has tried, and favours what was rarely shown"
     return "other categories are expected to earn more with those slots"
 
@@ -97,7 +138,7 @@ def _fell(facts: Facts, row: dict[str, Any]) -> str:
 def _rose(facts: Facts, row: dict[str, Any]) -> str:
     if rates := _rates(facts, row):
         return f", as its items do better together: {rates}"
-    if "missed interests" not in facts.diagnosis.acts_on or not row["clicked"]:
+    if "missed interests" not in facts.acts_on or not row["clicked"]:
         return ", as its items are the next best for them"
     clicked, seen = (f"{round(row[name], 1):,g}" for name in ("clicked", "seen"))
     return f", as they responded to {clicked} of the {seen} items of it that they were shown"

@@ -11,6 +11,7 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source
 from upliftrec.estimator import UpliftRec
+from upliftrec.methods.curves import PastCurve
 from upliftrec.methods.diagnosis import Diagnosis
 from upliftrec.methods.protocol import Effects, Method
 from upliftrec.model.compare import group_names
@@ -23,6 +24,8 @@ from upliftrec.reporting.labels import short_labels
 from upliftrec.reporting.logs import read_log
 
 _FEWEST_FOR_NAIVE = {"rows": 100, "samples": 10}
+_OF_A_RANKER = ("missed interests", "age", "drift")
+"""What the model's own plain top n knows already."""
 
 
 class Words(NamedTuple):
@@ -81,6 +84,17 @@ class Facts:
     def baseline(self) -> str:
         """The lists that everything is compared with, as a chart names them."""
         return "Your ranker" if self.has_candidates else f"Plain top {self.policy_value.change.n}"
+
+    @cached_property
+    def past(self) -> list[PastCurve]:
+        return [curve for curve in self.state.method.past_curves() if len(curve.x) > 1]
+
+    @cached_property
+    def acts_on(self) -> list[str]:
+        """The effects that can set the model's lists apart from the baseline."""
+        past = [x.effect for x in self.past if x.acted_on and x.effect not in _OF_A_RANKER]
+        found = dict.fromkeys([*self.diagnosis.acts_on, *past])
+        return [name for name in found if self.has_candidates or name not in _OF_A_RANKER]
 
     @cached_property
     def names(self) -> list[str]:

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.arms import MODEL, MOST_PERCENT, SUGGESTED
 from upliftrec.methods.change import Change
+from upliftrec.methods.curves import PastCurve
 from upliftrec.methods.protocol import SHARES
 from upliftrec.methods.trial import Trial
 from upliftrec.methods.verdict import Verdict
@@ -80,13 +81,37 @@ def curve(curve: Curve, words: Words) -> Figure:
     return figure
 
 
+def past(curve: PastCurve) -> Figure:
+    figure = Figure((2.7, 1.95))
+    axes = _style(figure.add_axes((0.19, 0.25, 0.76, 0.71)))
+    axes.axhline(1, color=INK, lw=0.8)
+    axes.fill_between(curve.x, curve.low, curve.high, color=BLUE, alpha=0.16, lw=0)
+    axes.plot(curve.x, curve.multiplier, color=BLUE, lw=2)
+    if curve.acted_on:
+        axes.plot(curve.x, curve.applied, "--", color=ORANGE, lw=1.5)
+    top = max(1.25, min(curve.high.max(), 2 * curve.multiplier.max()), curve.applied.max())
+    axes.set(xlim=(curve.x[0], curve.x[-1]), ylim=(0, 1.05 * top))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter("×{x:g}")
+    if curve.effect == "age":  # Most of the change comes in the first hours.
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.minorticks_off()
+    elif "share" in curve.unit:
+        _percent(axes.xaxis, 4)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set_xlabel(curve.unit.capitalize(), color=INK, fontsize=9.5)
+    return figure
+
+
 def standing_alone(figure: Figure, title: str) -> Figure:
     """A curve with the size and labels that the page otherwise gives it."""
     axes = figure.axes[0]
     figure.set_size_inches(_WIDTH, 3)
     axes.set_position((0.13, 0.16, 0.8, 0.74))
     axes.set_title(short_labels([title])[0], parse_math=False, color=INK)
-    axes.set_xlabel("Share of the list", color=INK)
+    axes.set_xlabel(axes.get_xlabel() or "Share of the list", color=INK)
     return figure
 
 

@@ -112,6 +112,15 @@ class Report:
         figure = plots.curve(facts.curve(self._group(category)), facts.words)
         return plots.standing_alone(figure, str(category))
 
+    def plot_past(self, effect: str, series: str | None = None) -> "Figure":
+        """A curve of "repeats", "boredom" or "age": the first, or the `series` of that name."""
+        for curve in self._facts.past:
+            if curve.effect == effect and series in (None, curve.series):
+                return plots.standing_alone(plots.past(curve), f"{effect}: {curve.series}")
+        known = ", ".join(repr((x.effect, x.series)) for x in self._facts.past)
+        remedy = f"Use one of {known}." if known else "This log shows none."
+        raise InputError(f"There is no such curve of {shown(effect)}. {remedy}")
+
     def plot_rates(self) -> "Figure":
         """The largest categories' plain click rates in the log."""
         return plots.rates(self._facts)
