@@ -127,7 +127,9 @@ def test_every_section_compares_with_the_same_lists():
     changes = text(report, "change")
     moved = sorted(before, key=lambda name: after[name] - before[name])
     for title, name in (("over-shown", moved[0]), ("under-shown", moved[-1])):
-        said = re.search(rf"Most {title}: {name}, from (.*?)% of slots to (.*?)%", changes).groups()
+        said = re.search(
+            rf"Most {title}: “{name}”, from (.*?)% of slots to (.*?)%", changes
+        ).groups()
         assert [float(x) / 100 for x in said] == pytest.approx(
             [before[name], after[name]], abs=6e-4
         )
@@ -140,8 +142,20 @@ def test_one_sentence_says_why_a_list_changed():
     table = fitted().explain(3, candidates())
     row = table.sort(pl.col("share_after") - pl.col("share_before")).row(0, named=True)
     why = text(ur.report(fitted(), candidates=candidates(), for_user=3), "why")
-    assert why.startswith(f"{row['category']} goes from {10 * row['share_before']:g} slots")
+    assert why.startswith(f"“{row['category']}” goes from {10 * row['share_before']:g} slots")
     assert f"rises from {row['ctr_before']:.1%} to {row['ctr_after']:.1%}" in why
+
+
+def test_age_is_drawn_and_named_where_it_changes_lists():
+    news = ur.simulate("news", users=500, policy="ranker", log_score=True, stale_ranker=True)
+    model, offered = ur.UpliftRec().fit(ur.Log(news.log, news.items)), news.candidates(40, range(9))
+    report = ur.report(model, candidates=offered, for_user=3)
+    assert "an item's age" in text(report, "why") and "fewer of them" not in text(report, "why")
+    assert "An item's age: new itemsActed on" in text(report, "curves")
+    drawn = report.plot_past("age", "new items").axes[0].lines[1].get_ydata()
+    assert drawn[0] > 3 * drawn[-1]
+    with pytest.raises(ur.InputError, match="new items"):
+        report.plot_past("weather")
 
 
 def test_jargon_is_explained_where_it_is_used():

@@ -72,7 +72,8 @@ def _weights(pool: Pool, curves: Curves, settings: PaperSettings) -> tuple[Findi
         f"{effective_share(pool):.0%} of their number. A typical point of one "
         f"user's curve rests on the equal of {typical:.0f}."
     )
-    size = Finding("Effective sample size", "passed" if typical >= 30 else "caution", text)
+    brief = f"A typical point of one user's curve rests on only {typical:.0f} samples."
+    size = Finding("Effective sample size", "passed" if typical >= 30 else "caution", text, brief)
     name, floored = "Clipped propensities", clipped(pool, settings)
     if floored is None:
         return size, Finding(name, "not needed", "Samples are not weighted in this fit.")

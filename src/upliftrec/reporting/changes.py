@@ -13,6 +13,7 @@ from upliftrec.reporting.facts import Facts
 _NOTABLE_SHARE, _NOTABLE_SLOTS = 0.005, 0.25
 _NOTABLE_RATE, _NOTABLE_PAST = 1.01, 1.02
 _MOST_NAMED = 2
+_PAST = ("repeats", "boredom", "age", "drift")
 _CAUSES = {
     "shares": "a category's share of a list",
     "crowding": "lists that one category crowds",
@@ -40,7 +41,7 @@ def most_moved(facts: Facts, is_advised: bool) -> list[str]:
     for title, size in zip(titles, (-moved, moved), strict=True):
         groups = [x for x in np.argsort(-size)[:_MOST_NAMED] if size[x] >= _NOTABLE_SHARE]
         parts = [
-            f"{facts.names[x]}, from {before[x]:.1%} of slots to {after[x]:.1%}" for x in groups
+            f"“{facts.names[x]}”, from {before[x]:.1%} of slots to {after[x]:.1%}" for x in groups
         ]
         found += [f"{title}: {'; then '.join(parts)}."] * bool(parts)
     return found or [f"No category's share of all slots moves by {100 * _NOTABLE_SHARE:g} points."]
@@ -73,12 +74,14 @@ def why(facts: Facts, user: Explanation) -> str:
 def _by_the_past(facts: Facts, user: Explanation) -> Iterator[str]:
     """Each effect by which the items that come in beat those that leave, the strongest first."""
     left, came = (x.filter(~pl.col("shares")) for x in (user.before, user.after))
-    effects = [x for x in facts.acts_on if x in left.columns and len(left) and len(came)]
+    effects = [
+        x for x in _PAST if x in facts.acts_on and x in left.columns and len(left) and len(came)
+    ]
     ratios = {x: came[x].to_numpy().mean() / left[x].to_numpy().mean() for x in effects}
     for effect in sorted(ratios, key=lambda x: -ratios[x]):
         if ratios[effect] < _NOTABLE_PAST:
             return
-        edge = f"those that come in are worth {ratios[effect] - 1:.0%} more"
+        edge = f"makes the items that come in worth {ratios[effect]:.3g} times those that leave"
         if effect == "repeats":
             seen = left[effect].to_numpy()[left[effect].to_numpy() < 1]
             yield (
@@ -87,16 +90,16 @@ def _by_the_past(facts: Facts, user: Explanation) -> Iterator[str]:
             )
         elif effect == "boredom":
             category = left.sort(effect)["category"][0]
-            yield f"They have lately seen much of {category}. Beside the items that leave, {edge}."
+            yield f"They have lately seen much of “{category}”, which {edge}."
         elif effect == "age":
-            yield f"Your ranker misjudges age. For that, beside the items that leave, {edge}."
+            yield f"Your ranker does not allow enough for an item's age, which {edge}."
         else:
-            yield f"Appeal has moved lately. For that, beside the items that leave, {edge}."
+            yield f"Items' appeal has moved since your ranker judged it, which {edge}."
 
 
 def _moved(row: dict[str, Any]) -> str:
     before, after = (f"{round(x, 1):g}" for x in row["slots"])
-    return f"{row['category']} goes from {before} slot{'s' * (before != '1')} to {after}"
+    return f"“{row['category']}” goes from {before} slot{'s' * (before != '1')} to {after}"
 
 
 def _rates(facts: Facts, row: dict[str, Any]) -> str:
@@ -121,7 +124,7 @@ def _fell(facts: Facts, row: dict[str, Any]) -> str:
     ):
         return f"the trial found it best to give one category at most {most}% of a list"
     if rates:
-        return f"its items do better when there are fewer of them: {rates}"
+        return f"its items should do better when there are fewer of them: {rates}"
     if "crowding" in acts_on and row["slots"][0] > 2:
         return f"a list that one category crowds gets fewer {facts.words.outcome}, now or later"
     if "missed interests" in acts_on:
@@ -137,7 +140,7 @@ def _by_default(facts: Facts) -> str:
 
 def _rose(facts: Facts, row: dict[str, Any]) -> str:
     if rates := _rates(facts, row):
-        return f", as its items do better together: {rates}"
+        return f", as its items should do better together: {rates}"
     if "missed interests" not in facts.acts_on or not row["clicked"]:
         return ", as its items are the next best for them"
     clicked, seen = (f"{round(row[name], 1):,g}" for name in ("clicked", "seen"))

@@ -84,6 +84,8 @@ def _from_prediction(
         step = Step("A model from version 0.1 cannot size a trial. Fit it again.", commands.fit())
         return Decision("log first", "Fit it again first", reason, (step,))
     if not plan.enough and not (plan.detectable or gain.high) < gain.high:
+        if verdict.kind != "gain":
+            return _leave_off(f"{reason} The log has too few users for a trial to tell.", again)
         reason += f" A trial would need about {plan.users:,} users, and the log has too few."
         if verdict.users_needed:
             reason += f" An A/B test of the model alone needs about {verdict.users_needed:,}."

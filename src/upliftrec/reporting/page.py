@@ -103,6 +103,6 @@ def _svg(numbers: "count[int]", figure: Figure, label: str) -> Markup:
 
 def _code(text: str) -> Markup:
     """One of our own sentences, with its commands and options set as code."""
-    pattern = r"`([^`]*)`|(--[a-z-]+)"
+    pattern = r"`([^`]*)`|(--[a-z-]+(?: \d+(?:\.\d+)?)?)"
     escaped = Markup.escape(respelled(text))
     return Markup(re.sub(pattern, lambda x: f"<code>{x[1] or x[2]}</code>", escaped))

@@ -33,6 +33,7 @@ ARMS = {MODEL: "The model", SUGGESTED: "With unproven curves"} | {
     arm: f"At most {percent}% a category" for arm, percent in MOST_PERCENT.items()
 }
 _WIDTH = 4.1
+_HOURS = np.array([0, 1, 3, 8, 24, 72, 240, 720, 2400, 7200])
 
 
 def gain(verdict: Verdict, with_checks: bool = True) -> Figure:
@@ -95,6 +96,8 @@ def past(curve: PastCurve) -> Figure:
     axes.yaxis.set_major_formatter("×{x:g}")
     if curve.effect == "age":  # Most of the change comes in the first hours.
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        hours = _HOURS[(curve.x[0] <= _HOURS) & (curve.x[-1] >= _HOURS)]
+        axes.set_xticks(hours[:: 1 + len(hours) // 7])
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.minorticks_off()
     elif "share" in curve.unit:
