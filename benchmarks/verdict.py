@@ -1,4 +1,4 @@
-"""Whether the verdict and `experiment` keep their promises, in simulated worlds.
+"""Whether the verdict keeps its promises, in simulated worlds.
 
 Usage: python benchmarks/verdict.py [WORLDS]
 """
@@ -6,7 +6,6 @@ Usage: python benchmarks/verdict.py [WORLDS]
 import sys
 
 import numpy as np
-import polars as pl
 
 import upliftrec as ur
 
@@ -47,16 +46,6 @@ def summarise(results):
     )
 
 
-def false_lifts(tests):
-    """A/A tests: one log, with its users dealt into two arms again and again."""
-    log, rng = ur.simulate(users=1000, slates=8).log, np.random.default_rng(0)
-    user, found = log["user_id"].to_numpy(), np.zeros(2)
-    for _ in range(tests):
-        arms = log.with_columns(arm=pl.Series(rng.integers(2, size=1000)[user]))
-        found += ur.experiment(arms, "arm").table["p_value"].to_numpy() < 0.05
-    return found / tests
-
-
 def main():
     worlds = int(sys.argv[1]) if len(sys.argv) > 1 else 40
     print(
@@ -71,10 +60,6 @@ def main():
                 results.setdefault(against, []).append(result)
         for against, found in results.items():
             print(f"| {name} | {against} | {summarise(found)} |", flush=True)
-    per_list, per_user = false_lifts(tests := 25 * worlds)
-    print(
-        f"\nOf {tests:,} A/A tests, {per_list:.1%} found a lift per list, {per_user:.1%} per user."
-    )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from upliftrec.cli.console import check_table_output, emit, say
-from upliftrec.cli.options import LogFile, N, Out, Threads, log_options
+from upliftrec.cli.options import LogFile, N, Out, Threads, file_option, log_options
 from upliftrec.cli.report import CandidatesFile, ScoreKind
 from upliftrec.errors import InputError
 
@@ -24,6 +24,19 @@ def experiment(
         list[str] | None,
         Option(metavar="ARM=SIZE", help="An arm's planned size, if they are unequal. Repeatable."),
     ] = None,
+    before: Annotated[
+        Path | None, file_option("A log from before the test, which narrows the intervals.")
+    ] = None,
+    guardrails: Annotated[
+        str | None,
+        Option(
+            metavar="A,B=lower",
+            help="Other columns that must not get worse. Add =lower where less is better.",
+        ),
+    ] = None,
+    looks: Annotated[
+        int, Option(metavar="K", help="How many times you may look, such as the test's days.")
+    ] = 1,
     model: Annotated[
         Path | None,
         Option("--model", metavar="MODEL", help="The model under test, for its predicted lift."),
@@ -35,7 +48,7 @@ def experiment(
     threads: Threads = None,
 ) -> None:
     """Measure the lift in an A/B test's log, with errors clustered by user."""
-    check_table_output(out, log, model, candidates)
+    check_table_output(out, log, before, model, candidates)
     sizes = dict(map(_size, split or ()))
 
     from upliftrec.estimator import load
@@ -46,6 +59,9 @@ def experiment(
         arm,
         control=control,
         split=sizes,
+        before=before,
+        guardrails=dict(map(_guardrail, guardrails.split(","))) if guardrails else None,
+        looks=looks,
         model=None if model is None else load(model),
         candidates=candidates,
         n=n,
@@ -54,6 +70,11 @@ def experiment(
     )
     emit(result.table, out)
     say(result.summary)
+
+
+def _guardrail(text: str) -> tuple[str, Any]:
+    name, equals, better = text.rpartition("=")
+    return (name.strip(), better.strip()) if equals else (text.strip(), "higher")
 
 
 def _size(text: str) -> tuple[str, float]:

@@ -1,7 +1,7 @@
 """Each user's arm and totals, from a test's log."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -10,19 +10,21 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Floats, Ints
+from upliftrec.data import values
+from upliftrec.data.arms import COLUMN, OUTSIDE, RANKER
 from upliftrec.data.columns import Columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.limits import at_most
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Column, Library, Source, shown
-from upliftrec.data.visitors import Tally
+from upliftrec.data.visitors import Roster, Tally, counted, read_optional_ids, recoded
 from upliftrec.dose.slates import define_slates
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
 
 MOST_ARMS = 50
-CONTROLS = ("control", "baseline", "off", "false", "0", "a")
+CONTROLS = ("control", "baseline", RANKER, "off", "false", "0", "a")
 """The names by which the control arm is recognised, the clearest first."""
 MIXED = -1
 
@@ -37,6 +39,9 @@ class Arms(NamedTuple):
     exposure: Floats
     unit: str
     """What `exposure` counts: "list" or "impression"."""
+    guardrails: dict[str, Floats]
+    earlier: Floats | None
+    """Users by their totals before the test."""
 
     @property
     def sizes(self) -> Ints:
@@ -84,35 +89,102 @@ class Arms(NamedTuple):
         return ", ".join(map(shown, self.names))
 
 
-def read_arms(source: Source, arm: str, columns: Columns, strict: bool) -> Arms:
+def read_arms(
+    source: Source,
+    arm: str,
+    columns: Columns,
+    strict: bool,
+    guardrails: Collection[str] = (),
+    before: Source | None = None,
+) -> Arms:
     table = columns.open(source, "the test's log")
     name = table.need(arm, keyword="arm")
+    extra = {x: table.need(x, keyword="guardrails") for x in guardrails}
     reader = LogReader(table, columns, strict=strict)
     items, item = reader.items()
-    users, user = reader.people(item)
+    people, user = reader.people(item)
     if not len(user):
         raise InputError(f"{table.name} has no rows. It needs one for each item served.")
-    log = reader.impressions(user, len(users), item, len(items))
-    Tally.of(log, len(users.users)).report(table.name)
-    names, row_arm = _read_names(table.column(name, repetitive=True))
-    own = np.empty(len(users), np.int64)
+    names, row_arm = _read_names(table.column(name, repetitive=True), name == COLUMN)
+    user = np.where(row_arm < 0, -1, user).astype(user.dtype)
+    log = reader.impressions(user, len(people), item, len(items))
+    Tally.of(log, len(people.users)).report(table.name)
+    own = np.empty(len(people) + 1, np.int64)  # The last takes the rows from outside the test.
     own[user] = row_arm
     own[user[own[user] != row_arm]] = MIXED
-    outcome = np.bincount(log.user, log.outcome, log.n_users).astype(float)
-    return Arms(table.name, table.library, names, own, outcome, *_exposure(log))
+    tested = np.flatnonzero(np.diff(log.indptr))
+    totals = {x: _total(table.column(found), user, len(people)) for x, found in extra.items()}
+    earlier = None if before is None else _earlier(before, columns, people, log, guardrails)
+    exposure, unit = _exposure(log)
+    return Arms(
+        table.name,
+        table.library,
+        names,
+        own[tested],
+        _outcome(log)[tested],
+        exposure[tested],
+        unit,
+        {x: total[tested] for x, total in totals.items()},
+        None if earlier is None else earlier[tested],
+    )
 
 
-def _read_names(column: Column) -> tuple[list[str], Ints]:
+def _earlier(
+    source: Source, columns: Columns, people: Roster, test: Impressions, guardrails: Collection[str]
+) -> Floats:
+    """Each user's outcome, rows and guardrails in an earlier log. Those it lacks have zeros."""
+    reader = LogReader(source, columns, "the earlier log")
+    table, (users, user), (items, item) = reader.table, reader.users(), reader.items()
+    people.users.require_overlap(users, table.name, "user")
+    user = recoded(user, users, people.users)
+    log = reader.impressions(user, len(people), item, len(items))
+    rows = np.diff(log.indptr)
+    if log.time is not None and test.time is not None:
+        both = np.flatnonzero((rows > 0) & (np.diff(test.indptr) > 0))
+        if late := np.count_nonzero(
+            log.time[log.indptr[both + 1] - 1] >= test.time[test.indptr[both]]
+        ):
+            raise InputError(
+                f"{table.name} runs into the test for {counted(late, 'user')}, which would hide "
+                f"its effect. Give {spelled('before')} only rows from before the test began."
+            )
+    found = filter(None, map(table.find, guardrails))
+    totals = [_total(table.column(name), user, len(people)) for name in found]
+    return np.column_stack([_outcome(log), rows, *totals])
+
+
+def _outcome(log: Impressions) -> Floats:
+    return np.bincount(log.user, log.outcome, log.n_users).astype(float)
+
+
+def _total(column: Column, user: Ints, n_users: int) -> Floats:
+    """Each user's sum. An empty cell is 0."""
+    column = values.filled(column)
+    try:
+        amount = values.flags(column).astype(float)
+    except InputError:
+        amount = values.small_numbers(column).astype(float)
+    column.refuse(amount < 0, "a negative value", "Give gains and losses a guardrail each.")
+    return np.bincount(user + 1, amount, n_users + 1)[1:].astype(float)
+
+
+def _read_names(column: Column, is_trial: bool) -> tuple[list[str], Ints]:
+    """The arms, and each row's. A row from outside a trial has -1."""
     if column.values.dtype == pl.Boolean:
         column = Column(column.values.cast(pl.String), column.table)
-    ids, codes = Ids.read(column, "Give every row its arm, or remove rows from outside the test.")
+    if is_trial:
+        ids, codes = read_optional_ids(column)
+    else:
+        remedy = "Give every row its arm, or remove rows from outside the test."
+        ids, codes = Ids.read(column, remedy)
     remedy = f"Name the column of arms with {spelled('arm')}."
     at_most(len(ids), MOST_ARMS, f"Arms in {column}", remedy)
     plain = [_plain(name) for name in ids.series]
-    names = sorted(set(plain))
+    names = sorted(set(plain) - {OUTSIDE})
     if len(names) < 2:
-        raise InputError(f"{column}: every row is in {shown(names[0])}. A test needs two arms.")
-    return names, np.array([names.index(name) for name in plain])[codes]
+        found = f"only the arm {shown(names[0])}" if names else "no arm"
+        raise InputError(f"{column}: it has {found}. A test needs two arms.")
+    return names, np.array([names.index(x) if x in names else -1 for x in [*plain, OUTSIDE]])[codes]
 
 
 def _plain(name: Any) -> str:
@@ -126,5 +198,5 @@ def _exposure(log: Impressions) -> tuple[Floats, str]:
     if slate is None:
         return np.diff(log.indptr).astype(float), "impression"
     is_first = np.r_[True, slate[1:] != slate[:-1]]
-    is_first[log.indptr[:-1]] = True
+    is_first[log.indptr[:-1][np.diff(log.indptr) > 0]] = True
     return np.bincount(log.user, is_first, log.n_users).astype(float), "list"

@@ -44,6 +44,8 @@ class Rate(NamedTuple):
     value: float
     variance: float
     """Of one user's part in it, so that its own is this over `users`."""
+    freedom: float
+    """How many users that variance rests on, in effect. With heavy tails they are few."""
 
 
 def arm_rates(
@@ -70,9 +72,12 @@ def arm_rates(
             exposure = adjusted
     total = np.bincount(arm, exposure)
     value = np.bincount(arm, outcome) / total
-    squares = np.bincount(arm, (outcome - value[arm] * exposure) ** 2)
-    variance = squares / (users - 1) / (total / users) ** 2
-    return list(map(Rate, users.tolist(), value.tolist(), variance.tolist()))
+    squares = (outcome - value[arm] * exposure) ** 2
+    spread = np.bincount(arm, squares)
+    variance = spread / (users - 1) / (total / users) ** 2
+    evenness = np.bincount(arm, (squares / (spread[arm] + 1e-300)) ** 2)
+    freedom = 1 / np.maximum(evenness, 1 / (users - 1))
+    return list(map(Rate, *(x.tolist() for x in (users, value, variance, freedom))))
 
 
 def _predicted(values: Floats, earlier: Floats) -> Floats:
@@ -124,10 +129,10 @@ class Contrast(NamedTuple):
 
     @property
     def _freedom(self) -> float:
-        """Welch's."""
+        """Satterthwaite's."""
         parts = np.array([x.variance / x.users for x in self])
         parts = parts / parts.sum() if parts.any() else np.full(2, 0.5)
-        return float(1 / (parts**2 / [x.users - 1 for x in self]).sum())
+        return float(1 / (parts**2 / [x.freedom for x in self]).sum())
 
     def _z(self, log_ratio: float) -> float:
         """How many standard errors the data lie above this ratio."""

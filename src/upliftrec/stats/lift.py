@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats
+from upliftrec._native.arrays import Floats
 from upliftrec.errors import require
 
 _Z, _Z_POWER = 1.959964, 0.841621  # Two-sided at 5%, and 80% power.
@@ -46,28 +46,6 @@ def user_spread(outcome: Floats, exposure: Floats) -> float:
     if len(outcome) < 2 or not outcome.any():
         return math.inf
     return float(np.var(outcome / outcome.mean() - exposure / exposure.mean(), ddof=1))
-
-
-def observed_lift(
-    outcome: Floats, exposure: Floats, treated: Bools, control: Bools
-) -> tuple[Lift, float]:
-    """The lift in `sum(outcome) / sum(exposure)` between two sets of users, and its p-value.
-
-    It is Welch's test on the log of the ratio. Each set needs two users and some outcome.
-    """
-    from scipy.special import stdtr, stdtrit
-
-    rates, variances, sizes = np.array(
-        [
-            (outcome[x].sum() / exposure[x].sum(), user_spread(outcome[x], exposure[x]), x.sum())
-            for x in (treated, control)
-        ]
-    ).T
-    variances = np.maximum(variances / sizes, 1e-24)
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    change, error = math.log(rates[0] / rates[1]), math.sqrt(variances.sum())
-    p_value = float(2 * stdtr(freedom, -abs(change) / error))
-    return Lift.from_log(change, error, stdtrit(freedom, 0.975)), p_value
 
 
 def users_needed(spread: float, lift: float, arms: int = 2, critical: float = _Z) -> int | None:

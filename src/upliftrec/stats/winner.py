@@ -37,7 +37,7 @@ def _luck(arms: Sequence[Rate]) -> float:
 
     This is a parametric bootstrap. The control plays no part in which arm comes first.
 
-    >>> [round(_luck([Rate(100, 1.0, 1.0), Rate(100, x, 1.0)]), 2) for x in (1.0, 0.5)]
+    >>> [round(_luck([Rate(100, 1.0, 1.0, 99), Rate(100, x, 1.0, 99)]), 2) for x in (1.0, 0.5)]
     [0.06, 0.0]
     """
     value, error = np.array([(x.value, math.sqrt(x.variance / x.users)) for x in arms]).T
