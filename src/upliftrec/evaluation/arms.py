@@ -145,7 +145,7 @@ def _earlier(
             log.time[log.indptr[both + 1] - 1] >= test.time[test.indptr[both]]
         ):
             raise InputError(
-                f"{table.name} runs into the test for {counted(late, 'user')}, which would hide "
+                f"{table.name} runs into the test for {counted(int(late), 'user')}, which would hide "
                 f"its effect. Give {spelled('before')} only rows from before the test began."
             )
     found = filter(None, map(table.find, guardrails))

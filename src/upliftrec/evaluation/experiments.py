@@ -198,9 +198,10 @@ def _compare(arms: Arms, base: int, metric: _Metric) -> list[_Row]:
     for name, rate in zip(arms.names, rates, strict=True):
         if name != arms.names[base]:
             contrast = Contrast(rate, rates[base])
-            lift = [_unbounded(x) for x in astuple(contrast.lift(0.05 / metric.tests))]
+            lift, low, high = map(_unbounded, astuple(contrast.lift(0.05 / metric.tests)))
             p_value = min(contrast.p_value * metric.tests, 1.0)
-            rows.append(_Row(name, metric.name, rates[base].value, rate.value, *lift, p_value))
+            values = rates[base].value, rate.value
+            rows.append(_Row(name, metric.name, *values, lift, low, high, p_value))
     return rows
 
 
