@@ -84,7 +84,7 @@ def main():
     cases += [
         ("Clicks, with `before`", with_earlier, tests),
         ("Clicks, 14 daily looks with `looks=14`", daily(DAYS), tests // 4),
-        ("Lognormal revenue, the same", daily(DAYS, **lognormal), tests // 4),
+        ("Lognormal revenue (σ = 2), the same", daily(DAYS, **lognormal), tests // 4),
     ]
     print("| A/A tests | Tests | Welch | Per impression | Per user |\n" + "|---" * 5 + "|")
     for seed, (name, test, count) in enumerate(cases):

@@ -12,6 +12,9 @@ import numpy as np
 import polars as pl
 
 import upliftrec as ur
+from upliftrec.model.trial_reading import GAIN_LEVEL
+from upliftrec.stats.contrasts import arm_rates
+from upliftrec.stats.winner import winner
 
 FIRST_SEED = 1000  # The trial was developed on seeds below 100.
 SMALL = {"users": 700, "items": 200, "slates": 6, "churn": 0}
@@ -59,6 +62,16 @@ def run(preset, settings, visits, seed):
     }
 
 
+def nightly_wins(runs, days=14, users=2100):
+    """How often any of a trial's nightly fits finds a winner, among arms that are all alike."""
+    rng, arm, wins = np.random.default_rng(FIRST_SEED), np.arange(users) % 7, 0
+    for _ in range(runs):
+        totals = rng.poisson(rng.gamma(2, 0.25, (users, 1)), (users, days)).cumsum(1)
+        looks = (arm_rates(arm, x.astype(float)) for x in totals.T)
+        wins += any(winner(x[0], x[1:], GAIN_LEVEL).beats_control for x in looks)
+    return wins
+
+
 def cell(values):
     if values.dtype == pl.Boolean:
         return f"{values.sum()}"
@@ -73,6 +86,9 @@ def main():
         results = pl.DataFrame([run(*world, int(seed)) for seed in seeds])
         print(f"\n{name}, {len(results)} runs")
         print(*(f"  {column.name:28}{cell(column)}" for column in results), sep="\n", flush=True)
+    print(
+        f"\nWith 14 nightly fits, {nightly_wins(5 * runs)} of {5 * runs:,} trials had a false win."
+    )
 
 
 if __name__ == "__main__":

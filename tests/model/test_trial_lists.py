@@ -48,6 +48,19 @@ def test_each_user_gets_the_list_of_their_arm(method, options):
             assert own.drop("trial").equals(alone.filter(pl.col("user_id").is_in(users)))
 
 
+def test_one_request_agrees_with_the_batch():
+    recent = world().serve(fitted().rerank(candidates()))
+    lists = fitted().rerank(candidates(), trial=0.9, recent=recent)
+    for (user,), own in candidates().group_by("user_id"):
+        one = fitted().rerank_one(str(user), own["item_id"], own["score"], recent=recent, trial=0.9)
+        listed = lists.filter(user_id=user)
+        assert (one.item_ids.tolist(), one.trial) == (
+            listed["item_id"].to_list(),
+            listed["trial"][0],
+        )
+    assert fitted().rerank_one(0, [1], [0.5]).trial == OUTSIDE
+
+
 def test_the_ranker_and_the_model_are_what_they_say():
     lists = {arm: fitted().rerank(candidates(), arm=arm) for arm in (RANKER, MODEL)}
     assert lists[RANKER]["rank"].equals(lists[RANKER]["original_rank"])

@@ -134,6 +134,24 @@ def test_a_spark_fit_earns_the_clicks_of_a_local_one(on_spark, larger):
         assert np.array_equal(here.values, there.values)
 
 
+def test_a_trial_is_served_read_and_kept_as_on_one_machine(on_spark, spark, larger, tmp_path):
+    model, table = load(on_spark), larger.candidates(30).select("user_id", "item_id", "score")
+    lists = pl.from_arrow(model.rerank(table, trial=0.9).toArrow()).sort("user_id", "rank")
+    same_lists(lists, model.to_local().rerank(table, trial=0.9))
+    log = pl.concat(larger.serve(lists, k).with_columns(slate_id=k) for k in range(3))
+    log = pl.concat([log, log.filter(user_id=0).with_columns(user_id=None)], how="vertical_relaxed")
+    log.write_parquet(path := tmp_path / "log.parquet")
+    settings = {"sample_rows": len(log) // 3, "taste_passes": 0}
+    here = ur.UpliftRec(**settings).fit(ur.Log(log, larger.items))
+    there = SparkUpliftRec(partitions=2, **settings).fit(path, larger.items)
+    assert there.trial.summary == here.trial.summary
+    assert_frame_equal(there.trial.table, here.trial.table)
+    assert there.to_local([]).plan_trial().days == here.plan_trial().days
+    there.save(tmp_path / "tried")
+    later = SparkUpliftRec().fit(world().log, world().items, keep_trial=tmp_path / "tried")
+    assert later.trial.kept and later.trial.arms == there.trial.arms
+
+
 def with_jitter(world):
     first = ur.UpliftRec().fit(ur.Log(world.log, world.items))
     return world.log_through(lambda x: first.rerank(x, jitter=1.0, strength=0, exclude="none"))

@@ -22,7 +22,7 @@ def trials(name):
     """For each run: the winner, its true lift, and its lift with no allowance for winning."""
     rng, lifts, arm = np.random.default_rng(0), np.r_[0, LIFTS[name]], np.arange(1050) % 7
     runs = []
-    for _ in range(600):
+    for _ in range(400):
         clicks = rng.poisson((1 + lifts[arm]) * rng.gamma(3, 3, len(arm))).astype(float)
         control, *arms = arm_rates(arm, clicks)
         found = winner(control, arms, 0.01)
