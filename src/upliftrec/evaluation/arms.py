@@ -145,8 +145,8 @@ def _earlier(
             log.time[log.indptr[both + 1] - 1] >= test.time[test.indptr[both]]
         ):
             raise InputError(
-                f"{table.name} runs into the test for {counted(int(late), 'user')}, which would hide "
-                f"its effect. Give {spelled('before')} only rows from before the test began."
+                f"{table.name} runs into the test for {counted(int(late), 'user')}, which would "
+                f"hide its effect. Give {spelled('before')} only rows from before the test began."
             )
     found = filter(None, map(table.find, guardrails))
     totals = [_total(table.column(name), user, len(people)) for name in found]
