@@ -124,6 +124,8 @@ def test_a_spark_fit_earns_the_clicks_of_a_local_one(on_spark, larger):
     assert ours == pytest.approx(theirs, rel=0.01)
 
     collected = model.to_local()
+    whole, summed = local.state.shared.log, collected.state.shared.log
+    assert (summed.rows, summed.users, summed.period) == (whole.rows, whole.users, whole.period)
     same_lists(lists, collected.recommend())
     # Both fits have the same sample, so only the order of their sums sets them apart.
     assert len(lists.join(local.recommend(), ["user_id", "item_id"])) > 0.98 * len(lists)
