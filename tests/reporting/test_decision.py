@@ -44,6 +44,17 @@ def test_a_predicted_gain_asks_for_the_planned_trial():
 
 
 @pytest.mark.parametrize(
+    ("users", "headline"), [(3000, "Run an A/B test on"), (20, "Log more users first")]
+)
+def test_a_gain_with_too_little_traffic_for_a_trial(users, headline):
+    state = fitted().state
+    traffic = tuple(replace(x, users=users, spread=30.0) for x in state.shared.traffic)
+    model = ur.UpliftRec.from_state(replace(state, shared=replace(state.shared, traffic=traffic)))
+    report = ur.report(model)
+    assert report.verdict.kind == "gain" and report.decision.headline.startswith(headline)
+
+
+@pytest.mark.parametrize(
     ("outcome", "users", "kind"),
     [
         ("gain", 500, "serve"),
@@ -71,6 +82,11 @@ def test_a_trial_decides(outcome, users, kind):
 def test_a_log_that_cannot_tell_is_told_what_it_lacks(model, headline):
     decision = ur.report(model(), candidates=candidates()).decision
     assert decision.kind == "log first" and decision.headline.startswith(headline)
+
+
+def test_a_log_of_anonymous_visitors_is_told_to_log_ids():
+    model = refit(world().log.with_columns(user_id=None))
+    assert ur.report(model).decision.headline == "Log user ids first"
 
 
 def test_cautions_stand_in_the_box_with_the_headline():

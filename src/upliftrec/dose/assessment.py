@@ -48,6 +48,8 @@ def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Di
         within_users=True,
         is_flat=model.is_flat,
         is_randomised=wording.is_randomised(model),
+        test_days=validation.test_days if validation else None,
+        suggests_a_rise="rise" in model.findings,
         lacks_empty_lists=model.totals is not None and model.totals.clicked_only,
         acts_on=tuple(name for name, holds in established.items() if holds),
     )

@@ -36,6 +36,10 @@ class Diagnosis:
     is_flat: bool = False
     """Whether the curves are flat because no effect was established."""
     is_randomised: bool = False
+    test_days: int | None = None
+    """How long the A/B test that the verdict sizes would run. None is as long as the log."""
+    suggests_a_rise: bool = False
+    """Whether the log hints at a rising curve, which it cannot establish."""
     lacks_empty_lists: bool = False
     """Whether the log holds only slates with a click."""
     acts_on: tuple[str, ...] = ()

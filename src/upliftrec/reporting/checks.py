@@ -12,7 +12,7 @@ _TOO_SMALL = "The log is too small to test the predictions on rows that were hel
 def cautions(facts: Facts) -> list[str]:
     """What must stand beside the decision."""
     trial = facts.policy_value.verdict.trial
-    found = list(trial.cautions) if trial else []
+    found = [*(trial.cautions if trial else ()), *facts.state.shared.notes]
     if not facts.has_candidates and facts.referee and facts.moves and not trial:
         found.append(
             f"This compares with {facts.policy_value.against}, which you may never have served. "

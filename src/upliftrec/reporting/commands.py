@@ -38,6 +38,11 @@ class Commands:
             return _shell("report", self._model, **options, out="report.html")
         return _call("ur.report", **options).replace("(", "(model, ", 1)
 
+    def experiment(self) -> str:
+        if in_command():
+            return _shell("experiment", _LOG, arm="arm", model=self._model)
+        return f'ur.experiment("{_LOG}", "arm", model=model)'
+
     def fit(self, keep_trial: bool = False, rating: bool = True) -> str:
         """With this model's columns, or for a log of clicks in place of its `rating` log."""
         shared = self.shared

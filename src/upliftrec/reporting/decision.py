@@ -12,6 +12,10 @@ from upliftrec.reporting.facts import Facts
 from upliftrec.spelling import respelled, spelled
 
 _JITTER, _LARGEST_LIFT = 0.3, 10.0
+_UNPROVEN_RISE = (
+    " The log hints that some categories do better with more slots, but cannot establish it. "
+    "`upliftrec trial` says what it would take to find out."
+)
 
 
 class Step(NamedTuple):
@@ -78,18 +82,20 @@ def _from_prediction(
     gain, reason = verdict.gain, verdict.reason
     again = Step("Keep today's lists. Look again when the log has grown.", commands.fit())
     if gain is None or not facts.moves or (verdict.kind != "gain" and gain.value < SMALL_LIFT):
-        return _leave_off(reason, again)
+        return _leave_off(reason + _UNPROVEN_RISE * facts.diagnosis.suggests_a_rise, again)
     plan = planner(min(gain.value, _LARGEST_LIFT))
     if plan.users is None:
-        step = Step("A model from version 0.1 cannot size a trial. Fit it again.", commands.fit())
-        return Decision("log first", "Fit it again first", reason, (step,))
+        headline, text = "Log user ids first", "A trial keeps each user in one arm, by their id."
+        if facts.state.shared.log is None:
+            headline, text = "Fit it again first", "A model from version 0.1 cannot size a trial."
+        return Decision("log first", headline, reason, (Step(text, commands.fit()),))
     if not plan.enough and not (plan.detectable or gain.high) < gain.high:
         if verdict.kind != "gain":
             return _leave_off(f"{reason} The log has too few users for a trial to tell.", again)
         reason += f" A trial would need about {plan.users:,} users, and the log has too few."
-        if verdict.users_needed:
-            reason += f" An A/B test of the model alone needs about {verdict.users_needed:,}."
-        return Decision("log first", "Log more users first", reason, (again,))
+        return _ab_test(reason, facts, commands) or Decision(
+            "log first", "Log more users first", reason, (again,)
+        )
     reason += f"{changes.causes(facts)} Only a trial can confirm a gain."
     return _trial(reason, plan, facts, commands)
 
@@ -98,11 +104,30 @@ def _leave_off(reason: str, step: Step) -> Decision:
     return Decision("leave off", "Leave it off", reason, (step,))
 
 
+def _ab_test(reason: str, facts: Facts, commands: Commands) -> Decision | None:
+    """Two arms need far fewer users than a trial's ladder. None if even they need too many."""
+    users, periods = facts.policy_value.verdict.users_needed, facts.state.shared.traffic
+    days = facts.referee.test_days if facts.referee else None
+    if not users or all(x.users < users for x in periods if not days or x.days == days):
+        return None
+    serve = (
+        "Give these lists to a random half of the users, and today's to the rest. "
+        "Log `new` or `control` in a column `arm`."
+    )
+    steps = (
+        Step(serve, commands.lists(facts.has_candidates)),
+        Step("When the test ends, read it from a log of its days.", commands.experiment()),
+    )
+    headline = f"Run an A/B test on {users:,} users for {_period(days)}"
+    return Decision("trial", headline, f"{reason} A test of the model alone needs fewer.", steps)
+
+
+def _period(days: int | None) -> str:
+    return "as long as the log covers" if days is None else f"{days} day{'s' * (days != 1)}"
+
+
 def _trial(reason: str, plan: TrialPlan, facts: Facts, commands: Commands) -> Decision:
     who = f"{plan.users:,} users" if plan.enough else "all your users"
-    period = "as long as the log covers"
-    if plan.days is not None:
-        period = f"{plan.days} day{'s' * (plan.days != 1)}"
     others = " Everyone else keeps today's lists." * (plan.share < 1)
     steps = (
         Step(
@@ -117,7 +142,9 @@ def _trial(reason: str, plan: TrialPlan, facts: Facts, commands: Commands) -> De
             f"A gain of {plan.lift:.1%} takes about {plan.users:,} users to find, which is more "
             f"than the log has. This trial may miss a gain below {plan.detectable:.0%}.",
         )
-    return Decision("trial", f"Run a trial on {who} for {period}", reason, steps, cautions, plan)
+    return Decision(
+        "trial", f"Run a trial on {who} for {_period(plan.days)}", reason, steps, cautions, plan
+    )
 
 
 def _log_first(reason: str, facts: Facts, commands: Commands) -> Decision:
@@ -136,6 +163,9 @@ def _log_first(reason: str, facts: Facts, commands: Commands) -> Decision:
     elif not referee.has_dose:
         text = "Give all rows of one request the same `slate_id`, and fit again."
         headline, steps = "Log an id for each list first", [Step(text, refit)]
+    elif len(facts.names) == 1:
+        text = "All items are in one category. Give them categories that users can tell apart."
+        headline, steps = "Log items' categories first", [Step(text, refit)]
     elif referee.lacks_empty_lists and facts.moves:
         text = f"Keep the lists that got no {facts.words.one} in the log too, and fit again."
         headline, steps = "Log every list first", [Step(text, refit)]

@@ -16,7 +16,9 @@ from prometheus_client import (
 from upliftrec.model.profile import Profile
 from upliftrec.server.lists import ListMetrics
 
-_ENDPOINTS = frozenset(("/rerank", "/recommend", "/health", "/metrics", "/openapi.json"))
+_ENDPOINTS = frozenset(
+    ("/rerank", "/recommend", "/predict", "/health", "/metrics", "/openapi.json")
+)
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
