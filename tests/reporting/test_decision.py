@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from html import unescape
 
+import dose_worlds
 import polars as pl
 import pytest
 from small_models import candidates, fitted, world
@@ -47,7 +48,7 @@ def test_a_predicted_gain_asks_for_the_planned_trial():
     ("users", "headline"), [(3000, "Run an A/B test on"), (20, "Log more users first")]
 )
 def test_a_gain_with_too_little_traffic_for_a_trial(users, headline):
-    state = fitted().state
+    state = dose_worlds.fitted()[1].state
     traffic = tuple(replace(x, users=users, spread=30.0) for x in state.shared.traffic)
     model = ur.UpliftRec.from_state(replace(state, shared=replace(state.shared, traffic=traffic)))
     report = ur.report(model)
@@ -85,8 +86,10 @@ def test_a_log_that_cannot_tell_is_told_what_it_lacks(model, headline):
 
 
 def test_a_log_of_anonymous_visitors_is_told_to_log_ids():
-    model = refit(world().log.with_columns(user_id=None))
-    assert ur.report(model).decision.headline == "Log user ids first"
+    tired = dose_worlds.world()
+    model = dose_worlds.fit(tired, tired.log.with_columns(user_id=None))
+    report = ur.report(model, candidates=tired.candidates(40, range(300)))
+    assert report.decision.headline == "Log user ids first"
 
 
 def test_cautions_stand_in_the_box_with_the_headline():
