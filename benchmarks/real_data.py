@@ -110,6 +110,36 @@ def ranklens_rows(data: Path) -> Iterator[str]:
         yield f"| {name} | {change} | {'no' if model.is_flat else 'yes'} |"
 
 
+def without_last_slates(log: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The earlier rows, and the last slate of each user who has three or more."""
+    slates = log.group_by("user_id", "slate_id").agg(pl.min("timestamp"))
+    slates = slates.filter(pl.len().over("user_id") >= 3).sort("timestamp", "slate_id")
+    is_last = pl.col("slate_id").is_in(slates.group_by("user_id").last()["slate_id"].implode())
+    return log.filter(~is_last), log.filter(is_last)
+
+
+def slate_auc(rows: pl.DataFrame, score: str) -> np.ndarray:
+    """For each slate that has both outcomes, the chance that a click is scored above a pass."""
+    clicks = pl.sum("click")
+    wins = (pl.col(score).rank() * pl.col("click")).sum() - clicks * (clicks + 1) / 2
+    each = rows.group_by("slate_id").agg(auc=wins / (clicks * (pl.len() - clicks)))
+    return each.sort("slate_id")["auc"].drop_nans().to_numpy()
+
+
+def ranklens_auc_row(name: str, train: pl.DataFrame, test: pl.DataFrame, data: Path) -> str:
+    features = "director,release_date,vote_avg,vote_cnt,popularity,tags"
+    model = ur.UpliftRec().fit(ur.Log(train, data / "ranklens/items.parquet", features=features))
+    usual = train["click"].mean()
+    rates = train.group_by("item_id").agg(rate=(pl.sum("click") + 5 * usual) / (pl.len() + 5))
+    rows = model.predict(test).join(rates, "item_id", "left").fill_null(usual)
+    ours, theirs = slate_auc(rows, "prediction"), slate_auc(rows, "rate")
+    auc, gain = mean_interval(ours), mean_interval(ours - theirs)
+    return (
+        f"| {name} | {len(ours):,} | {auc.mean:.4f} ({auc.low:.3f} to {auc.high:.3f}) "
+        f"| {theirs.mean():.3f} | {gain.mean:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}) |"
+    )
+
+
 def main() -> None:
     data = Path(sys.argv[1])
     print("| Data | Users | Recall@10 | ALS | Difference |\n|---|---|---|---|---|")
@@ -118,6 +148,10 @@ def main() -> None:
     print("|---|---|---|---|---|---|", *(log_loss_row(name, data) for name in KUAI), sep="\n")
     print("\n| RankLens | Doubling a category's slots | Acted on |\n|---|---|---|")
     print(*ranklens_rows(data), sep="\n")
+    earlier, last = without_last_slates(pl.read_parquet(data / "ranklens/log.parquet"))
+    print("\n| RankLens | Slates | AUC | Item CTR | Difference |\n|---|---|---|---|---|")
+    print(ranklens_auc_row("Validation", *without_last_slates(earlier), data))
+    print(ranklens_auc_row("Test", earlier, last, data))
 
 
 if __name__ == "__main__":

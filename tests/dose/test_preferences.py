@@ -1,10 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import multivariate_normal
 from small_logs import membership
 
+import upliftrec as ur
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import Ragged
@@ -113,3 +115,14 @@ def test_the_shortlist_equals_scoring_every_item(rank, best):
             mine = lists.item[lists.indptr[user] : lists.indptr[user + 1]]
             assert sorted(mine) == sorted(expected)
             assert rate[mine].tolist() == rate[expected].tolist()  # Ties may come either way.
+
+
+def test_taste_does_not_collapse_where_clicks_are_less_noisy_than_the_link_implies(data):
+    """Tastes are standard normal, so their variance says how much was learned of them."""
+    log = pl.read_parquet(data / "ranklens/log.parquet").sort("timestamp", "slate_id")
+    turn = pl.col("slate_id").rle_id().over("user_id")
+    earlier = log.filter(turn < turn.max().over("user_id"))
+    features = "director,release_date,vote_avg,vote_cnt,popularity,tags"
+    train = ur.Log(earlier, data / "ranklens/items.parquet", features=features)
+    people = ur.UpliftRec().fit(train).state.method.people
+    assert people.response.taste[:, 0, 1:].var(0).sum() > 1.4  # Collapsed, it is 1.

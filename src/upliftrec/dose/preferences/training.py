@@ -67,6 +67,8 @@ class Trainer:
     binary: bool
     noise: float = 1.0
     taste_scale: float = 1.0
+    dispersion: float = 1.0
+    """The variance of the residuals before taste, as a part of what the link implies."""
 
     @classmethod
     def start(
@@ -95,6 +97,8 @@ class Trainer:
         # Residuals of rows that taste was fitted to would understate the noise.
         if not self.binary and totals.fit[0] and not self.items.rank:
             self.noise = max(float(totals.fit[1] / totals.fit[0]), 1e-2 * self.noise)
+        elif totals.fit[0] and not self.items.rank:
+            self.dispersion = min(float(totals.fit[1] / totals.fit[0]), 1.0)
         return totals
 
     def learn_items(
@@ -102,6 +106,9 @@ class Trainer:
     ) -> Totals:
         keep_residuals = keep_residuals or self.items.rank > 0
         totals = self.sweep(blocks, count=True, keep_residuals=keep_residuals, **how)
+        # A row's own residual pulls its item's loadings outward, and uncertain tastes pull them
+        # back by what the link expects of that. With smaller residuals, they would collapse.
+        totals.items[:, 2] *= self.dispersion
         along = partial(_curvature_along, how.get("hold_out", False))
         self.items = self.items.updated(totals.items, lambda x: blocks.sum(partial(along, x)))
         return totals
