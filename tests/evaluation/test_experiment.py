@@ -172,6 +172,7 @@ def test_users_in_two_arms_are_counted_and_left_out():
         (arms, {"split": {"new": 1}}, "leaves out"),
         (arms, {"split": {"new": 1, "control": 0}}, "above 0"),
         (lambda: arms().with_columns(click=0), {}, "no clicks in any arm"),
+        (arms, {"guardrails": 5}, "Name a column"),
         (arms, {"looks": 0}, "whole number"),
         (arms, {"guardrails": ["revenue"]}, "revenue"),
         (arms, {"guardrails": {"position": "up"}}, "higher or lower"),

@@ -149,6 +149,8 @@ def test_faults_are_named_and_win_nothing():
     small = fit(rows(ladder(), users=5))
     assert small.trial is None and "trial was not used" in small.notes[0]
     assert read(log.filter(pl.col("trial") != RANKER)).trial is None
+    silent = log.with_columns(click=pl.col("click") & ~pl.col("user_id").is_between(4, 99))
+    assert "5 of them with clicks" in read(silent).notes[0]
 
 
 @pytest.mark.parametrize("cell", [pl.lit("free"), pl.col("user_id") % 2 == 0, pl.lit(None)])
@@ -211,6 +213,13 @@ def test_a_trial_wins_a_rise_that_later_fits_keep():
     assert gain(blind) > gain(tried) / 2
     old, new = (x.state.method.shared.confirmed for x in (later, blind))
     assert np.array_equal(new[1:], old) and np.array_equal(new[0], old[-1])
+
+
+def test_curves_that_only_fall_are_not_held_still():
+    shared = replace(fitted().state.shared, trial=replace(won().trial, best=SUGGESTED))
+    earlier = ur.UpliftRec.from_state(replace(fitted().state, shared=shared))
+    later = fit(world().log, keep_trial=earlier)
+    assert later.trial.served == SUGGESTED and later.state.method.shared.confirmed is None
 
 
 def test_the_plan_by_hand():

@@ -22,8 +22,11 @@ def with_confirmed(shared: Shared, earlier: Shared, category: Ints) -> Shared:
     """`shared`, which now suggests what `earlier` did. `category` is each one's code there, or -1.
 
     Lists that act on a rise leave little trace of it in their own log, so a later fit could not
-    find it again.
+    find it again. Established fatigue is not held still in this way, as every fit finds it anew.
     """
+    findings = set(earlier.clicks.findings) & {"fatigue", "rise", "no mood", "confirmed"}
+    if earlier.confirmed is None and findings == {"fatigue"}:
+        return shared
     theirs = _suggestion(earlier)
     own = theirs[np.append(earlier.group, -1)[category]]
     curves = np.zeros((shared.n_groups, theirs.shape[1]))

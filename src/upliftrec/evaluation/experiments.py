@@ -162,7 +162,8 @@ def experiment(
 
 def _directions(guardrails: Guardrails | None) -> dict[str, int]:
     """Each guardrail's column, and 1 if it should not fall or -1 if it should not rise."""
-    given = [guardrails] if isinstance(guardrails, str) else guardrails or ()
+    is_one = isinstance(guardrails, str) or not isinstance(guardrails, Iterable | None)
+    given: Any = [guardrails] if is_one else () if guardrails is None else guardrails
     better = given if isinstance(given, Mapping) else dict.fromkeys(given, "higher")
     for name, word in better.items():
         if not isinstance(name, str) or word not in ("higher", "lower"):

@@ -138,7 +138,8 @@ class TrialPlan:
             f"{max(self.arm_costs.values()):.0%} in its worst arm."
         )
         if self.users is None:
-            return f"Fit again to learn how many users a trial needs. With all of them: {cost}"
+            unknown = "To learn how many users a trial needs, fit again on a log with user ids."
+            return f"{unknown} Suppose that it has all of them. {cost}"
         period = "as long as the log covers"
         if self.days is not None:
             period = f"{self.days} day{'s' * (self.days != 1)}"

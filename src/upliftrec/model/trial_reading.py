@@ -17,7 +17,7 @@ from upliftrec.stats.winner import winner
 GAIN_LEVEL = 0.01
 """The chance that any arm is said to beat a ranker which none does."""
 _LOSS_LEVEL = 0.05  # It takes less to go back to the ranker, as that can harm nobody.
-_FEWEST_USERS = 10
+_FEWEST_USERS, _FEWEST_CLICKING = 10, 5
 _MOST_SWITCHED = 0.2
 
 
@@ -127,11 +127,11 @@ def _obstacle(found: _Totals, codes: Ints, ranker: Floats, unit: str) -> str:
             f"{found.switched:,} of its {users:,} users were in several arms. Log the column "
             f"'{COLUMN}' as it is returned, with the user id that the list was made for."
         )
-    if len(codes) < 2 or ARMS[codes[0]] != RANKER or not ranker.any():
+    if len(codes) < 2 or ARMS[codes[0]] != RANKER or np.count_nonzero(ranker) < _FEWEST_CLICKING:
         return (
-            f"it needs {_FEWEST_USERS} users and some {unit} in the arm '{RANKER}', and as many "
-            f"users in another, but has {counted(users, 'user')} in all and {len(ranker):,} in "
-            "that arm. Let it run longer, or raise `trial=`."
+            f"it needs {_FEWEST_USERS} users in the arm '{RANKER}', {_FEWEST_CLICKING} of them "
+            f"with {unit}, and {_FEWEST_USERS} in another. It has {counted(users, 'user')} in all. "
+            "Let it run longer, or raise `trial=`."
         )
     return ""
 
