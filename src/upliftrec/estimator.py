@@ -193,7 +193,7 @@ class UpliftRec:
             shared = Shared.of(log, self.method, self.settings, self.seed, method, record)
             state = State(shared, Users.of(log.users, log.impressions), method)
             total = over_users(log.impressions, len(log.users))
-            state = with_trial(state, total, log.impressions.trial is not None)
+            state = with_trial(state, total, log.impressions)
         if earlier is not None:
             state = keeping_trial(state, earlier)
         elif self._fitted is not None:

@@ -149,6 +149,8 @@ def test_faults_are_named_and_win_nothing():
     small = fit(rows(ladder(), users=5))
     assert small.trial is None and "trial was not used" in small.notes[0]
     assert read(log.filter(pl.col("trial") != RANKER)).trial is None
+    nameless = log.with_columns(slate_id=2 * pl.col("user_id") + pl.col("slate_id"), user_id=None)
+    assert "rows have no user" in fit(nameless).notes[0]
     silent = log.with_columns(click=pl.col("click") & ~pl.col("user_id").is_between(4, 99))
     assert "5 of them with clicks" in read(silent).notes[0]
 

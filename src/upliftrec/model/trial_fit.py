@@ -19,6 +19,9 @@ from upliftrec.spelling import spelled
 logger = logging.getLogger("upliftrec")
 
 _BLOCK_ROWS = 1 << 21
+_NO_USERS = (
+    "The log's trial was not used: its rows have no user. Log the id that each list was made for."
+)
 
 
 def over_users(log: Impressions, n_users: int) -> BlockSum[Impressions]:
@@ -27,10 +30,12 @@ def over_users(log: Impressions, n_users: int) -> BlockSum[Impressions]:
     return LocalBlocks([log.users_between(x.start, x.stop) for x in spans]).sum
 
 
-def with_trial(state: State, total: BlockSum[Impressions], has_arms: bool) -> State:
-    """A new fit, with what `total` shows of its log's users."""
+def with_trial(state: State, total: BlockSum[Impressions], sample: Impressions) -> State:
+    """A new fit, with what `total` shows of its log's users. `sample` is any part of the log."""
     shared = state.shared
-    reading = read_trial(total, shared.columns.outcomes) if has_arms else Reading()
+    reading = Reading() if sample.trial is None else read_trial(total, shared.columns.outcomes)
+    if reading == Reading() and sample.trial is not None and (sample.trial >= 0).any():
+        reading = Reading(None, (_NO_USERS,))
     periods = traffic(total, shared.log.period if shared.log else None)
     return replace(
         state, shared=replace(shared, traffic=periods, trial=reading.trial, notes=reading.notes)

@@ -51,7 +51,7 @@ def fit_on_cluster(
 
         method = Dose(dose, dose.population())
         base = nobody(Shared.of(log, "dose", settings, seed, method, blocks=log.blocks), method)
-        base = with_trial(base, partial(_over_users, log.blocks), log.impressions.trial is not None)
+        base = with_trial(base, partial(_over_users, log.blocks), log.impressions)
         kind = id_type(table.type_of(columns.need(table, "user", strict=True)))
         no_rows = next(user_rows(base.users, method.people, pa.array([], to_arrow_type(kind))))
         # Pickled Arrow batches, which Spark moves far faster than it would Python rows.
