@@ -170,7 +170,7 @@ def test_age_is_drawn_and_named_where_it_changes_lists():
     model, offered = ur.UpliftRec().fit(ur.Log(news.log, news.items)), news.candidates(40, range(9))
     report = ur.report(model, candidates=offered, for_user=3)
     assert "an item's age" in text(report, "why") and "fewer of them" not in text(report, "why")
-    assert "An item's age: new itemsActed on" in text(report, "curves")
+    assert "age: new items" in text(report, "curves").partition("do not act on")[0]
     drawn = report.plot_past("age", "new items").axes[0].lines[1].get_ydata()
     assert drawn[0] > 3 * drawn[-1]
     with pytest.raises(ur.InputError, match="new items"):

@@ -68,7 +68,7 @@ def visit(browser, tmp_path):
 def test_the_questions_are_answered_with_charts_that_fit(visit, method, width):
     page = visit(ur.report(fitted(method), candidates=candidates(), for_user=3), width)
     assert page.locator("h2").all_inner_texts() == QUESTIONS
-    assert page.locator("#curves svg").count() == 5
+    assert page.locator("#curves > .panels svg").count() == 5
     assert page.locator("#fits svg").count() == (method == "dose")
     for section in ("change", "user", "trust"):
         assert page.locator(f"#{section} svg").count() >= 1
@@ -86,7 +86,7 @@ def test_hostile_names_are_text(visit):
     items = world().items.with_columns(first, item_id=marked["item_id"])
     model = ur.UpliftRec().fit(ur.Log(world().log.with_columns(**marked), items))
     page = visit(ur.report(model, for_user="<i>3", title="</title><b>x"), 360)
-    assert sorted(page.locator("#curves figcaption").all_text_contents()) == sorted(HOSTILE)
+    assert sorted(page.locator("#curves > .panels figcaption").all_text_contents()) == sorted(HOSTILE)
     labels = page.locator("#change svg text").all_text_contents()
     assert all(any(x.startswith(name[:8]) for x in labels) for name in HOSTILE)
     assert page.locator("script, img, bdi i, h1 b").count() == 0
