@@ -35,7 +35,12 @@ def main() -> None:
     embedded = [(vectors[ids], scores) for _, ids, scores in requests(unranked)]
     as_text = [(str(user), list(map(str, ids)), scores) for user, ids, scores in requests(unranked)]
     as_lists = [(user, ids.tolist(), scores.tolist()) for user, ids, scores in requests(unranked)]
-    recent = {"item_id": list(range(20)), "click": [1, 0] * 10}
+    recent = {
+        "item_id": rng.integers(ITEMS, size=20).tolist(),
+        "click": [1, 0, 0, 0, 0] * 4,
+        "slate_id": [900_001] * 10 + [900_002] * 10,
+        "timestamp": [int(world.time)] * 10 + [int(world.time) + 600] * 10,
+    }
     jobs = {
         "pyversity MMR": lambda: [diversify(*call, N, strategy="mmr").indices for call in embedded],
         "`rerank_one`, candidates best first": online(requests(ranked)),

@@ -50,8 +50,9 @@ def test_order_equals_a_plain_sort(without, count):
     assert (log.outcome == expected["click"].to_numpy()).all()
     assert (log.score == expected["score"].to_numpy()).all()
     if "slate_id" in frame:
-        numbered = expected.select(pl.col("slate_id").rle_id().over("user_id"))["slate_id"]
-        assert (log.slate == numbered.to_numpy()).all()
+        assert (np.diff(log.slate) != 0).tolist() == (
+            expected["slate_id"].diff()[1:] != 0
+        ).to_list()
 
 
 def test_shuffled_rows_and_parts_of_a_log_give_the_same_arrays():

@@ -57,11 +57,13 @@ def test_fatigue_needs_both_fits(sequential, within, reaction):
     ("sequential", "within", "reaction", "slope", "fits"),
     [
         (-0.15, -0.4, 0.0, -0.4, [WITHIN]),
-        (-0.15, -0.4, 9.0, -0.15, [SEQUENTIAL, WITHIN]),
+        (-0.15, -0.4, 9.0, -2 / (1 / 0.15 + 1 / 0.4), [SEQUENTIAL, WITHIN]),
         (-0.4, -0.15, 9.0, -0.15, [SEQUENTIAL, WITHIN]),
     ],
 )
-def test_if_the_ranker_reacts_the_milder_fit_counts(sequential, within, reaction, slope, fits):
+def test_if_the_ranker_reacts_less_than_twice_the_milder_fit_counts(
+    sequential, within, reaction, slope, fits
+):
     found = concluded(measured(sequential, 4000), measured(within, 4000), reaction=reaction)
     assert acted(found) == pytest.approx(slope, abs=0.01) and list(found.estimates) == fits
 

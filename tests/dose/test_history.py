@@ -44,7 +44,6 @@ def test_a_history_by_hand():
     # (1 + clicks) / (1 + expected clicks), with 3.5, 1.5 and 1 rows in the categories.
     assert np.exp(state[history.INTEREST]) == pytest.approx([4.5 / 2.75, 1.5 / 1.75, 1 / 1.5])
     assert np.exp(state[history.USUAL_SHARE]) == pytest.approx([4.5 / 3, 2.5 / 3, 2 / 3])
-    assert state[history.RECENT_CLICKS] == pytest.approx([2 * history.MEMORY + 1.5, 0.5, 0])
 
 
 @pytest.mark.parametrize("conditional", [False, True])

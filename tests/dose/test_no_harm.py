@@ -83,7 +83,7 @@ def test_filling_best_first_fools_both_fits_but_stays_within_the_selection_bound
 @pytest.mark.parametrize("settings", [{}, {"log_score": True}], ids=named)
 def test_the_rise_that_a_mood_causes_is_reported_but_not_acted_on(settings):
     moody, model = fitted("sensed_mood", **settings)
-    assert "rise" in clicks(model).findings and "Jitter can settle it" in " ".join(model.notes)
+    assert "rise" in clicks(model).findings and "jitter can settle it" in " ".join(model.notes)
     assert unchanged(moody, model)
 
 

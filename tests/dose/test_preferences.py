@@ -52,7 +52,7 @@ def test_levels_equal_the_mixture_posterior_even_for_a_category_never_shown(n):
     model = random_model(rng, n, n, rank=0)
     prior, groups = model.prior, membership([[c] for c in range(n)], n)
     rows = rows_of(rng.integers(n - 1, size=8 * n), rng.random(8 * n) < 0.3)
-    user = model.fold_in(rows, groups, model.vectors, Users.unseen(prior, 1))
+    model.fold_in(rows, groups, model.vectors, user := Users.unseen(prior, 1))
     assert (user.band == NO_BAND).all()
 
     state = user.interest[0].astype(float)
@@ -77,9 +77,8 @@ def test_many_rows_recover_a_users_taste():
     item = rng.integers(300, size=20_000)
     chance = 1 / (1 + np.exp(1 - model.vectors[item, 0, :4] @ taste))
     rows = rows_of(item, rng.random(len(item)) < chance)
-    user = model.fold_in(
-        rows, membership([[0]] * 300, 1), model.vectors, Users.unseen(model.prior, 1)
-    )
+    user = Users.unseen(model.prior, 1)
+    model.fold_in(rows, membership([[0]] * 300, 1), model.vectors, user)
     assert user.taste[0, TASTE, :4] == pytest.approx(taste, abs=0.15)
     assert user.interest[0, LEVEL, 0] == pytest.approx(-1, abs=0.08)
 

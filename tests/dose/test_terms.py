@@ -10,6 +10,9 @@ from small_logs import membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
 from upliftrec.dose import history
+from upliftrec.dose.estimation import remember
+from upliftrec.dose.freshness.lives import Lives
+from upliftrec.dose.recency import Clock
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.slates import SlateDefinition
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Offer, Specification, Survey
@@ -37,14 +40,23 @@ def whole_log():
     )  # fmt: skip
 
 
+def lives():
+    """Items 5 to 9 are new."""
+    first = np.where(np.arange(10) < 5, 0, 3e4)
+    return Lives(first, first + 4e5, np.full(10, 500.0))
+
+
 def survey_of(log):
-    return Survey(log, N, LENGTH, (0.0, 86_400.0 * (SLATES - 1)))
+    return Survey(
+        log, N, LENGTH, (0.0, 86_400.0 * (SLATES - 1)), None if log.time is None else lives()
+    )
 
 
 def rows_of(log, source="slate_id"):
     rows = SlateRows.of(log, GROUPS, SlateDefinition(source, 4, 1800), N)
     rows = rows.having(weight=rows.weights_from(np.full(len(log), -1.5, np.float32)))
-    return rows.having(past=history.advance(rows, np.eye(N), history.blank(log.n_users, N), True))
+    rows = rows.having(score_weight=np.zeros(len(log)) if log.score is None else log.score)
+    return remember(np.eye(N), Clock(1e5, 86_400.0, LENGTH, 5e5), rows)
 
 
 def laid_out(kind, source="slate_id"):
@@ -69,7 +81,8 @@ def test_columns_fit_the_rows_and_the_prior(kind, source):
     term, rows = laid_out(kind, source)
     prior, columns = term.prior(), term.columns(rows)
     assert set(term.fits) <= {BASELINE, SEQUENTIAL, WITHIN}
-    assert prior.ndim == 2 and np.isfinite(prior).all() and prior.any(1).all()
+    assert prior.ndim == 2 and np.isfinite(prior).all() and prior.any(1)[1:].all()
+    assert prior[0].any() or not any(np.any((at == 0) * x) for at, x in columns)
     assert source == "windows" or any(np.any(x) for _, x in columns)
     for at, x in columns:
         assert {np.shape(at), np.shape(x)} <= {(), (len(rows.log),), rows.category.shape}

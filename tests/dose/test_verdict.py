@@ -84,8 +84,9 @@ def test_a_log_without_slates_is_not_identifiable():
 
 
 def test_the_reason_asks_for_nothing_that_the_log_has():
-    log = world().log.drop("slate_id").with_columns(timestamp=pl.int_range(pl.len()) * 3600)
-    apart = fit(world(), log).verdict().reason
+    flat = world(dose="flat")
+    log = flat.log.drop("slate_id").with_columns(timestamp=pl.int_range(pl.len()) * 3600)
+    apart = fit(flat, log).verdict().reason
     rated = ur.UpliftRec().fit(ur.Log(world().log, world().items, rating="click", threshold=1))
     assert "too far apart" in apart and "chose what to rate" in rated.verdict().reason
     assert "timestamp" not in apart + rated.verdict().reason

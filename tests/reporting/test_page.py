@@ -86,7 +86,9 @@ def test_hostile_names_are_text(visit):
     items = world().items.with_columns(first, item_id=marked["item_id"])
     model = ur.UpliftRec().fit(ur.Log(world().log.with_columns(**marked), items))
     page = visit(ur.report(model, for_user="<i>3", title="</title><b>x"), 360)
-    assert sorted(page.locator("#curves > .panels figcaption").all_text_contents()) == sorted(HOSTILE)
+    assert sorted(page.locator("#curves > .panels figcaption").all_text_contents()) == sorted(
+        HOSTILE
+    )
     labels = page.locator("#change svg text").all_text_contents()
     assert all(any(x.startswith(name[:8]) for x in labels) for name in HOSTILE)
     assert page.locator("script, img, bdi i, h1 b").count() == 0

@@ -245,6 +245,13 @@ class Ids:
                 f"where the log has {shown(self.series[0])}. Use the same ids in both."
             )
 
+    def require_same_kind(self, other: "Ids", place: object) -> None:
+        """Refuse items that are all text where the log's are all numbers, or the reverse."""
+        if not (len(self.numbers) and len(other.numbers)) and not (
+            len(self.spelling) and len(other.spelling)
+        ):
+            self.require_overlap(other, place)
+
     def check(self) -> None:
         require(self.numbers.dtype == np.int64 and self.spelling.dtype == np.uint8, "id types")
         require(self.numbers.ndim == self.spelling.ndim == 1 and self.dtype in _TYPES, "id types")

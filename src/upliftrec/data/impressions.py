@@ -31,7 +31,7 @@ class Impressions:
     rating: Floats | None = None
     """In a rating log, the rating minus the threshold (float32)."""
     slate: Ints | None = None
-    """Changes where a user's slate does (int32). The values mean nothing else."""
+    """Each slate's id, or a hash of it (int32)."""
     time: Floats | None = None
     """Seconds (float64)."""
     position: Ints | None = None

@@ -45,7 +45,7 @@ def user_blocks(indptr: Ints, rows: int = BLOCK_ROWS) -> list[slice]:
 
 
 def sort_within_users(indptr: Ints, columns: dict[str, Array]) -> None:
-    """Sort each user's rows in place as `Impressions` describes, and renumber their slates."""
+    """Sort each user's rows in place as `Impressions` describes."""
     if "slate" not in columns and "time" not in columns:
         return
     names = [name for name in ("slate", "time", *_TIE_BREAKS) if name in columns]
@@ -58,16 +58,12 @@ def sort_within_users(indptr: Ints, columns: dict[str, Array]) -> None:
         keys = np.empty((len(parts), offsets[-1] - offsets[0]), np.int64)
         for key, part in zip(keys, parts, strict=True):
             key[:] = _sortable(part)
-        order, slate, moved = _order_users(offsets - offsets[0], keys, by_first_time)
+        order, moved = order_users(offsets - offsets[0], keys, by_first_time)
         if moved:
             for values in block.values():
                 values[:] = values.take(order, axis=0)
-        if "slate" in block:
-            block["slate"][:] = slate
 
     list(map_threads(sort, user_blocks(indptr)))
-    if "slate" in columns:
-        columns["slate"] = columns["slate"].astype(np.int32, copy=False)
 
 
 def _sortable(values: Array) -> Array:
@@ -106,12 +102,12 @@ def _scatter(owner: Ints, indptr: Ints) -> Ints:
 
 
 @kernel
-def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, Ints, bool]:
-    """The order, each user's runs of the first key numbered from 0, and whether any row moved."""
+def order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, bool]:
+    """The order, and whether any row moved. `by_first_time` takes slates, then times, as keys."""
     n_rows = keys.shape[1]
     order, spare = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
     first_time = np.empty((1, n_rows), np.int64)
-    number, moved = np.zeros(n_rows, np.int32), False
+    moved = False
     for user in range(len(indptr) - 1):
         start, stop = indptr[user], indptr[user + 1]
         for row in range(start, stop):
@@ -128,5 +124,4 @@ def _order_users(indptr: Ints, keys: Ints, by_first_time: bool) -> tuple[Ints, I
                 sort_rows(first_time, order, spare, start, stop, SHORT_RUN)
         for row in range(start + 1, stop):
             moved |= order[row] != row
-            number[row] = number[row - 1] + (keys[0, order[row]] != keys[0, order[row - 1]])
-    return order, number, moved
+    return order, moved

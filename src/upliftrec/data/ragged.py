@@ -45,6 +45,13 @@ class Ragged:
         return cls(np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int32))
 
     @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """The rows of each, one after another."""
+        parts = parts or [cls.empty(0)]
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(offsets(lengths), np.concatenate([part.values for part in parts]))
+
+    @classmethod
     def from_pairs(cls, rows: Ints, values: Ints, n_rows: int) -> Self:
         """Each row's distinct values, in ascending order.
 

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from upliftrec._native.arrays import Array, Ints
 from upliftrec.data import arms, values
@@ -16,6 +15,7 @@ from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.limits import MAX_REWARD
 from upliftrec.data.order import group_rows, sort_within_users, take_rows
+from upliftrec.data.slate_ids import read_slates, shortened
 from upliftrec.data.tables import Column, Source, shown
 from upliftrec.data.times import seconds
 from upliftrec.data.trials import read_arms
@@ -57,6 +57,18 @@ class LogReader:
         table.prefetch([*repetitive, self._outcome, *self._optional.values()], repetitive)
         self._held: dict[str, Column] = {}
         """Columns that were read to find visitors, and will be wanted again."""
+        self._slate_ids: Ids | None = None
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The table's name for each part that it has, but for contexts."""
+        user = {} if self._user is None else {"user": self._user}
+        return user | {"item": self._item, "outcome": self._outcome} | self._optional
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no context, and outcomes that need no threshold."""
+        return self._threshold is None and not any(self._context)
 
     @property
     def has_users(self) -> bool:
@@ -123,6 +135,8 @@ class LogReader:
         if "viewed" in arrays:
             arrays["viewed"] |= arrays["outcome"] > 0
         sort_within_users(indptr, arrays)
+        if "slate" in arrays:
+            arrays["slate"] = shortened(arrays["slate"], self._slate_ids)
         n_contexts = sum(map(len, contexts))
         return Impressions(
             indptr, n_items=n_items, kind=self.columns.kind, n_contexts=n_contexts, **arrays
@@ -149,7 +163,11 @@ class LogReader:
         yield from self._outcomes(self.table.column(self._outcome))
         for word, name in self._optional.items():
             column = self._held.pop(word, None) or self.table.column(name, word == "slate")
-            yield word, _optional(word, column)
+            if word == "slate":
+                codes, self._slate_ids = read_slates(column, _remedy(word))
+                yield word, codes
+            else:
+                yield word, _optional(word, column)
             del column
         if contexts:
             codes, start = np.full((n_rows, len(contexts)), -1, np.int32), 0
@@ -199,17 +217,12 @@ def read_people(
     return find_visitors(users, codes, slate, times, place)
 
 
+def _remedy(word: str) -> str:
+    return f"Correct or remove those rows, or ignore the column with {spelled(word, '')}."
+
+
 def _optional(word: str, column: Column) -> Array:
-    remedy = f"Correct or remove those rows, or ignore the column with {spelled(word, '')}."
-    if word == "slate":
-        if column.plain is not None and column.plain.dtype.kind == "i":
-            return _narrowed(column.plain)
-        if column.values.dtype.is_temporal():  # The request's time serves as its id.
-            column = Column(column.values.to_physical(), column.table)
-        if column.values.dtype.is_signed_integer() and column.values.dtype != pl.Int128:
-            values.require_values(column, remedy)
-            return _narrowed(column.values)
-        return Ids.read(column, remedy)[1]
+    remedy = _remedy(word)
     if word == "time":
         return seconds(column, remedy)
     if word == "position":
@@ -222,8 +235,3 @@ def _optional(word: str, column: Column) -> Array:
         return read_arms(column)
     remedy = f"Log the column as rerank returns it with {spelled('jitter')}, or rename it."
     return values.whole_numbers(values.filled(column), -1, 1, remedy).astype(np.int8)
-
-
-def _narrowed(slates: pl.Series | Array) -> Ints:
-    is_small = not len(slates) or (slates.min() >= 0 and slates.max() < 2**31)  # type: ignore[operator]
-    return values.to_array(slates, np.int32 if is_small else np.int64)

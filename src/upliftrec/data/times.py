@@ -21,6 +21,8 @@ _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
 _UNIT_FLOORS = (1e11, 1e14, 1e17)
 _LAST_DIGIT_DATE = 2100_01_01
+PLAIN_SECONDS = _LAST_DIGIT_DATE, _UNIT_FLOORS[0]
+"""Numbers in this range can only be seconds."""
 _USE_ISO = "Write times as 2024-03-04 15:30:00, or as seconds since 1970."
 
 
@@ -45,7 +47,7 @@ def moment(at: object) -> float:
     (1709566200.0, 1709566200.0, 86400.0)
     """
     # What a server is sent on each request is read without a table.
-    if isinstance(at, float | int) and _LAST_DIGIT_DATE <= at < _UNIT_FLOORS[0]:
+    if isinstance(at, float | int) and PLAIN_SECONDS[0] <= at < PLAIN_SECONDS[1]:
         return float(at)
     with suppress(ValueError):
         exact = datetime.fromisoformat(at) if isinstance(at, str) and at[4:5] == "-" else at

@@ -8,13 +8,16 @@ import numpy as np
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.dose import history, totals
+from upliftrec.data.ragged import Ragged
+from upliftrec.dose import history, recency, showings
 from upliftrec.dose.layout import Weights
+from upliftrec.dose.memory import BOREDOM, NOTHING_RECALLED, Memory, Recalled
+from upliftrec.dose.multiplier import NO_TABLE, Tables
 from upliftrec.dose.preferences.scoring import row_means
 from upliftrec.dose.ranker import Ranker
 from upliftrec.dose.regression import Estimate
 from upliftrec.dose.rows import SlateRows
-from upliftrec.dose.slates import SlateDefinition
+from upliftrec.dose.slates import SlateDefinition, Slates
 from upliftrec.dose.support import Support
 from upliftrec.dose.terms.base import Offer, Specification, Term
 from upliftrec.dose.terms.place import Context, Position
@@ -22,6 +25,9 @@ from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import GRID, WIDTH, Share, basis
 from upliftrec.dose.totals import Totals
 from upliftrec.errors import require
+
+_SKILL = 0.75
+"""Taking candidates to differ half as much as they do would just break even, so it is over half."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,8 @@ class ClickModel:
     estimates: dict[str, Estimate]
     findings: tuple[str, ...]
     """Figures and conclusions by name, which `dose.wording` puts into sentences."""
+    memory: Memory | None = None
+    """None unless the log says what each user was shown before what."""
 
     @cached_property
     def spec(self) -> Specification:
@@ -112,56 +120,92 @@ class ClickModel:
     @cached_property
     def acts(self) -> bool:
         """Whether any effect is established. If not, a ranker's list stands."""
-        return not self.is_flat or "missed interests" in self.findings
+        return not self.is_flat or self.misses_interests or self.remembers
+
+    @cached_property
+    def misses_interests(self) -> bool:
+        return "missed interests" in self.findings
+
+    @cached_property
+    def remembers(self) -> bool:
+        """Whether lists depend on repeats or on boredom."""
+        return self.memory is not None and self.memory.falls
+
+    @property
+    def keeps_traces(self) -> bool:
+        """Lists need them for boredom, and forecasts for a ranker's reaction to clicks."""
+        return self.memory is not None and (self.memory.bores or self.ranker is not None)
+
+    @property
+    def keeps_showings(self) -> bool:
+        return self.memory is not None and self.memory.repeats
+
+    @cached_property
+    def decline(self) -> float:
+        """The least that a ranker's candidates are taken to lose for each log of their rank.
+
+        Without a score, clicks that fall with position may be the ranker's skill. Its log holds
+        only items that it liked, so our own predictions understate how far its candidates differ.
+        """
+        position = self.tables.position
+        if self.ranker is not None or not len(position):
+            return 0.0
+        top = position[self.spec[Position.name].first :][: self.curves.length]  # type: ignore[attr-defined]
+        slope = np.polyfit(np.log1p(np.arange(len(top))), top, 1)[0] if len(top) > 1 else 0.0
+        return _SKILL * max(-float(slope), 0.0)
 
     def rows(self, log: Impressions, groups: Membership) -> SlateRows:
         log = log if self.unit == 1 else replace(log, outcome=log.outcome / np.float32(self.unit))
         return SlateRows.of(log, groups, self.slates, self.n_categories)
 
-    def multiplier(
-        self, log: Impressions, groups: Membership, segment: Ints | None = None
-    ) -> Floats:
-        """What the place and the share did to each row. `segment` holds each user's."""
-        weights = self.place.weights
-        given = {Position.name: log.position, Context.name: log.context}
-        has_place = bool(weights) and all(given[name] is not None for name in weights)
-        has_share = not self.is_flat and (log.slate is not None or log.time is not None)
-        effect = np.full(len(log), np.log(self.place.typical), np.float32)
-        if not (has_place or has_share):
-            return np.exp(effect)
-        rows = self.rows(log, groups)
-        if has_place:
-            effect = np.minimum(
-                self.spec.log_weight(rows, weights) - np.float32(self.place.best), 0
-            )
-        if has_share:
-            effect += self._share_effect(rows, segment)
-        return np.exp(effect)
+    @cached_property
+    def tables(self) -> Tables:
+        place, memory, n = self.place, self.memory, self.n_categories
+        position = context = crowding = NO_TABLE
+        for term in (x for x in self.terms if x.name in place.weights):
+            if isinstance(term, Position):
+                position = place.weights[term.name][term.levels(np.arange(term.edges[-1] + 1))]
+            elif isinstance(term, Context):
+                context = place.weights[term.name][term.level]
+        if self.totals is not None and self.crowds:
+            length = self.totals.length
+            crowding = self.totals.crowding[self.totals.level(np.arange(length + 1), length)]
+        weights, curves = memory.weights if memory else {}, np.array(self.curves.segments, float)
+        return Tables(
+            position.astype(float), context.astype(float), float(place.best),
+            float(np.log(place.typical)), curves if curves.any() else curves[:0], crowding,
+            memory.divided_out if memory else np.zeros((2, 0)),
+            np.array([weights.get(name, 0) + np.zeros(n + 1) for name in BOREDOM]),
+        )  # fmt: skip
 
-    def _share_effect(self, rows: SlateRows, segment: Ints | None) -> Floats:
-        curves = self.curves.acted_on[None] if segment is None else self.curves.segments
-        effect = self.spec.log_weight(rows, {Share.name: curves[0].ravel()})
-        for k in range(1, len(curves)):
-            own = (segment == k)[rows.log.user]  # type: ignore[index]
-            effect[own] = self.spec.log_weight(rows, {Share.name: curves[k].ravel()})[own]
-        if self.totals is not None and self.crowds and rows.conditional:
-            level = self.totals.level(totals.largest(rows), np.diff(rows.slates.indptr))
-            effect += self.totals.crowding[level][rows.slate]
-        return effect
+    def recall(
+        self, log: Impressions, slates: Slates, traces: Floats | None, shown: Ragged | None,
+        users: Ints | None = None,
+    ) -> Recalled:  # fmt: skip
+        """What came before each row, as far as it matters. With no past, users start blank.
 
-    def advance(self, log: Impressions, groups: Membership, earlier: Floats) -> Floats:
-        """Each user's history after `log`, which must have scores."""
+        `traces` has a row for each user of `log`, and is advanced. `users` are theirs in `shown`.
+        """
+        memory, found = self.memory, NOTHING_RECALLED
+        if memory is not None and memory.bores:
+            traces = recency.blank(log.n_users, self.n_categories) if traces is None else traces
+            found = Recalled(memory.clock.advance(log, slates, traces))
+        if memory is not None and memory.repeats:
+            found = Recalled(found.recency, *showings.advance(log, slates.stop, shown, users))
+        return found
+
+    def advance(self, log: Impressions, groups: Membership, histories: Floats) -> None:
+        """Add `log`, which must have scores, to each user's history."""
         assert self.ranker is not None
-        rows, later = self.rows(log, groups), earlier.copy()
+        rows = self.rows(log, groups)
         rows = rows.having(
             weight=rows.weights_from(self.spec.log_weight(rows, self.ranker.baseline))
         )
-        history.advance(rows, self.ranker.covariance, later)
-        return later
+        history.advance(rows, self.ranker.covariance, histories)
 
     def values(self, offer: Offer, group: Ints, strength: float) -> Floats:
         """Each candidate's weight before its share, up to a factor for each user."""
-        assert self.ranker is not None
+        assert self.ranker is not None and offer.history is not None
         pool, table = offer.candidates, np.zeros((len(offer.history), self.n_categories))
         total = np.zeros(len(pool.item))
         for name, weights in self.ranker.acted_on.items():
@@ -174,15 +218,19 @@ class ClickModel:
         return np.exp(np.minimum(total, 300))
 
     def check(self) -> None:
-        n, ranker = self.n_categories, self.ranker
+        n, ranker, memory = self.n_categories, self.ranker, self.memory
         require(0 < self.unit < np.inf and Share.name in self.spec, "the click model")
         require(len(self.curves.acted_on) == n + 1, "the number of curves")
         require(all(getattr(x, "n_categories", n) == n for x in self.terms), "terms")
         require(ranker is None or ranker.covariance.shape == (n, n), "interests")
-        tables = (ranker.baseline, ranker.acted_on, ranker.weights) if ranker else ()
+        tables: tuple[Weights, ...] = (
+            (ranker.baseline, ranker.acted_on, ranker.weights) if ranker else ()
+        )
+        tables += (memory.weights, memory.estimates) if memory else ()
+        roots = (x.root for x in (ranker, memory) if x)
         for weights in (self.place.weights, *tables):
             require(all(x.ndim == 1 for x in weights.values()), "weights")
-        for weights in (self.place.weights, *tables, ranker.root if ranker else {}):
+        for weights in (self.place.weights, *tables, *roots):
             for name, values in weights.items():
                 require(len(values) == len(self.spec.priors[name]), "the number of weights")
                 require(np.abs(values).max(initial=0) < 1e4, "weights")

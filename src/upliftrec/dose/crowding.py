@@ -13,8 +13,8 @@ from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec.data.ragged import owners
 from upliftrec.dose.evidence import informative, support_for
-from upliftrec.dose.history import MEMORY
 from upliftrec.dose.layout import Layout, Weights
+from upliftrec.dose.recency import MEMORY
 from upliftrec.dose.regression import Column, Design, Likelihood, fit
 from upliftrec.dose.rows import SlateRows, running_sums
 from upliftrec.dose.shrinkage import root_of, shrink

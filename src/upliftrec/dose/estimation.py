@@ -9,14 +9,17 @@ from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.dose import history, mood
+from upliftrec.dose import history, mood, recency, showings
 from upliftrec.dose.census import Census, thin
 from upliftrec.dose.clicks import ClickModel, Curves, Place
 from upliftrec.dose.crowding import fit_totals
 from upliftrec.dose.evidence import Conclusion, Evidence, conclude, support_for
+from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.instrument import instrument_design
 from upliftrec.dose.layout import Weights
-from upliftrec.dose.ranker import GivenCurves, Ranker, missed_interest, part_at_top, score_slope
+from upliftrec.dose.memory import REPEATS, Memory, repeats_matter
+from upliftrec.dose.ranker import Given, Ranker, missed_interest, part_at_top, score_slope
+from upliftrec.dose.recency import Clock
 from upliftrec.dose.regression import Design, Estimate, Fit, Likelihood, fit
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.selection import faked_fatigue
@@ -25,6 +28,7 @@ from upliftrec.dose.slates import SlateDefinition
 from upliftrec.dose.support import Support
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Specification, Survey
 from upliftrec.dose.terms.interests import Category, Interest
+from upliftrec.dose.terms.past import ShownBefore
 from upliftrec.dose.terms.place import Context, Position
 from upliftrec.dose.terms.registry import specify
 from upliftrec.dose.terms.score import Score
@@ -39,6 +43,7 @@ def fit_clicks(
     groups: Membership,
     slates: SlateDefinition,
     census: Census,
+    lives: Lives | None,
     settings: DoseSettings,
     seed: int,
 ) -> ClickModel:
@@ -47,7 +52,9 @@ def fit_clicks(
     level, n = settings.significance, groups.n_categories
     whole = slates.source not in ("windows", "none")
     length = census.counts.length if whole else slates.window
-    survey = Survey(sample, n, length if whole else 1, (min(census.times), max(census.times)))
+    survey = Survey(
+        sample, n, length if whole else 1, (min(census.times), max(census.times)), lives
+    )
     read = partial(_read, groups, slates, census.unit, census.thinning(settings.sample_rows), seed)
 
     blocks = logs.map(partial(read, True))
@@ -65,11 +72,20 @@ def fit_clicks(
     spec = specify(survey)
     blocks = blocks.map(partial(_expect, spec, start))
     covariance = blocks.sum(history.moments).covariance(whole)
+    sample_rows, clock = SlateRows.of(sample, groups, slates, n), None
+    if survey.ordered:
+        clock = Clock.learn(blocks, sample_rows, length, survey.times[1])
+    blocks = blocks.map(partial(remember, covariance, clock))
     tallies = blocks.sum(partial(_tallies, spec))
-    spec = Specification(tuple(filter(None, (x.given(tallies[x.name]) for x in spec.terms))))
-    blocks = blocks.map(partial(_remember, covariance))
+    terms = tuple(filter(None, (x.given(tallies[x.name]) for x in spec.terms)))
+    spec = Specification(terms, idle=REPEATS)
     designs = blocks.map(partial(_design, spec))
     fits = {SEQUENTIAL: fit(designs, spec.prior(spec.names(SEQUENTIAL)), spec.join(start))}
+    repeats = repeats_matter(spec, fits[SEQUENTIAL].likelihood, level) if clock else 0
+    if repeats:
+        spec = Specification(terms, idle=(ShownBefore.name,))
+        prior = spec.prior(spec.names(SEQUENTIAL))
+        fits[SEQUENTIAL] = fit(designs, prior, fits[SEQUENTIAL].weights)
 
     next(stages)
     support = Support.of(census.tally, sample.kind != "rating")
@@ -88,8 +104,14 @@ def fit_clicks(
     curves = _curves(found if converged else _nothing(n), support, length)
 
     next(stages)
-    likelihood = fits[SEQUENTIAL].likelihood
-    given = GivenCurves.of(spec, likelihood, curves.acted_on)
+    memory = None
+    reaction = int(np.sign(estimates["reaction"].value)) if "reaction" in found.findings else 0
+    if clock is not None and converged:
+        likelihoods = {name: x.likelihood for name, x in fits.items()}
+        memory, slopes = Memory.of(spec, likelihoods, clock, level, reaction, repeats)
+        estimates |= slopes
+    likelihood, past = fits[SEQUENTIAL].likelihood, memory.weights if memory else {}
+    given = Given.of(spec, likelihood, curves.acted_on, past)
     weights = given.weights(spec.names(SEQUENTIAL))
     places = {x: weights[x] for x in (Position.name, Context.name) if x in spec}
     totals = None
@@ -99,15 +121,15 @@ def fit_clicks(
         # position stands for the items' appeal, but is the same in every slate.
         alike = [Context.name, *[Position.name] * (Score.name not in spec)]
         names = [x for x in spec.names(WITHIN) if x in spec.names(SEQUENTIAL) and x not in alike]
-        items = GivenCurves.of(spec, likelihood, share).weights(names) | {Share.name: share.ravel()}
-        reacts = "reaction" in found.findings and estimates["reaction"].value > 0
+        adjusted = Given.of(spec, likelihood, share, past)
+        items = adjusted.weights(names) | adjusted.held
         # Fatigue that was withdrawn from the curves would come back as crowding.
         of_crowding = level if converged and not found.withdrawn else 0.0
         totals, context, settled = fit_totals(
-            blocks, survey, census.counts, spec, items, of_crowding, reacts
+            blocks, survey, census.counts, spec, items, of_crowding, reaction > 0
         )
         if not settled:
-            converged, curves = False, _curves(_nothing(n), support, length)
+            converged, memory, curves = False, None, _curves(_nothing(n), support, length)
         if Context.name in places:
             places[Context.name] = places[Context.name] + context
 
@@ -122,8 +144,8 @@ def fit_clicks(
     next(stages, None)
     return ClickModel(
         slates, census.unit, spec.where(lambda x: x.forecasts or BASELINE in x.fits).terms, curves,
-        support, _place(spec, places, SlateRows.of(sample, groups, slates, n)), ranker, totals,
-        estimates, (*findings, *found.findings, *["not converged"] * (not converged)),
+        support, _place(spec, places, sample_rows), ranker, totals,
+        estimates, (*findings, *found.findings, *["not converged"] * (not converged)), memory,
     )  # fmt: skip
 
 
@@ -143,16 +165,23 @@ def _design(spec: Specification, rows: SlateRows) -> Design:
 
 
 def _expect(spec: Specification, baseline: Weights, rows: SlateRows) -> SlateRows:
-    return rows.having(weight=rows.weights_from(spec.log_weight(rows, baseline)))
+    by_score = spec.log_weight(rows, {x: baseline[x] for x in baseline if x == Score.name})
+    rest = spec.log_weight(rows, {x: baseline[x] for x in baseline if x != Score.name})
+    return rows.having(weight=rows.weights_from(by_score + rest), score_weight=by_score)
 
 
 def _tallies(spec: Specification, rows: SlateRows) -> dict[str, Floats]:
     return {term.name: term.tally(rows) for term in spec.terms}
 
 
-def _remember(covariance: Floats, rows: SlateRows) -> SlateRows:
-    blank = history.blank(rows.log.n_users, rows.n_categories)
-    return rows.having(past=history.advance(rows, covariance, blank, record=True))
+def remember(covariance: Floats, clock: Clock | None, rows: SlateRows) -> SlateRows:
+    """The rows with what came before each."""
+    log, slates, size = rows.log, rows.slates, (rows.log.n_users, rows.n_categories)
+    rows = rows.having(past=history.advance(rows, covariance, history.blank(*size), record=True))
+    if clock is None:
+        return rows
+    counts, _ = showings.advance(log, slates.stop)
+    return rows.having(recency=clock.advance(log, slates, recency.blank(*size)), showings=counts)
 
 
 def _fit_baseline(

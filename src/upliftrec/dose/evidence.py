@@ -65,6 +65,16 @@ def informative(within: Estimate, sequential: Estimate) -> bool:
     return within.error < _WEAKEST * sequential.error
 
 
+def trusted_fits(slopes: dict[str, Estimate], reacts: bool, significance: float) -> list[str]:
+    """Hausman's test. Without reaction, a difference is the ranker's private knowledge."""
+    if WITHIN in slopes and not reacts:
+        within, sequential = slopes[WITHIN], slopes[SEQUENTIAL]
+        apart = np.sqrt(max(within.error**2 - sequential.error**2, sequential.error**2 / 16))
+        if abs(within.value - sequential.value) > critical_z(significance / 2) * apart:
+            return [WITHIN]
+    return list(slopes)
+
+
 def support_for(z: Floats | float, significance: float) -> Floats:
     """The part of an estimate to act on: none unless significant, and nearly all if clear.
 
@@ -99,13 +109,8 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
     reacts = abs(evidence.reaction) > critical_z(significance / 8)
     findings = ["reaction"] * reacts
 
-    # Hausman's test. Without reaction, a difference is the ranker's private knowledge.
-    trusted = list(fits)
-    if WITHIN in fits and not reacts:
-        within, sequential = slopes[WITHIN], slopes[SEQUENTIAL]
-        apart = np.sqrt(max(within.error**2 - sequential.error**2, sequential.error**2 / 16))
-        if abs(within.value - sequential.value) > critical_z(significance / 2) * apart:
-            trusted, findings = [WITHIN], [*findings, "private knowledge"]
+    trusted = trusted_fits(slopes, reacts, significance)
+    findings += ["private knowledge"] * (trusted == [WITHIN])
     posteriors = {name: _smooth(fits[name]) for name in trusted}
     best = posteriors[trusted[0]]
     faked = evidence.selection * _overall(SHAPES[:, 0], evidence.within)
@@ -121,7 +126,9 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
     found.findings += ["fatigue"] * bool(found.falling.any())
     found.findings += ["mood"] * (evidence.mood.z > critical_z(significance))
     if len(trusted) > 1 and found.falling.any():
-        found.falling *= between(fits[WITHIN].multiple_of(falling * (found.falling != 0)).value)
+        found.falling *= between(
+            fits[WITHIN].holding(faked).multiple_of(falling * (found.falling != 0)).value
+        )
 
     keen = np.repeat(_moves(fits[trusted[0]], 1, length, significance) > 0, WIDTH)
     if keen.any():

@@ -19,6 +19,7 @@ from upliftrec.dose import discovery, passes, segments, wording
 from upliftrec.dose.census import Census
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.estimation import fit_clicks
+from upliftrec.dose.folding import fold_in
 from upliftrec.dose.freshness import describe
 from upliftrec.dose.freshness.fitting import fit_freshness
 from upliftrec.dose.freshness.lives import Lives
@@ -89,7 +90,9 @@ def fit_blocks(
         logs, sample = logs.map(amounts.shrink), amounts.shrink(sample)
     slates = define_slates(sample, settings.window, 60 * settings.visit_gap)
     census = logs.sum(partial(Census.of, groups, slates))
-    model = fit_clicks(logs, sample, groups, slates, census, settings, seed)
+    timed = sample.time is not None and sample.kind != "rating"  # Nothing was shown to a rater.
+    lives = logs.sum(Lives.of) if timed else None
+    model = fit_clicks(logs, sample, groups, slates, census, lives, settings, seed)
     weights = RowWeights.of(sample, settings.half_life, max(census.times), seed)
 
     def train(ageing: Ageing | None, shown: Floats) -> tuple[Trainer, _Blocks, _Blocks]:
@@ -107,8 +110,7 @@ def fit_blocks(
 
     trainer, sample_blocks, blocks = train(None, census.shown)
     freshness = missed = Freshness()
-    if sample.time is not None and sample.kind != "rating":  # Nothing was shown to a rater.
-        lives = logs.sum(Lives.of)
+    if lives is not None:
         freshness, missed = fit_freshness(
             blocks, lives, groups, model, trainer.response, settings.significance
         )
@@ -169,9 +171,11 @@ def _tried_on_sample(
     blank = replace(blank, response=Users.unseen(shared.response.prior, len(users), band[users]))
     tilt = shared.settings.discovery
     if tilt is None:
-        people = shared.fold_in(replace(log, score=None), blank, shared.catalog)
+        each = np.arange(len(users))
+        people = fold_in(shared, blank, each, replace(log, score=None), shared.catalog)
+        people = replace(people, share=exposure(log, groups))
         dose = Dose(shared, UserStates.join([people, shared.population()]))
         bias = discovery.worst_bias(dose.people, log, groups, shared.response.vectors[:, 0, 0])
-        tilt = dose.affordable_discovery(np.arange(len(users)), log.clicked(), bias)
+        tilt = dose.affordable_discovery(each, log.clicked(), bias)
     validation = validate(shared, blank, log, groups, census, seed)
     return replace(shared, discovery=tilt, validation=validation)

@@ -20,9 +20,11 @@ from upliftrec.dose.layout import Weights
 from upliftrec.dose.preferences.scoring import predict
 from upliftrec.dose.preferences.users import LEVEL
 from upliftrec.dose.rows import SlateRows
+from upliftrec.dose.showings import counts_of
 from upliftrec.dose.slates import SlateDefinition
 from upliftrec.dose.state import Shared, UserStates
 from upliftrec.dose.support import nearest_knot
+from upliftrec.dose.terms.past import RecentShare
 from upliftrec.dose.terms.place import Position
 from upliftrec.dose.terms.share import KNOTS, STEPS, Share
 from upliftrec.methods.change import Change, Comparison
@@ -51,6 +53,8 @@ class _Reading(NamedTuple):
     """Whether items compete as they do for someone who reads down and stops at a click."""
     later: float = totals.LASTING
     """How much of the cost to later slates is saved."""
+    unbored: float = 0.0
+    """How much later lists gain from a change in boredom, as a part of `later_cost`."""
     on_odds: float = 0.5
     """From 0 if the curves multiply a click's chance, to 1 if its odds. A log can hardly tell."""
     direct: bool = False
@@ -76,10 +80,11 @@ def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
     if not slots.differ:
         return Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed, slots.unsupported)
 
-    value, *other_values = slots.values()
+    remembered = model.spec.log_weight(slots.rows, model.memory.weights if model.memory else {})
+    value, *other_values = (x + remembered for x in slots.values())
     acted = _Reading(value, model.curves.acted_on)
     fits = {
-        name: acted._replace(curves=_level_with(model, x))
+        name: acted._replace(curves=level_with(model, x))
         for name, x in model.curves.estimates.items()
     }
     error = slots.error(slots.gain(acted))
@@ -96,6 +101,8 @@ def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
             for x in readings[: 1 + len(other_values)]
             for form in (0.0, 1.0)
         ]
+    if slots.later_cost.any():
+        readings.append(readings[0]._replace(unbored=totals.LASTING))
     if model.totals is not None and model.totals.later.any():
         readings += [readings[0]._replace(later=part) for part in (0.0, 1.0)]
     lifts = [Lift.from_log(x.value, slots.error(x)) for x in map(slots.gain, readings)]
@@ -103,7 +110,7 @@ def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
     return Forecast(whole, checks, change, borrowed, slots.unsupported)
 
 
-def _level_with(model: ClickModel, curves: Floats) -> Floats:
+def level_with(model: ClickModel, curves: Floats) -> Floats:
     """Levels were fitted at the shares in the log, so other curves must agree there."""
     return model.curves.acted_on + _centred(model, curves - model.curves.acted_on)
 
@@ -159,12 +166,28 @@ class _Slots:
             past = np.pad(past, ((0, 0), (0, 0), (0, 1)))
             user = self.rows.slates.per_entry(self.user)
             self.rows = self.rows.having(past=past[user, :, self.rows.category])
+        memory, each = model.memory, np.arange(len(lists.users))
+        if memory is not None and people.traces is not None:
+            recent = memory.clock.features(people.traces, each, lists.plan.at)
+            recent = np.pad(recent, ((0, 0), (0, 0), (0, 1)))
+            user = self.rows.slates.per_entry(self.user)
+            self.rows = self.rows.having(recency=recent[user, :, self.rows.category].T)
+        if people.showings is not None:
+            self.rows = self.rows.having(showings=counts_of(people.showings, each, pool)[self.row])
 
     @property
     def unsupported(self) -> float:
         highest = np.append(np.maximum(self.model.support.highest, 1), STEPS)
         beyond = nearest_knot(self.rows.slates.share) > highest[self.rows.category]
         return float(beyond @ self.rows.slates.portion / max(len(self.row), 1))
+
+    @cached_property
+    def later_cost(self) -> Floats:
+        """For each list, the log of what its boredom costs later ones. See `Memory.long_run`."""
+        memory, name = self.model.memory, RecentShare.name
+        weights = {name: memory.weights[name]} if memory and name in memory.weights else {}
+        cost = self.model.spec.log_weight(self.rows, weights)
+        return np.bincount(self.slate, cost) / np.bincount(self.slate)
 
     def values(self) -> list[Floats]:
         """The log of each slot's weight before its share: the likeliest, then any others."""
@@ -195,6 +218,9 @@ class _Slots:
             model.spec.log_weight(self.rows, model.ranker.weights),
             self.scored_users[self.user],
         )
+        if shared.missed.acts:
+            at = shared.weights.latest if lists.plan.at is None else lists.plan.at
+            theirs += shared.missed.shift(pool.item[self.row], at)
         theirs += values[0][known].mean() - theirs[known].mean()
         return [np.where(known, theirs, x) for x in values]
 
@@ -216,6 +242,7 @@ class _Slots:
             clicks = clicks * np.exp(
                 (fitted.crowding + reading.later * fitted.later[0])[self._crowding_level(fitted)]
             )
+        clicks = clicks * np.exp(reading.unbored * slope * self.later_cost)
         before, after = np.split(clicks, 2)
         by_list = np.r_[-before / before.sum(), after / after.sum()]
         by_slot = (by_list * slope / total)[self.slate] * weight
@@ -288,10 +315,13 @@ class _Slots:
             errors.append(
                 self._along(model.ranker.root, gain.by_slot * self.scored_users[self.user])
             )
+        if model.memory is not None:
+            root = model.memory.root
+            errors += [self._along({x: root[x]}, gain.by_slot) for x in model.memory.weights]
         if fitted is not None:
             errors.append(gain.by_elasticity @ fitted.elasticity_root)
-            root = np.column_stack([fitted.root * fitted.crowding.any(), fitted.later[1]])
-            errors.append(gain.by_list @ root[self._crowding_level(fitted)])
+            levels = np.column_stack([fitted.root * fitted.crowding.any(), fitted.later[1]])
+            errors.append(gain.by_list @ levels[self._crowding_level(fitted)])
         return float(np.linalg.norm(np.concatenate(errors)))
 
     def _along(self, root: Weights, part: Floats) -> Floats:

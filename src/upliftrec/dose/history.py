@@ -12,13 +12,11 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.jit import kernel, step
 from upliftrec.dose.rows import SlateRows
 
-FEATURES = INTEREST, USUAL_SHARE, RECENT_CLICKS = range(3)
-_OBSERVED, _EXPECTED, _SHOWN = range(3, 6)
-PARTS = 6
+FEATURES = INTEREST, USUAL_SHARE = range(2)
+_OBSERVED, _EXPECTED, _SHOWN = range(2, 5)
+PARTS = 5
 """A history is users by `PARTS` by categories (float32). Its first parts are the features."""
 
-MEMORY = 0.6
-"""The part of what is recent that lasts from one slate to the next."""
 _REFRESH = 1.2  # Interests are solved again when a user's evidence has grown by this factor.
 _LEAST_VARIANCE = 0.02
 
@@ -60,18 +58,12 @@ def _advance(
                     c = category[entry]
                     past[entry, INTEREST] = own[INTEREST, c]
                     past[entry, USUAL_SHARE] = _usual_share(own[_SHOWN, c], shown, n)
-                    past[entry, RECENT_CLICKS] = own[RECENT_CLICKS, c]
-            # Rows that come one at a time fade as if ten of them made a slate.
-            fade = MEMORY if last - first > 1 else MEMORY**0.1
-            for c in range(n):
-                own[RECENT_CLICKS, c] *= fade
             for row in range(first, last):
                 for entry in range(entry_ptr[row], entry_ptr[row + 1]):
                     c, part = category[entry], portion[entry]
                     if c < n:
                         own[_OBSERVED, c] += part * outcome[row]
                         own[_EXPECTED, c] += part * expected[row]
-                        own[RECENT_CLICKS, c] += part * outcome[row]
                         own[_SHOWN, c] += part
                         evidence, shown = evidence + part * expected[row], shown + part
         if user_ptr[user + 1] > user_ptr[user] and not len(past):

@@ -1,7 +1,7 @@
 """A fitted `dose` model: lists from its own predictions or from anyone's candidates."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.ragged import Ragged, owners
-from upliftrec.dose import assessment, discovery
+from upliftrec.dose import assessment, discovery, past
+from upliftrec.dose.folding import fold_in
 from upliftrec.dose.freshness import describe
 from upliftrec.dose.preferences.ratings import with_new_items
 from upliftrec.dose.preferences.scoring import predict, row_means, shifted
@@ -37,6 +38,7 @@ from upliftrec.ranking.plan import Plan
 from upliftrec.spelling import spelled
 
 _MOST_CACHED, _MOST_TIMES = 32, 3
+_POPULATION = np.array([-1])
 _BLOCK_ROWS = 400_000
 _USERS_IN_AVERAGE = 5000
 
@@ -108,7 +110,7 @@ class Dose:
 
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
-            pool = self._pool(users[span], catalog, item_index, barred, plan.n)
+            pool = self._pool(users[span], catalog, item_index, barred, plan)
             if self.backend is not None:
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
@@ -132,6 +134,13 @@ class Dose:
 
     def values(self, users: Ints, candidates: Candidates, plan: Plan) -> Floats:
         """What each of someone else's candidates is taken to be worth, before the dose."""
+        value = self._as_ranked(users, candidates, plan)
+        if not (self.shared.clicks.remembers and plan.strength):
+            return value
+        found = past.log_multipliers(self.shared, self.people, users, candidates, plan.at)
+        return value * np.exp(plan.strength * reduce(np.add, found.values()))
+
+    def _as_ranked(self, users: Ints, candidates: Candidates, plan: Plan) -> Floats:
         shared, people = self.shared, self.people
         if plan.score_kind == "value":
             if candidates.score.min(initial=0) < 0:
@@ -169,10 +178,18 @@ class Dose:
         usual = row_means(
             usual_dose(self.shared.clicks)[None], pairs.indptr[[0, -1]], pairs.categories, group
         )
-        value = self._rates(users, pairs, catalog, plan) * usual
+        found = past.log_multipliers(self.shared, self.people, users, pairs, plan.at, False)
+        value = self._rates(users, pairs, catalog, plan) * usual * np.exp(sum(found.values()))
         return np.minimum(value, 1) if self.shared.response.bounded else value
 
     def multipliers(self, lists: Comparison) -> dict[str, Floats]:
+        shared, plan, found = self.shared, lists.plan, self._by_age(lists)
+        if shared.clicks.remembers:
+            logs = past.log_multipliers(shared, self.people, lists.users, lists.pool, plan.at)
+            found |= {name: np.exp(plan.strength * x) for name, x in logs.items()}
+        return found
+
+    def _by_age(self, lists: Comparison) -> dict[str, Floats]:
         shared, pool, plan = self.shared, lists.pool, lists.plan
         time = self.times(lists.users, plan).repeat(np.diff(pool.indptr))
         if not lists.ranked:
@@ -184,7 +201,8 @@ class Dose:
         return {name: x**power for name, x in found.items()}
 
     def past_curves(self) -> list[PastCurve]:
-        return describe.age_curves(self.shared.freshness, self.shared.missed)
+        shared = self.shared
+        return past.curves(shared.clicks) + describe.age_curves(shared.freshness, shared.missed)
 
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
         model = self.shared.clicks
@@ -204,7 +222,7 @@ class Dose:
     def affordable_discovery(self, users: Ints, exclude: Ragged, bias: float) -> float:
         """The largest tilt within the budget, allowing for `discovery.worst_bias`."""
         plan, catalog = Plan(), self.catalog
-        pool = self._pool(users, catalog, self._item_index(catalog), exclude, plan.n)
+        pool = self._pool(users, catalog, self._item_index(catalog), exclude, plan)
         error = np.exp(bias * discovery.rarity(self.people, users))
         value = pool.score * row_means(error, pool.indptr, pool.categories, self.group)
 
@@ -224,16 +242,16 @@ class Dose:
         lists = self.recommend(users, self.catalog, exclude.take(users), Plan())
         return effects_of(self.shared, self.people.take(users), lists.index, average)
 
-    def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
-        people = self.people.take(users)
-        if len(recent):
-            people = self.shared.fold_in(recent, people, catalog)
-        people = UserStates.join([people, self.people.take(np.array([-1]))])
-        folded = replace(self, people=people, origin=np.append(self._origins(users), NO_ITEM))
+    def fold_in(
+        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None
+    ) -> Self:
+        rows = np.concatenate((users, _POPULATION))
+        people = fold_in(self.shared, self.people, rows, recent, catalog, added)
+        origin, until = rows if self.origin is None else self.origin[rows], None
         if recent.time is not None and (self.shared.freshness.acts or self.shared.missed.acts):
             until = np.full(len(users) + 1, self.shared.weights.latest)
             np.maximum.at(until, recent.user, recent.time)
-            folded = replace(folded, until=until)
+        folded = type(self)(self.shared, people, self.backend, self.chooser, origin, until)
         folded.__dict__["_cache"] = self._cache
         return folded
 
@@ -255,7 +273,9 @@ class Dose:
     def worth(self, lists: Comparison) -> Floats:
         if lists.ranked:
             return self.values(lists.users, lists.pool, lists.plan)
-        return self._rates(lists.users, lists.pool, self.catalog, lists.plan)
+        found = past.log_multipliers(self.shared, self.people, lists.users, lists.pool, None)
+        rates = self._rates(lists.users, lists.pool, self.catalog, lists.plan)
+        return rates * np.exp(sum(found.values()))
 
     def judge(self, lists: Comparison, against: str) -> Judgement:
         return assessment.judge(self.shared, self.people, lists, against)
@@ -268,6 +288,8 @@ class Dose:
         require(len(users.group) and users.interest.shape[2] == self.shared.n_groups, "users")
         require((users.group < len(self.shared.response.prior.weights)).all(), "user groups")
         require((self.people.history is None) == (self.shared.clicks.ranker is None), "histories")
+        require((self.people.traces is not None) == self.shared.clicks.keeps_traces, "exposure")
+        require((self.people.showings is not None) == self.shared.clicks.keeps_showings, "showings")
 
     @cached_property
     def _cache(self) -> dict[Any, Any]:
@@ -324,12 +346,23 @@ class Dose:
         return users if self.origin is None else self.origin[users]
 
     def _pool(
-        self, users: Ints, catalog: Catalog, item_index: ItemIndex | None, exclude: Ragged, n: int
-    ) -> Candidates:
+        self, users: Ints, catalog: Catalog, item_index: ItemIndex | None, exclude: Ragged,
+        plan: Plan,
+    ) -> Candidates:  # fmt: skip
         """The items that lists may be made of, best first."""
-        shared, people = self.shared, self.people.response
+        shared, people, n = self.shared, self.people, plan.n
         if item_index is not None:
-            return shortlist(shared.response, people, users, item_index, exclude, catalog, n)
+            memory = shared.clicks.memory if plan.strength else None
+            repeats: tuple[Any, ...] = ()
+            if memory is not None and people.showings is not None:
+                repeats = people.showings, plan.strength * memory.discounts
+            pool = shortlist(
+                shared.response, people.response, users, item_index, exclude, catalog, n, *repeats
+            )
+            if memory is None or not memory.bores:
+                return pool
+            bored = past.log_multipliers(shared, people, users, pool, plan.at)["boredom"]
+            return pool._replace(score=pool.score * np.exp(plan.strength * bored))
         scorer = self.backend or self._chooser(catalog)
         count = max(n, shared.settings.candidates)
         top = top_items(scorer, self._origins(users), count, exclude, catalog.available)

@@ -4,12 +4,13 @@ import numpy as np
 
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
-from upliftrec.dose import history
+from upliftrec.dose import history, recency, showings
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.freshness.model import Ageing
 from upliftrec.dose.preferences.interest import Prior, exposure_bands
 from upliftrec.dose.preferences.training import UserBlock
 from upliftrec.dose.preferences.users import Users
+from upliftrec.dose.slates import find_slates
 from upliftrec.dose.state import UserStates
 from upliftrec.dose.weights import RowWeights, exposure
 
@@ -33,7 +34,14 @@ def begin(
 
 
 def people(groups: Membership, model: ClickModel, block: UserBlock) -> UserStates:
-    log, past = block.log, None
+    log, size = block.log, (block.log.n_users, model.n_categories)
+    past = traces = shown = None
     if model.ranker is not None:
-        past = model.advance(log, groups, history.blank(log.n_users, model.n_categories))
-    return UserStates(block.users, exposure(log, groups), past)
+        model.advance(log, groups, past := history.blank(*size))
+    if model.memory is not None and (model.keeps_traces or model.keeps_showings):
+        slates = find_slates(log, groups, model.slates)
+        if model.keeps_traces:
+            model.memory.clock.advance(log, slates, traces := recency.blank(*size))
+        if model.keeps_showings:
+            shown = showings.advance(log, slates.stop)[1]
+    return UserStates(block.users, exposure(log, groups), past, traces, shown)

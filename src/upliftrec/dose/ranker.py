@@ -9,11 +9,13 @@ import numpy as np
 from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec.dose.layout import Weights
+from upliftrec.dose.memory import REPEATS
 from upliftrec.dose.regression import Design, Estimate, Likelihood, fit
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.shrinkage import root_of, shrink
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, Specification
-from upliftrec.dose.terms.interests import Category, Interest, UsualShare
+from upliftrec.dose.terms.interests import Category, Interest, UsualScore, UsualShare
+from upliftrec.dose.terms.past import RecentShare
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import Share
 from upliftrec.errors import require
@@ -25,20 +27,20 @@ _PERSONAL = [Interest.name, UsualShare.name]
 _PLAUSIBLE_LEVELS = np.array([1.0, 0.3])  # Overall, and a category's own.
 
 
-class GivenCurves(NamedTuple):
-    """The sequential fit, with the curves held at those that lists are filled by."""
+class Given(NamedTuple):
+    """The sequential fit, with the effects that need evidence held at what is established."""
 
     spec: Specification
     likelihood: Likelihood
     held: Weights
 
     @classmethod
-    def of(cls, spec: Specification, whole: Likelihood, curves: Floats) -> Self:
-        held = {Share.name: curves.ravel()}
+    def of(cls, spec: Specification, whole: Likelihood, curves: Floats, past: Weights) -> Self:
+        held = {Share.name: curves.ravel()} | past
         return cls(spec, whole.holding(spec.join(held)), held)
 
     def weights(self, names: list[str]) -> Weights:
-        """Those that fit best, when the terms not named are left out."""
+        """What fits best on top of those, when the terms not named are left out."""
         prior = self.spec.prior(names := _others(names))
         return self.spec.split(prior @ self.likelihood.solve(prior, self.likelihood.score), names)
 
@@ -49,7 +51,7 @@ class GivenCurves(NamedTuple):
 
 
 def _others(names: list[str]) -> list[str]:
-    return [name for name in names if name != Share.name]
+    return [name for name in names if name not in (Share.name, RecentShare.name, *REPEATS)]
 
 
 def score_slope(spec: Specification, baseline: Likelihood) -> Estimate:
@@ -61,14 +63,14 @@ def score_slope(spec: Specification, baseline: Likelihood) -> Estimate:
 def missed_interest(spec: Specification, sequential: Likelihood) -> Estimate:
     """How much of a user's earlier liking holds up: with their other past, or if less, alone."""
     found = (
-        spec.likelihood(sequential, Interest.name, spec.names(name)).multiple_of(np.ones(1))
+        spec.multiple(sequential, {Interest.name: np.ones(1)}, spec.names(name))
         for name in (SEQUENTIAL, BASELINE)
     )
     return min(found, key=lambda estimate: estimate.z)
 
 
 def part_at_top(
-    blocks: Blocks[SlateRows], given: GivenCurves, scores: Floats, significance: float
+    blocks: Blocks[SlateRows], given: Given, scores: Floats, significance: float
 ) -> float:
     """The part of the missed interest that holds among the best scored items, which fill lists.
 
@@ -107,7 +109,7 @@ class Ranker:
     """Errors of `weights`, each with a last axis of k."""
 
     @classmethod
-    def of(cls, given: GivenCurves, baseline: Weights, covariance: Floats, misses: float) -> Self:
+    def of(cls, given: Given, baseline: Weights, covariance: Floats, misses: float) -> Self:
         """`misses` is the part of the missed interests that is established."""
         spec, score = given.spec, given.spec[Score.name]
         assert isinstance(score, Score)
@@ -121,8 +123,9 @@ class Ranker:
         acted = {Score.name: score.rising(serving[Score.name]), Category.name: level - level[-1]}
         acted |= {name: misses * serving[name] for name in personal}
 
+        known = spec.names(SEQUENTIAL, [UsualScore.name])
         weights, root = (
-            {name: x for name, x in found(spec.names(SEQUENTIAL)).items() if spec[name].forecasts}
+            {name: x for name, x in found(known).items() if spec[name].forecasts}
             for found in (given.weights, given.errors)
         )
         weights[Score.name] = score.rising(weights[Score.name])

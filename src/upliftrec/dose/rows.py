@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.arrays import Array, Bools, Floats, Ints
 from upliftrec._native.jit import kernel
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
@@ -28,6 +28,12 @@ class SlateRows:
     """Each row's weight by the baseline terms, and 0 if it was not viewed."""
     past: Floats | None = None
     """Entries by `history.FEATURES`: what came before the row's slate."""
+    score_weight: Floats | None = None
+    """The part of each row's log-weight that is due to its score, by the baseline."""
+    recency: Floats | None = None
+    """2 by entries, from `Clock.advance`."""
+    showings: Ints | None = None
+    """Rows by 2, from `dose.showings`."""
 
     @classmethod
     def of(
@@ -92,7 +98,7 @@ class SlateRows:
     def weights_from(self, log_weight: Floats) -> Floats:
         return np.exp(log_weight.clip(-30, 30)) * self.viewed
 
-    def having(self, **parts: Floats) -> Self:
+    def having(self, **parts: Array) -> Self:
         """A copy with more parts, which keeps what has been worked out so far."""
         rows = replace(self, **parts)  # type: ignore[arg-type]
         rows.__dict__.update(self.__dict__ | parts)

@@ -26,7 +26,7 @@ def faked_fatigue(spec: Specification, within: Fit) -> float:
     seen = Item.name, Position.name, RankInCategory.name
     plain, adjusted = (
         spec.likelihood(within.likelihood, Share.name, given).multiple_of(line)
-        for given in ([x for x in spec.names(WITHIN) if x not in seen], spec.names(WITHIN))
+        for given in (spec.names(WITHIN, seen), spec.names(WITHIN))
     )
     moved = min(plain.value - adjusted.value + adjusted.error, 0.0)  # Beyond chance.
     return moved * _UNSEEN_OVER_SEEN[Position.name in spec]

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from upliftrec._native.arrays import Array, Bools, Floats, Ints
-from upliftrec._native.jit import kernel
+from upliftrec._native.jit import kernel, step
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
@@ -105,34 +105,59 @@ class Slates:
         return _run_means(self.categories.indptr, np.asarray(values, np.float32))
 
 
-def find_slates(log: Impressions, groups: Membership, slating: SlateDefinition) -> Slates:
-    """Shares as served. With no source of slates, each row stands alone."""
-    source = slating.source
+def find_slates(
+    log: Impressions, groups: Membership, slating: SlateDefinition, item: Ints | None = None
+) -> Slates:
+    """Shares as served. With no source of slates, each row stands alone.
+
+    `item` holds the rows' codes in `groups`, where those are not the log's.
+    """
+    source, sets, n = slating.source, groups.sets, groups.n_categories
     if log.slate is not None and source == "timestamps" and log.time is None:
         source = "slate_id"
     elif log.slate is None and source == "slate_id":
         source = "timestamps"
     window = slating.window if source == "windows" else 0
-    start, stop = _bounds(_starts(log, source, slating.gap), window)
-    rows = Ragged(*_row_categories(log.item, groups.set_of, groups.sets.indptr, groups.sets.values))
-    ones = np.ones(len(log), np.float32)
-    share = _window_means(start, stop, rows.indptr, rows.values, groups.n_categories, ones)
-    if window:  # Early in a visit, the rest of the window holds nothing yet.
-        share *= np.repeat((stop - start) / window, rows.lengths)
-    return Slates(start, stop, rows, groups.n_categories, share, window)
+    start, stop, indptr, category, share = _find(
+        _starts(log, source, slating.gap), window, log.item if item is None else item,
+        groups.set_of, sets.indptr, sets.values, n,
+    )  # fmt: skip
+    return Slates(start, stop, Ragged(indptr, category), n, share, window)
 
 
 def _starts(log: Impressions, source: Source, gap: float) -> Bools:
     """Mark the first row of each slate or visit."""
-    first = np.ones(len(log) + 1, bool)
+    if source == "none":
+        return np.ones(len(log), bool)
     if source == "slate_id" and log.slate is not None:
-        first[1:-1] = log.slate[1:] != log.slate[:-1]
-    elif source != "none":
-        # Recent rows may come without times. They then count as one slate.
-        pause = 0 if source == "timestamps" else gap
-        first[1:-1] = False if log.time is None else np.diff(log.time) > pause
-    first[log.indptr] = True
-    return first[:-1]
+        return _steps(log.indptr, log.slate, 0.0)
+    # Recent rows may come without times. They then count as one slate.
+    time = np.zeros(len(log)) if log.time is None else log.time
+    return _steps(log.indptr, time, 0.0 if source == "timestamps" else gap)
+
+
+@kernel
+def _steps(indptr: Ints, values: Array, pause: float) -> Bools:
+    """Each user's first row, and every row whose value is over `pause` from the one before."""
+    first = np.empty(len(values), np.bool_)
+    for user in range(len(indptr) - 1):
+        last = -np.inf
+        for row in range(indptr[user], indptr[user + 1]):
+            first[row], last = abs(values[row] - last) > pause, np.float64(values[row])
+    return first
+
+
+@kernel
+def _find(
+    first: Bools, window: int, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, n: int
+) -> tuple[Ints, Ints, Ints, Ints, Floats]:
+    start, stop = _bounds(first, window)
+    indptr, category = _row_categories(item, set_of, set_ptr, members)
+    share = _window_means(start, stop, indptr, category, n, np.ones(len(item), np.float32))
+    for row in range(len(item) if window else 0):  # Early in a visit, a window is partly empty.
+        for entry in range(indptr[row], indptr[row + 1]):
+            share[entry] *= (stop[row] - start[row]) / window
+    return start, stop, indptr, category, share
 
 
 @kernel
@@ -145,7 +170,7 @@ def _run_means(indptr: Ints, values: Floats) -> Floats:
     return means
 
 
-@kernel
+@step
 def _bounds(first: Bools, window: int) -> tuple[Ints, Ints]:
     start, stop = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
     edge = 0
@@ -159,7 +184,7 @@ def _bounds(first: Bools, window: int) -> tuple[Ints, Ints]:
     return start, stop
 
 
-@kernel
+@step
 def _row_categories(item: Ints, set_of: Ints, set_ptr: Ints, members: Ints) -> tuple[Ints, Ints]:
     indptr = np.zeros(len(item) + 1, np.int64)
     for row in range(len(item)):

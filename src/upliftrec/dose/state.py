@@ -1,16 +1,18 @@
 """The two parts of a fitted `dose` model: what all users share, and what each has."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec.data.catalog import Catalog, Membership, extend_groups
+from upliftrec.data.catalog import Catalog, extend_groups
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
-from upliftrec.dose import history
+from upliftrec.data.ragged import Ragged
+from upliftrec.dose import history, recency
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.freshness.model import Freshness
 from upliftrec.dose.preferences.model import Response
@@ -18,7 +20,8 @@ from upliftrec.dose.preferences.scoring import predict, shifted
 from upliftrec.dose.preferences.users import Users
 from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
-from upliftrec.dose.weights import RowWeights, exposure
+from upliftrec.dose.slates import find_slates
+from upliftrec.dose.weights import RowWeights
 from upliftrec.errors import require
 from upliftrec.stats.calibration import Calibration
 
@@ -32,19 +35,32 @@ class UserStates:
     """Users by groups: each group's share of what the user was served (float32)."""
     history: Floats | None = None
     """As `dose.history` keeps it, where the log has a score to measure interests against."""
+    traces: Floats | None = None
+    showings: Ragged | None = None
+    """As `dose.recency` and `dose.showings` keep them, where the model needs them."""
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        histories = [part.history for part in parts if part.history is not None]
-        return cls(
-            Users.join([part.response for part in parts]),
-            np.concatenate([part.share for part in parts]),
-            np.concatenate(histories) if histories else None,
-        )
+        def joined(name: str, join: Callable[[list[Any]], Any] = np.concatenate) -> Any:
+            found = [getattr(part, name) for part in parts]
+            return None if found[0] is None else join(found)
+
+        tables = map(joined, ("share", "history", "traces"))
+        return cls(joined("response", Users.join), *tables, joined("showings", Ragged.join))  # type: ignore[call-arg]
 
     def take(self, users: Ints) -> Self:
-        past = None if self.history is None else self.history[users]
-        return type(self)(self.response.take(users), self.share[users], past)
+        shown = None if self.showings is None else self.showings.take(users)
+        return type(self)(*self.tables(users), shown)
+
+    def tables(self, users: Ints) -> tuple[Users, Floats, Floats | None, Floats | None]:
+        """A copy of some users' rows of every field but the last."""
+        past, traces = self.history, self.traces
+        return (
+            self.response.take(users),
+            self.share.take(users, 0),
+            None if past is None else past.take(users, 0),
+            None if traces is None else traces.take(users, 0),
+        )
 
     def check(self) -> None:
         require(self.share.shape == self.response.interest[:, 0].shape, "users' shares")
@@ -52,6 +68,11 @@ class UserStates:
             shape = len(self.share), history.PARTS, self.share.shape[1]
             require(self.history.shape == shape and self.history.dtype == np.float32, "histories")
             require(np.isfinite(self.history).all(), "histories")
+        if self.traces is not None:
+            shape = len(self.share), 2, self.share.shape[1] + 1
+            require(self.traces.shape == shape and self.traces.dtype == float, "recent exposure")
+            require(np.isfinite(self.traces).all(), "recent exposure")
+        require(self.showings is None or len(self.showings) == len(self.share), "showings")
 
 
 @dataclass(frozen=True)
@@ -111,7 +132,9 @@ class Shared:
         """The row that unknown users get."""
         share = self.clicks.support.usual_share.astype(np.float32)[None]
         past = None if self.clicks.ranker is None else history.blank(1, self.n_groups)
-        return UserStates(Users.unseen(self.response.prior, 1), share, past)
+        traces = recency.blank(1, self.n_groups) if self.clicks.keeps_traces else None
+        shown = Ragged.empty(1) if self.clicks.keeps_showings else None
+        return UserStates(Users.unseen(self.response.prior, 1), share, past, traces, shown)
 
     def whole_group(self, n_categories: int) -> Ints:
         """`group`, with a group of its own for each category added since the fit."""
@@ -124,40 +147,11 @@ class Shared:
     def _group_and_one(self) -> Ints:
         return extend_groups(self.group, len(self.group) + 1)
 
-    def fold_in(self, log: Impressions, earlier: UserStates, catalog: Catalog) -> UserStates:
-        """Update `earlier` with each user's rows of `log`, whose items are coded by `catalog`."""
-        log = log if self.amounts is None else self.amounts.shrink(log)
-        offset = self.freshness.as_logged(log.item, log.time)
-        # The few items in play are renumbered, so the cost does not depend on the catalogue.
-        items, local = np.unique(log.item, return_inverse=True)
-        log = replace(log, item=local.astype(np.int32), n_items=len(items))
-        sets = catalog.categories.take(items).per_item()
-        group = self.whole_group(catalog.categories.n_categories)
-        groups = Membership(np.arange(len(items), dtype=np.int32), sets, len(group))
-        groups = groups.regroup(group, int(group.max()) + 1)
-        rows = self.weights.rows(log, groups, self.clicks, earlier.response.group)
-        past = earlier.history
-        if past is not None and log.score is not None:
-            before, past = past, self.clicks.advance(log, groups, past)
-            # These rows were probably our own lists, whose shares would only echo what we know.
-            past[:, history.USUAL_SHARE] = before[:, history.USUAL_SHARE]
-        share = exposure(log, groups)[:, : self.n_groups]
-        share = np.where(np.diff(log.indptr)[:, None] > 0, share, earlier.share)
-
-        # A category that the fit never saw has no level to update: its rows only set shares.
-        known = np.maximum.reduceat(groups.sets.values, sets.indptr[:-1]) < self.n_groups
-        rows = rows._replace(weight=rows.weight * known[log.item], offset=offset)
-        groups = groups.regroup(
-            np.minimum(np.arange(groups.n_categories), self.n_groups - 1), self.n_groups
-        )
-        vectors = self.response.vectors_of(items, catalog)
-        users = self.response.fold_in(rows, groups, vectors, earlier.response)
-        return UserStates(users, share, past)
-
     def borrowed(self, people: UserStates, users: Ints, candidates: Candidates) -> Floats:
         """What candidates are worth, from their order alone: the j-th gets our j-th best rate."""
         group = self.whole_group(candidates.categories.n_categories)
-        return predict(self.response, people.response, users, candidates, group, self.ranker_knows)
+        credit = self.ranker_knows, self.ranker_knows * self.clicks.decline
+        return predict(self.response, people.response, users, candidates, group, *credit)
 
     def expected(self, people: UserStates, users: Ints, log: Impressions) -> Floats:
         """The expected outcome of each row of `log`, whose user k is `users[k]`."""
@@ -166,7 +160,12 @@ class Shared:
         groups = categories.regroup(self.group, self.n_groups)
         value = predict(self.response, people.response, users, rows, self.group)
         value = shifted(value, self.freshness.as_logged(log.item, log.time), self.response.bounded)
-        value *= self.clicks.multiplier(log, groups, people.response.group[users])
+        model, slates = self.clicks, find_slates(log, groups, self.clicks.slates)
+        traces = shown = None
+        if log.time is not None and log.time.min(initial=np.inf) > self.weights.latest:
+            traces, shown = people.tables(users)[3], people.showings  # The rows follow the fit's.
+        past = model.recall(log, slates, traces, shown, users)
+        value *= model.tables.multiply(log, slates, people.response.group[users], past)[0]
         return np.minimum(value, 1) if self.response.bounded else value
 
     def check(self) -> None:

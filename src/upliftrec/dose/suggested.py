@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec.dose.forecast import _level_with
+from upliftrec.dose.forecast import level_with
 from upliftrec.dose.state import Shared
 
 
 def acting_on_suggestion(shared: Shared) -> Shared:
     """With the suggested curves in full, in place of the part that is established."""
     model = shared.clicks
-    curves = replace(
-        model.curves, acted_on=_level_with(model, _suggestion(shared)), by_segment=None
-    )
+    curves = replace(model.curves, acted_on=level_with(model, _suggestion(shared)), by_segment=None)
     return replace(shared, clicks=replace(model, curves=curves))
 
 

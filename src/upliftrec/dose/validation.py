@@ -8,6 +8,7 @@ from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.census import Census
+from upliftrec.dose.folding import fold_in
 from upliftrec.dose.preferences.scoring import predict, shifted
 from upliftrec.dose.preferences.users import TASTE
 from upliftrec.dose.rows import SlateRows
@@ -45,9 +46,10 @@ def _calibrate(
     held = draws[(log.user * np.int64(40_503) + log.item) % len(draws)] < _HELD_OUT
     viewed = np.ones(len(log), bool) if log.viewed is None else log.viewed
     # Rows that count as unviewed teach nothing, but still set their slate's shares.
-    people = shared.fold_in(replace(log, viewed=viewed & ~held, score=None), blank, shared.catalog)
+    users, taught = np.arange(log.n_users), replace(log, viewed=viewed & ~held, score=None)
+    people = fold_in(shared, blank, users, taught, shared.catalog)
     held &= viewed
-    test, users = log.filter(held), np.arange(log.n_users)
+    test = log.filter(held)
     rows = Candidates(
         test.indptr, test.item, np.zeros(len(test)), shared.catalog.categories.take(test.item)
     )

@@ -12,9 +12,11 @@ from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.preferences.users import Rows
+from upliftrec.dose.slates import find_slates
 
 _HELD_OUT = 0.1
 _DAY = 86_400
+_NONE_HELD, _NO_OFFSET = np.zeros(0, bool), np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,25 @@ class RowWeights:
     def rows(
         self, log: Impressions, groups: Membership, model: ClickModel, segment: Ints | None = None
     ) -> Rows:
-        """`segment` holds each user's, where it is known."""
-        outcome, weight = log.outcome, np.ones(len(log), np.float32)
+        """For users' whole logs. `segment` holds each user's, where it is known."""
+        slates = find_slates(log, groups, model.slates)
+        segment = np.zeros(log.n_users, np.int32) if segment is None else segment
+        found = model.tables.multiply(log, slates, segment, model.recall(log, slates, None, None))
+        held_out = _held_out(log.indptr, log.item, self.seed)
+        return self.graded(log, log.item, *found)._replace(held_out=held_out)
+
+    def graded(
+        self, log: Impressions, item: Ints, multiplier: Floats, weight: Floats,
+        offset: Floats = _NO_OFFSET,
+    ) -> Rows:  # fmt: skip
+        """Rows of which none is held out. `weight` is changed in place."""
+        outcome = log.outcome
         if log.rating is not None:
             step = np.tanh((log.rating - self.rating_centre) / (2 * self.rating_width))
             outcome = ((1 + step) / 2).astype(np.float32)
-        if log.viewed is not None:
-            weight *= log.viewed
         if self.half_life is not None and log.time is not None:
             _fade(log.indptr, log.time, _DAY * self.half_life, weight)
-        held_out = _held_out(log.indptr, log.item, self.seed)
-        return Rows(
-            log.indptr, log.item, outcome, model.multiplier(log, groups, segment), weight, held_out
-        )
+        return Rows(log.indptr, item, outcome, multiplier, weight, _NONE_HELD, offset)
 
 
 def exposure(log: Impressions, groups: Membership) -> Floats:

@@ -7,9 +7,11 @@ from upliftrec.data.impressions import Kind
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.evidence import JITTER
 from upliftrec.dose.forecast import Forecast
+from upliftrec.dose.memory import REPEATS
 from upliftrec.dose.regression import Estimate
 from upliftrec.dose.state import Shared
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
+from upliftrec.dose.terms.past import RecentClicks, RecentShare
 from upliftrec.methods.diagnosis import Finding
 from upliftrec.methods.verdict import Verdict
 
@@ -28,7 +30,7 @@ _FINDINGS = {
     ),
     "rise": (
         "Items seem to do better when their category has more slots. A visit's mood or a trend "
-        "would look the same, so that rise is not acted on. Jitter can settle it."
+        "would look the same, so that rise is not acted on. A trial or jitter can settle it."
     ),
     "no mood": (
         "Up to some share, items do better when their category has more slots. The {click}s do not "
@@ -66,6 +68,7 @@ def notes(model: ClickModel, kind: Kind, n_categories: int) -> tuple[str, ...]:
         if source in _SOURCES:
             found.append(_SOURCES[source].format(window=model.slates.window))
         found += _effects(model, "reward" if kind == "reward" else "click rate")
+    found += _past(model, "reward" if kind == "reward" else "click rate")
     found += [_FINDINGS[x].format(click=_OUTCOMES[kind]) for x in model.findings if x in _FINDINGS]
     found.append(_NEXT_STEP if model.acts else "`rerank` returns your ranker's lists unchanged.")
     return tuple(found)
@@ -91,6 +94,35 @@ def _effects(model: ClickModel, rate: str) -> list[str]:
     return found
 
 
+def _past(model: ClickModel, rate: str) -> list[str]:
+    weights, found = model.memory.weights if model.memory else {}, []
+    for name, done in zip(REPEATS, ("passed over", "clicked"), strict=True):
+        if name in weights:
+            once, often = (math.expm1(weights[name][k]) for k in (1, 5))
+            use = " Predictions use that rise, but lists do not." if max(once, often) > 0 else ""
+            found.append(
+                f"An item's {rate} changes by {once:+.0%} once a user has {done} it, and by "
+                f"{often:+.0%} after five times.{use}"
+            )
+    if model.memory is not None and model.memory.bores:
+        clock, causes = model.memory.clock, []
+        if RecentShare.name in weights:
+            slope = weights[RecentShare.name][:-1] @ model.support.usual_share * clock.fill
+            causes.append(f"{math.expm1(slope / 10):+.0%} for each tenth of their latest lists")
+        if RecentClicks.name in weights:
+            causes.append(f"{2 ** weights[RecentClicks.name][0] - 1:+.0%} just after a click in it")
+        hours = clock.half_life / 3600
+        span = f"{hours / 24:.1f} days" if hours > 48 else f"{hours:.2g} hours"
+        span = f"{clock.half_life:.1f} slates" if clock.latest is None else span
+        found.append(
+            f"Users get bored of a category: its {rate} changes by {', and '.join(causes)}. "
+            f"Half of that is forgotten in {span}."
+        )
+    if model.remembers:
+        found.append("Pass the rows since the fit as `recent`, so that lists keep up.")
+    return found
+
+
 def _doubled(slope: Estimate) -> str:
     value, low, high = (2 ** min(slope.value + z * slope.error, 10) - 1 for z in (0, -1.96, 1.96))
     return f"{value:+.1%} on average (95% interval {low:+.1%} to {high:+.1%})"
@@ -104,7 +136,7 @@ def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
     if obstacle := _obstacle(shared, moves):
         return Verdict("not identifiable", obstacle, spread=spread)
     found = Verdict("no evidence", "", gain, forecast.checks, spread=spread)
-    flat = "No effect of a category's share is established. " if not model.acts else ""
+    flat = "No effect of a category's share is established. " if not shared.acts else ""
     if not moves:
         return replace(found, reason=f"{flat}No list would differ from {against}.")
     found = replace(found, assumptions=_assumptions(model, forecast))
@@ -129,7 +161,7 @@ def _obstacle(shared: Shared, moves: bool) -> str:
             f"The log holds only slates with a {click}. It shows which items win one, but not how "
             "many more slates would get one. Log every slate."
         )
-    if moves and model.acts:
+    if moves and shared.acts:
         return ""
     if shared.weights.rating_centre:
         return (
@@ -172,6 +204,11 @@ def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
         found.append(
             "It assumes that less crowded lists go on helping the same user's later lists. The "
             "log cannot show how much of that lasts, so the interval runs from none of it to all."
+        )
+    if model.remembers:
+        found.append(
+            "It assumes that every request passes the rows since the fit as `recent`. The figure "
+            "is for the next visit, and a small pool of candidates runs out of fresh items later."
         )
     if forecast.unsupported > 0.05 and not model.is_flat:
         found.append(

@@ -92,8 +92,13 @@ class Method(ListMaker, Protocol):
     def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
         """Each row's expected outcome in a typical place, or NaN. Rows come in any order."""
 
-    def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
-        """A cheap copy whose user k is `users[k]`, updated with user k of `recent`."""
+    def fold_in(
+        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None
+    ) -> Self:
+        """A cheap copy whose user k is `users[k]`, updated with user k of `recent`.
+
+        `added` has the categories of any items that are coded beyond `catalog`.
+        """
 
     def suggested(self) -> Self:
         """A cheap copy that also acts on what the log suggests, but cannot establish."""

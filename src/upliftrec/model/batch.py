@@ -25,6 +25,7 @@ from upliftrec.methods.protocol import Method
 from upliftrec.model.arms import arms_column, by_arm
 from upliftrec.model.choose import choose, with_jitter
 from upliftrec.model.inventory import Inventory
+from upliftrec.model.recent import NewItems
 from upliftrec.model.recipients import Recipients
 from upliftrec.model.state import State
 from upliftrec.progress import report_progress, track
@@ -81,7 +82,7 @@ def rerank(
     recipients: Recipients, inventory: Inventory, rows: CandidateRows, plan: Plan
 ) -> pl.DataFrame:
     """`recipients` is `rows.people`."""
-    pool = read_pool(recipients.state, inventory, rows, plan)
+    pool = read_pool(recipients.state, inventory, rows, plan, recipients.new)
     chosen = _choose_all(recipients, pool, plan.coded(pool.categories), plan.exclude, True)
     item = rows.item[chosen.row]
     frame = _frame(
@@ -97,7 +98,7 @@ def rerank(
 
 
 def read_entries(
-    state: State, inventory: Inventory, rows: CandidateRows | Pairs
+    state: State, inventory: Inventory, rows: CandidateRows | Pairs, recent: NewItems | None
 ) -> tuple[Ints, Categories]:
     """The entry of each of `rows.items`, and the categories with any that new items add."""
     entries = inventory.entries[inventory.ids.find(rows.items)]
@@ -110,12 +111,17 @@ def read_entries(
             return Combinations.of(read_labels(column(), owner[rows.item], len(new), separator))
 
         categories = categorise_new_items(entries, categories, read)
+    if recent is not None:
+        recent.name(entries, recent.ids.find(rows.items))
     return entries, categories
 
 
-def read_pool(state: State, inventory: Inventory, rows: CandidateRows, plan: Plan) -> Pool:
+def read_pool(
+    state: State, inventory: Inventory, rows: CandidateRows, plan: Plan,
+    recent: NewItems | None = None,
+) -> Pool:  # fmt: skip
     """The rows with their pins and their entries."""
-    entries, categories = read_entries(state, inventory, rows)
+    entries, categories = read_entries(state, inventory, rows, recent)
     if plan.score_kind == "value":
         remedy = (
             f"Expected values are 0 or more. For other scores use {spelled('score_kind', 'rank')}."

@@ -83,7 +83,9 @@ class Reranked(_Pair):
     @property
     def unknown_items(self) -> int:
         """How many of the candidates the model does not know."""
-        return int(np.count_nonzero(self._details[1].item < 0))
+        recipients, item = self._details[0], self._details[1].item
+        listed = np.inf if recipients.new is None else recipients.new.first
+        return int(np.count_nonzero((item < 0) | (item >= listed)))
 
 
 def rerank_one(
@@ -118,11 +120,15 @@ def rerank_one(
         recipients = recipients.with_recent(recent, inventory)
     pinned = None if plan.pinned is None else _pinned_rows(inventory, ids, entry, plan.pinned)
     entries, names = inventory.entries, inventory.open_categories
-    if categories is not None:
-        read = _category_reader(categories, ids, state.shared.columns.category_sep)
-        if np.count_nonzero(entry < 0):  # The request gets entries of its own, one for each row.
-            entries, entry = entries.take(entry, 0), np.arange(len(entry), dtype=np.int32)
+    separator, new = state.shared.columns.category_sep, recipients.new
+    read = None if categories is None else _category_reader(categories, ids, separator)
+    if (read or new) and np.count_nonzero(entry < 0):
+        # The request gets entries of its own, one for each row.
+        entries, entry = entries.take(entry, 0), np.arange(len(entry), dtype=np.int32)
+        if read:
             names = categorise_new_items(entries, names, read)
+        if new:
+            new.name(entries, new.ids.find_each(ids)[0])
     excluded = None if plan.exclude is None else recipients.excluded(plan.exclude)
     try:
         candidates, source = prepare(

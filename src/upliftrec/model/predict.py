@@ -22,7 +22,7 @@ from upliftrec.ranking.plan import Plan
 
 def predict(recipients: Recipients, inventory: Inventory, pairs: Pairs, plan: Plan) -> Floats:
     """One for each row of the table. `recipients` is `pairs.people`."""
-    entries, categories = read_entries(recipients.state, inventory, pairs)
+    entries, categories = read_entries(recipients.state, inventory, pairs, recipients.new)
     indptr, order = group_rows(pairs.user, len(pairs.people))
     order = np.arange(len(pairs.item)) if order is None else order
     values = np.empty(len(order))

@@ -1,6 +1,5 @@
 """The users of one call: their codes, their histories, and the method that serves them."""
 
-import logging
 from hashlib import blake2b
 from secrets import randbits
 from typing import Any, NamedTuple, Self
@@ -9,18 +8,16 @@ import numpy as np
 
 from upliftrec._native.arrays import Bools, Ints
 from upliftrec._native.seeds import mix
+from upliftrec.data.bookmarks import since
 from upliftrec.data.ids import Ids, plain_id
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
-from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source
-from upliftrec.data.visitors import VISITOR, Roster, counted, recoded
+from upliftrec.data.visitors import VISITOR, Roster
 from upliftrec.methods.protocol import Method
 from upliftrec.model.inventory import Inventory
+from upliftrec.model.recent import NewItems, read_for_many, read_for_one
 from upliftrec.model.state import State
-from upliftrec.ranking.arrange import CODE
-
-logger = logging.getLogger("upliftrec")
 
 
 class Recipients(NamedTuple):
@@ -35,6 +32,8 @@ class Recipients(NamedTuple):
     recent: Impressions | None = None
     slates: Any = ("",)
     """The slate of each visitor as text, or empty text. The default suits a call for one list."""
+    new: NewItems | None = None
+    """The items of `recent` that the inventory lacks."""
 
     @classmethod
     def of(cls, state: State, people: Roster) -> Self:
@@ -42,41 +41,27 @@ class Recipients(NamedTuple):
         return cls(state, people.series, codes, state.method, codes, None, people.visitors)
 
     def with_recent(self, source: Source, inventory: Inventory, ids: Ids | None = None) -> Self:
-        """Take in the impressions since the fit. `ids` are these users, if there are several.
-
-        Rows of other users, and of items that are not in the inventory, are passed over. So are
-        rows with no user, unless the call is for one anonymous visitor.
-        """
+        """Take in the impressions since the fit. `ids` are these users, if there are several."""
         if isinstance(source, list | dict) and not source:
             return self
-        shared = self.state.shared
-        reader = LogReader(source, shared.columns, "the recent log")
+        state, fitted = self.state, self.fitted
         if ids is None:
-            item = inventory.entries[reader.item_codes(inventory.ids), CODE]
-            user: Ints = np.zeros(len(item), np.int32)
-            if reader.has_users:
-                user = reader.rows_of(self.ids[0])
+            recent, new = read_for_one(source, state.shared, inventory, self.ids[0])
         else:
-            items, item = reader.items()
-            inventory.ids.require_overlap(items, reader.table.name)
-            users, user = reader.users()
-            if anonymous := int(np.count_nonzero(user < 0)):
-                rows = counted(anonymous, "row")
-                logger.warning(f"{reader.table.name}: passed over {rows} with no user.")
-            user, item = recoded(user, users, ids), inventory.encode(items)[item]
-        n_users = len(self.fitted)
-        recent = reader.impressions(user, n_users, item, inventory.catalog.n_items, shared.contexts)
+            recent, new = read_for_many(source, state.shared, inventory, ids, len(fitted))
+        recent = since(state.users.last, fitted, recent)
         if not len(recent):
             return self
-        method = self.method.fold_in(self.fitted, recent, inventory.catalog)
-        return self._replace(method=method, users=np.arange(n_users), recent=recent)
+        method = self.method.fold_in(fitted, recent, inventory.catalog, new and new.categories)
+        users = np.arange(len(fitted))
+        return type(self)(state, self.ids, fitted, method, users, recent, self.slates, new)
 
     def part(self, span: slice) -> Self:
         recent = self.recent and self.recent.users_between(span.start, span.stop)
         named = len(self.fitted) - len(self.slates)
         slates = self.slates[max(span.start - named, 0) : max(span.stop - named, 0)]
         ids, fitted, users = self.ids[span], self.fitted[span], self.users[span]
-        return type(self)(self.state, ids, fitted, self.method, users, recent, slates)
+        return type(self)(self.state, ids, fitted, self.method, users, recent, slates, self.new)
 
     @property
     def unknown(self) -> Bools:

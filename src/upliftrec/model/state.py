@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
+from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec._native.threads import map_threads
+from upliftrec.data.bookmarks import bookmarks
 from upliftrec.data.columns import Columns
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
@@ -14,7 +14,7 @@ from upliftrec.data.impressions import Impressions
 from upliftrec.data.labels import label_ids
 from upliftrec.data.log import Log
 from upliftrec.data.order import user_blocks
-from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.ragged import Ragged
 from upliftrec.data.sampling import split_users
 from upliftrec.errors import require
 from upliftrec.methods.protocol import Method, find_method
@@ -88,6 +88,8 @@ class Users:
     ids: Ids
     clicked: Ragged
     seen: Ragged
+    last: Floats
+    """Where the log ended, as `data.bookmarks` keeps it."""
 
     @classmethod
     def of(cls, ids: Ids, log: Impressions) -> Self:
@@ -98,10 +100,12 @@ class Users:
             return block.clicked(), block.seen()
 
         blocks = list(map_threads(histories, user_blocks(log.indptr[: len(ids) + 1])))
-        return cls(ids, _stack([x for x, _ in blocks]), _stack([x for _, x in blocks]))
+        clicked, seen = (Ragged.join([block[k] for block in blocks]) for k in (0, 1))
+        return cls(ids, clicked, seen, bookmarks(log, len(ids)))
 
     def check(self) -> None:
         require(len(self.ids) == len(self.clicked) == len(self.seen), "numbers of users")
+        require(self.last.shape == (len(self.ids), 3) and self.last.dtype == float, "bookmarks")
 
 
 @dataclass(frozen=True)
@@ -128,10 +132,3 @@ class State:
         for history in (self.users.clicked, self.users.seen):
             require(history.values.max(initial=-1) < catalog.n_items, "histories")
         require(self.method.n_users == len(self.users.ids), "numbers of users")
-
-
-def _stack(parts: list[Ragged]) -> Ragged:
-    if not parts:
-        return Ragged.empty(0)
-    lengths = np.concatenate([part.lengths for part in parts])
-    return Ragged(offsets(lengths), np.concatenate([part.values for part in parts]))

@@ -132,7 +132,9 @@ class PaperMethod:
             scores[rows] = table[user[rows] - span.start, pairs.item[rows]]
         return np.where(np.isfinite(scores), scores, np.nan)
 
-    def fold_in(self, users: Ints, recent: Impressions, catalog: Catalog) -> Self:
+    def fold_in(
+        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None
+    ) -> Self:
         past = self.clicked.take(users)
         fresh = (recent.outcome > 0) & (recent.item >= 0) & (recent.item < self.catalog.n_items)
         clicked = Ragged.from_pairs(

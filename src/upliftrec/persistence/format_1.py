@@ -26,7 +26,9 @@ def _record_backend(model: Node) -> Node:
         "description": "a backend that its file does not name",
     }
     backend = None if had_none else Node("backend-record", unknown)
-    return model.set(shared=model["shared"].set(backend=backend))
+    users = model["users"]  # It did not keep where their logs ended, either.
+    users = users.set(last=np.full((len(users["seen"]["indptr"]) - 1, 3), np.nan))
+    return model.set(shared=model["shared"].set(backend=backend), users=users)
 
 
 def _dose(method: Node) -> Node:
@@ -139,9 +141,9 @@ def _history(interest: Floats, ranker: Node) -> Floats:
     mean = (prior["weights"] @ (prior["means"] + lift)).mean()
 
     level, precision = interest[:, _LEVEL] - mean, interest[:, _PRECISION]
-    history = np.zeros((len(interest), 6, interest.shape[2]), np.float32)
+    history = np.zeros((len(interest), 5, interest.shape[2]), np.float32)
     beyond_doubt = np.maximum(np.abs(level) - np.sqrt(interest[:, _VARIANCE]), 0)
     history[:, 0] = ranker["trust"] * np.sign(level) * beyond_doubt
-    history[:, 3] = np.maximum(precision * (1 - mean) + interest[:, _EVIDENCE], 0)
-    history[:, 4] = precision
+    history[:, 2] = np.maximum(precision * (1 - mean) + interest[:, _EVIDENCE], 0)
+    history[:, 3] = precision
     return history

@@ -62,7 +62,10 @@ def _after_trial(trial: Trial, facts: Facts, commands: Commands, planner: Planne
     if trial.outcome == "gain":
         verb = "" if facts.has_candidates else " If the trial used `recommend`, keep to that."
         steps = (
-            Step(f"{end}Serve everyone: the model now makes that arm's lists.{verb}", commands.lists(True)),
+            Step(
+                f"{end}Serve everyone: the model now makes that arm's lists.{verb}",
+                commands.lists(True),
+            ),
             Step("Keep this result in later fits, whose logs hold no trial.", commands.fit(True)),
         )
         reason = f"{trial.finding} That was the best of {len(trial.arms)} arms."

@@ -80,7 +80,7 @@ def _lists(
 ) -> DataFrame:
     columns, ids = base.state.shared.columns, base.inventory.ids
     if recent is not None:
-        _require_overlap(base, recent)
+        _require_overlap(base, recent, may_be_new=True)
         rows = rows.join(_per_user(recent, columns, "recent").drop("user"), "key", "left")
     kinds = kinds | {USER_ID: id_type(rows.schema["user"].dataType)}
     schema = types.StructType()
@@ -167,7 +167,7 @@ class _ComparedIds(Ids):
         return
 
 
-def _require_overlap(base: UpliftRec, table: Remote) -> None:
+def _require_overlap(base: UpliftRec, table: Remote, may_be_new: bool = False) -> None:
     """Refuse a table with some other kind of item id. Its first rows nearly always settle it."""
     names, ours = [base.state.shared.columns.need(table, "item")], base.inventory.ids
     few, many = _IDS_TO_COMPARE
@@ -176,4 +176,4 @@ def _require_overlap(base: UpliftRec, table: Remote) -> None:
         theirs = Ids.read(local_table(rows.toArrow(), names, table.name).column(names[0]))[0]
         if (ours.find(theirs) >= 0).any():
             return
-    ours.require_overlap(theirs, table.name)
+    (ours.require_same_kind if may_be_new else ours.require_overlap)(theirs, table.name)

@@ -1,7 +1,7 @@
 """A method's per-user state as a table, and back.
 
-A row has `user_id`, the codes of the `clicked` and `seen` items, and a column for each array of
-`Method.user_rows`, flattened.
+A row has `user_id`, the codes of the `clicked` and `seen` items, the bookmark `last`, and a
+column for each array of `Method.user_rows`, flattened.
 """
 
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,6 @@ from upliftrec.persistence.tree import Node, build, to_tree
 from upliftrec.spark.frames import for_spark
 
 _BATCH_USERS = 5_000
-_HISTORIES = ("clicked", "seen")
 
 
 def is_divisible(state: State) -> bool:
@@ -36,7 +35,7 @@ def is_divisible(state: State) -> bool:
 
 def nobody(shared: Shared, method: Method) -> State:
     """The shared part alone: a model to which every user is unknown."""
-    users = Users(Ids.of([])[0], Ragged.empty(0), Ragged.empty(0))
+    users = Users(Ids.of([])[0], Ragged.empty(0), Ragged.empty(0), np.zeros((0, 3)))
     return State(shared, users, method.with_user_rows(_rows_of(method).take(np.array([-1]))))
 
 
@@ -48,13 +47,10 @@ def user_rows(users: Users, people: UserRows, ids: pa.Array) -> Iterator[pa.Reco
     """The table, a piece at a time. With no users, one empty piece gives its schema."""
     for span in spans(len(ids), _BATCH_USERS) or [slice(0, 0)]:
         rows = np.arange(span.start, span.stop)
-        columns = {USER_ID: ids[span]}
-        for name in _HISTORIES:
-            history = getattr(users, name).take(rows)
-            columns[name] = _lists(history.indptr, history.values)
-        for name, array in _arrays(to_tree(people.take(rows))):
-            ends = np.arange(len(rows) + 1) * np.prod(array.shape[1:], dtype=int)
-            columns[name] = _lists(ends, array.ravel()) if array.ndim > 1 else pa.array(array)
+        own = {name: getattr(users, name).take(rows) for name in ("clicked", "seen")}
+        own["last"] = users.last[rows]
+        parts = {name: to_tree(x) for name, x in own.items()} | to_tree(people.take(rows)).fields
+        columns = {USER_ID: ids[span], **dict(_columns(parts))}
         yield pa.record_batch(columns)
 
 
@@ -105,19 +101,27 @@ def _rows_of(method: Method) -> UserRows:
     return method.user_rows
 
 
-def _arrays(node: Node, path: str = "") -> Iterator[tuple[str, Array]]:
-    for name, part in node.fields.items():
-        if isinstance(part, Node):
-            yield from _arrays(part, f"{path}{name}_")
+def _columns(parts: dict[str, Any], path: str = "") -> Iterator[tuple[str, pa.Array]]:
+    for name, part in parts.items():
+        if isinstance(part, Node) and part.name == "ragged":
+            yield path + name, _lists(part["indptr"], part["values"])
+        elif isinstance(part, Node):
+            yield from _columns(part.fields, f"{path}{name}_")
         elif part is not None:
-            yield path + name, part
+            ends = np.arange(len(part) + 1) * np.prod(part.shape[1:], dtype=int)
+            yield path + name, _lists(ends, part.ravel()) if part.ndim > 1 else pa.array(part)
 
 
 def _filled(population: Node, rows: pa.Table, path: str = "") -> Node:
     """The users of `rows` and then `population`, which gives the fields, types and shapes."""
     parts: dict[str, Any] = {}
     for name, part in population.fields.items():
-        if isinstance(part, Node):
+        if isinstance(part, Node) and part.name == "ragged":
+            column = rows[path + name]
+            lengths = np.r_[pc.list_value_length(column).to_numpy(), np.diff(part["indptr"])]
+            values = np.r_[np.array(pc.list_flatten(column), np.int32), part["values"]]
+            parts[name] = part.set(indptr=offsets(lengths), values=values)
+        elif isinstance(part, Node):
             parts[name] = _filled(part, rows, f"{path}{name}_")
         elif part is not None:
             column = rows[path + name]
@@ -126,12 +130,8 @@ def _filled(population: Node, rows: pa.Table, path: str = "") -> Node:
     return population.set(**parts)
 
 
-def _with_histories(users: Node, ids: Ids, rows: pa.Table) -> Node:
-    for name in _HISTORIES:
-        indptr = offsets(pc.list_value_length(rows[name]).to_numpy())
-        values = np.array(pc.list_flatten(rows[name]), np.int32)
-        users = users.set(**{name: users[name].set(indptr=indptr, values=values)})
-    return users.set(ids=to_tree(ids))
+def _with_histories(nobody: Node, ids: Ids, rows: pa.Table) -> Node:
+    return _filled(nobody.drop("ids"), rows).set(ids=to_tree(ids))
 
 
 def _checked(value: Any) -> Any:

@@ -22,6 +22,7 @@ from upliftrec.errors import require
 
 _FOLD_IN_STEPS = 6
 _NO_RESIDUALS = np.zeros((0, 2), np.float32)
+_NO_TOTALS = Totals(np.zeros((0, 3, WIDTH), np.float32), np.zeros(2), np.zeros((4, 3)))
 _NOBODY = np.zeros((0, 0, 0), np.float32)
 
 
@@ -43,9 +44,9 @@ class Response:
     def vectors_of(self, items: Ints, catalog: Catalog) -> Floats:
         """The vectors of some of today's items. New ones get what their features suggest."""
         fitted = len(self.vectors) - 1
-        vectors = self.vectors[np.minimum(items, fitted)]
-        new = np.flatnonzero(items >= fitted)
-        if len(new) and len(self.feature_weights):
+        vectors = self.vectors.take(np.minimum(items, fitted), 0)
+        if len(self.feature_weights) and catalog.n_items > fitted:
+            new = np.flatnonzero((items >= fitted) & (items < catalog.n_items))
             features = catalog.features.take(items[new])
             described = features.lengths > 0
             matrix = feature_matrix(features, len(self.feature_weights))
@@ -63,11 +64,14 @@ class Response:
         vectors[:, 0, 0] += added
         return replace(self, vectors=vectors)
 
-    def fold_in(self, rows: Rows, groups: Membership, vectors: Floats, earlier: Users) -> Users:
-        """Users' states given `rows` as well as whatever made `earlier`."""
-        users = earlier.take(np.arange(len(earlier.group)))
-        self.sweep(rows, groups, users, _FOLD_IN_STEPS, vectors=vectors, earlier=earlier)
-        return users
+    def fold_in(self, rows: Rows, groups: Membership, vectors: Floats, users: Users) -> None:
+        """Update the first `users` in place, given `rows` as well as whatever made them."""
+        update_users(
+            rows, groups.set_of, groups.sets.indptr, groups.sets.values, vectors, self.rank,
+            self.prior.table, self.prior.by_band, self.bounded, float(self.noise), False,
+            _FOLD_IN_STEPS, users.interest, users.taste, users.group, users.band,
+            users.interest.copy(), users.taste.copy(), _NO_TOTALS, _NO_RESIDUALS,
+        )  # fmt: skip
 
     def sweep(
         self,
@@ -78,8 +82,6 @@ class Response:
         *,
         hold_out: bool = False,
         count: bool = False,
-        vectors: Floats | None = None,
-        earlier: Users | None = None,
         residuals: Floats | None = None,
     ) -> Totals:
         """Update `users` in place. With `count`, also add up what the shared state learns from.
@@ -91,13 +93,10 @@ class Response:
             np.zeros(2),
             np.zeros((4, 3)),
         )
-        older = (_NOBODY, _NOBODY) if earlier is None else (earlier.interest, earlier.taste)
         update_users(
-            rows, groups.set_of, groups.sets.indptr, groups.sets.values,
-            self.vectors if vectors is None else vectors, self.rank,
-            self.prior.table, self.prior.by_band, self.bounded, float(self.noise),
-            hold_out, steps, users.interest, users.taste, users.group, users.band, older[0],
-            older[1], totals,
+            rows, groups.set_of, groups.sets.indptr, groups.sets.values, self.vectors, self.rank,
+            self.prior.table, self.prior.by_band, self.bounded, float(self.noise), hold_out, steps,
+            users.interest, users.taste, users.group, users.band, _NOBODY, _NOBODY, totals,
             _NO_RESIDUALS if residuals is None else residuals,
         )  # fmt: skip
         return totals

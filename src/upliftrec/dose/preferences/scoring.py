@@ -14,18 +14,19 @@ from upliftrec.dose.preferences.users import LEVEL, VARIANCE, Users, expected_le
 
 def predict(
     response: Response, people: Users, users: Ints, candidates: Candidates, group: Ints,
-    borrow: float | None = None,
+    borrow: float | None = None, decline: float = 0.0,
 ) -> Floats:  # fmt: skip
     """Each row's expected outcome. With `borrow`, a user's j-th row gets their j-th highest.
 
     A ranker may know what we do not, which would spread its candidates further apart than we
-    predict. They are spread by `borrow` times our own uncertainty as well.
+    predict. They are spread by `borrow` times our own uncertainty as well, and their log-odds fall
+    by at least `decline` times the log of the rank.
     """
     sets = candidates.categories
     return _predict(
         users, candidates.indptr, candidates.item, sets.set_of, sets.sets.indptr, sets.sets.values,
         group, people.interest, people.taste, response.vectors, response.taste_scale,
-        response.bounded, borrow is not None, borrow or 0.0,
+        response.bounded, borrow is not None, borrow or 0.0, decline,
     )  # fmt: skip
 
 
@@ -88,7 +89,7 @@ def rate(eta: float, bounded: bool) -> float:
 def _predict(
     users: Ints, indptr: Ints, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, group: Ints,
     interest: Floats, taste: Floats, vectors: Floats, taste_scale: float, bounded: bool,
-    borrow: bool, credit: float,
+    borrow: bool, credit: float, decline: float,
 ) -> Floats:  # fmt: skip
     n, unknown, longest = interest.shape[2], len(vectors) - 1, 0
     for user in range(len(users)):
@@ -114,13 +115,17 @@ def _predict(
                 rates[first + k] = rate(eta[k], bounded)
             continue
         variance = credit * (unsure / count + interest[users[user], VARIANCE].mean())
-        middle = eta[order[count // 2]]
+        middle, last, lower = eta[order[count // 2]], np.inf, 0.0
         for k in range(count):
             # Tukey's approximation to the normal quantile of this rank, from square roots alone.
             above = np.float32((k + 0.5) / count)
             quantile = 5.4 * (_eighth_root(1 - above) - _eighth_root(above))
             apart = np.sqrt((eta[order[k]] - middle) ** 2 + variance * quantile**2)
-            rates[first + k] = rate(middle + (apart if k < count // 2 else -apart), bounded)
+            spread = middle + (apart if k < count // 2 else -apart)
+            lower += max(decline / (k + 0.5) - (last - spread), 0)
+            rates[first + k], last = spread - lower, spread
+        for k in range(count):
+            rates[first + k] = rate(rates[first + k], bounded)
     return rates
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec._native.jit import kernel
+from upliftrec._native.jit import kernel, step
 from upliftrec._native.simd import WIDTH, largest, load, store, total
 from upliftrec._native.sort import best_first, workspace
 from upliftrec.data.catalog import Catalog, Membership
@@ -14,7 +14,9 @@ from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.dose.preferences.model import Response
 from upliftrec.dose.preferences.scoring import prepare_user, rate
 from upliftrec.dose.preferences.users import Users
+from upliftrec.dose.showings import NOBODY, run_of, times_shown
 
+_NO_DISCOUNTS = np.zeros((0, 0))
 _SHORT = 64  # Lists up to this long are kept in order. Longer ones pile up between sorts.
 
 
@@ -80,12 +82,16 @@ def index_items(
 
 def shortlist(
     response: Response, people: Users, users: Ints, item_index: ItemIndex, exclude: Ragged,
-    catalog: Catalog, n: int,
+    catalog: Catalog, n: int, shown: Ragged = NOBODY, discounts: Floats = _NO_DISCOUNTS,
 ) -> Candidates:  # fmt: skip
-    """Each user's `n` best items of each first group, best first, with their expected outcomes."""
+    """Each user's `n` best items of each first group, best first, with their expected outcomes.
+
+    `discounts` holds a log-multiplier for each pair of the counts that are kept in `shown`.
+    """
     indptr, item, score = _shortlist(
         users, exclude.indptr, exclude.values, catalog.n_items, people.interest, people.taste,
-        response.taste_scale, response.bounded, *item_index, n,
+        response.taste_scale, response.bounded, *item_index, n, shown.indptr, shown.values,
+        discounts,
     )  # fmt: skip
     return Candidates(indptr, item, score, catalog.categories.take(item))
 
@@ -94,7 +100,8 @@ def shortlist(
 def _shortlist(
     users: Ints, exclude_ptr: Ints, excluded: Ints, n_items: int, interest: Floats, taste: Floats,
     taste_scale: float, bounded: bool, group_ptr: Ints, item: Ints, which: Ints, lanes: Floats,
-    bounds: Floats, run_end: Ints, set_ptr: Ints, members: Ints, n: int,
+    bounds: Floats, run_end: Ints, set_ptr: Ints, members: Ints, n: int, shown_ptr: Ints,
+    shown: Ints, discounts: Floats,
 ) -> tuple[Ints, Ints, Floats]:  # fmt: skip
     n_levels, used = interest.shape[2], lanes.shape[1]
     room = min((len(group_ptr) - 1) * n, item.size) + 1
@@ -118,7 +125,7 @@ def _shortlist(
                 summed += level[np.uint64(min(members[j], n_levels))]
             set_level[s] = summed / np.float32(set_ptr[s + 1] - set_ptr[s])
 
-        count = 0
+        count, (first, end) = 0, run_of(shown_ptr, users[user])
         for first_group in range(len(group_ptr) - 1):
             start, floor, pile = count, np.float32(-1e20), n
             ahead = group_ptr[first_group]
@@ -139,6 +146,9 @@ def _shortlist(
                 store(scores, 0, personal)
                 for k in range(WIDTH):
                     score = scores[k] + set_level[which[tray, k]]
+                    if score > floor and end > first:
+                        discount = discounts[times_shown(shown, first, end, item[tray, k])]
+                        score = _discounted(score, discount, bounded) if discount else score
                     if score > floor and barred[item[tray, k]] != user + 1:
                         place, count = count, count + 1
                         while n <= _SHORT and place > start and eta[place - 1] < score:
@@ -160,6 +170,12 @@ def _shortlist(
             rates[indptr[user] + k] = rate(eta[order[k]], bounded)
         indptr[user + 1] = indptr[user] + count
     return indptr, items[: indptr[-1]], rates[: indptr[-1]]
+
+
+@step
+def _discounted(eta: float, discount: float, bounded: bool) -> np.float32:
+    """The log-odds, or the log, of the rate times exp(`discount`)."""
+    return np.float32(eta + discount - bounded * np.log1p(-np.exp(eta) * np.expm1(discount)))
 
 
 @kernel

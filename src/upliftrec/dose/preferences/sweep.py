@@ -58,13 +58,13 @@ def update_users(
         for j in range(set_ptr[s], set_ptr[s + 1]):
             portions[s, members[j]] += 1 / (set_ptr[s + 1] - set_ptr[s])
     longest = 0
-    for user in range(len(segment)):
+    for user in range(len(indptr) - 1):
         longest = max(longest, indptr[user + 1] - indptr[user])
     per_row, which = np.empty((4, longest), np.float32), np.empty(longest, np.int32)
     scratch, work = np.zeros((4, width), np.float32), np.empty(prior.shape, np.float32)
     system = np.empty((WIDTH + 2, WIDTH), np.float32)
 
-    for user in range(len(segment)):
+    for user in range(len(indptr) - 1):
         first, last = indptr[user], indptr[user + 1]
         count, mine, items = last - first, interest[user], item[first:last]
         base, personal = per_row[0, :count], per_row[1, :count]

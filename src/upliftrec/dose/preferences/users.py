@@ -41,7 +41,7 @@ class Users:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def take(self, users: Ints) -> Self:
-        return type(self)(*(column[users] for column in vars(self).values()))
+        return type(self)(*[column.take(users, 0) for column in vars(self).values()])
 
     def check(self) -> None:
         count, n = self.band.shape

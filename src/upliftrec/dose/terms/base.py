@@ -1,7 +1,7 @@
 """What a term is, and a list of terms laid out as one regression."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
+from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.layout import Layout, Weights
 from upliftrec.dose.regression import Column, Design
 from upliftrec.dose.rows import SlateRows
@@ -22,8 +23,10 @@ class Offer(NamedTuple):
     """Candidates, as a term sees them when serving."""
 
     candidates: Candidates
-    history: Floats
+    history: Floats | None = None
     """One row for each user, as `dose.history` keeps it."""
+    recency: Floats | None = None
+    """One row for each user, from `Clock.features`."""
 
 
 class Survey(NamedTuple):
@@ -35,6 +38,14 @@ class Survey(NamedTuple):
     """The length of a full slate."""
     times: tuple[float, float]
     """The log's first and last."""
+    lives: Lives | None = None
+    """When each item was shown, if the log has times."""
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the log says what each user was shown before what."""
+        log = self.sample
+        return log.kind != "rating" and (log.time is not None or self.longest > 1)
 
 
 class Term:
@@ -78,6 +89,8 @@ class Term:
 @dataclass(frozen=True)
 class Specification(Layout):
     terms: tuple[Term, ...]
+    idle: tuple[str, ...] = ()
+    """Terms that no fit estimates after all."""
 
     def __getitem__(self, name: str) -> Term:
         return self._by_name[name]
@@ -91,10 +104,11 @@ class Specification(Layout):
         return {term.name: term.prior() for term in self.terms}
 
     def where(self, keep: Callable[[Term], bool]) -> Self:
-        return type(self)(tuple(filter(keep, self.terms)))
+        return replace(self, terms=tuple(filter(keep, self.terms)))
 
-    def names(self, fit: str) -> list[str]:
-        return [term.name for term in self.terms if fit in term.fits]
+    def names(self, fit: str, but: Collection[str] = ()) -> list[str]:
+        left_out = {*but, *self.idle}
+        return [term.name for term in self.terms if fit in term.fits and term.name not in left_out]
 
     def columns(self, rows: SlateRows) -> list[Column]:
         """Every term's columns by entry, numbered among all coefficients."""

@@ -8,7 +8,7 @@ import numpy as np
 from upliftrec._native.arrays import Floats
 from upliftrec.dose import history
 from upliftrec.dose.regression import Column
-from upliftrec.dose.rows import SlateRows
+from upliftrec.dose.rows import SlateRows, running_sums
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Offer, Survey, Term
 from upliftrec.errors import require
 
@@ -51,6 +51,7 @@ class _FromHistory(Term):
         return [(0, rows.past[:, self.feature])]
 
     def log_value(self, weights: Floats, offer: Offer) -> Floats:
+        assert offer.history is not None
         return weights[0] * offer.history[:, self.feature]
 
 
@@ -71,8 +72,27 @@ class UsualShare(_FromHistory):
 
 
 @dataclass(frozen=True)
-class RecentClicks(_FromHistory):
-    """The user's latest clicks in the category, which a ranker may react to."""
+class UsualScore(Term):
+    """The category's mean score in the user's earlier slates, against those slates' own means.
 
-    name = "recent clicks"
-    feature = history.RECENT_CLICKS
+    Once a re-ranker evens out the shares, this is where the ranker's knowledge of a user shows.
+    """
+
+    name = "usual score"
+    fits = (SEQUENTIAL,)
+
+    @classmethod
+    def of(cls, survey: Survey) -> Self | None:
+        return cls() if survey.sample.score is not None and survey.longest > 1 else None
+
+    def columns(self, rows: SlateRows) -> list[Column]:
+        assert rows.score_weight is not None
+        slates, entries = rows.slates, rows.slates.categories.indptr
+
+        def earlier(x: Floats) -> Floats:
+            user, slate = (entries[runs] for runs in (rows.log.indptr, slates.indptr))
+            return running_sums(user, rows.category, x) - running_sums(slate, rows.category, x)
+
+        mean = rows.by_slate(rows.score_weight) / np.diff(slates.indptr)
+        above = slates.per_entry(rows.score_weight - mean[rows.slate]) * slates.portion
+        return [(0, earlier(above) / (earlier(slates.portion) + 2))]

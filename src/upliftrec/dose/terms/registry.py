@@ -1,6 +1,6 @@
 """Every term. One that a model keeps (`forecasts`, or in the baseline) is also a saved class."""
 
-from upliftrec.dose.terms import averages, interests, place, score, share
+from upliftrec.dose.terms import age, averages, interests, past, place, score, share
 from upliftrec.dose.terms.base import Specification, Survey, Term
 
 TERMS: tuple[type[Term], ...] = (
@@ -11,10 +11,16 @@ TERMS: tuple[type[Term], ...] = (
     score.Score,
     averages.Item,
     averages.Trend,
+    age.Age,
     interests.Category,
     interests.Interest,
     interests.UsualShare,
-    interests.RecentClicks,
+    interests.UsualScore,
+    past.PassedOver,
+    past.ClickedBefore,
+    past.ShownBefore,
+    past.RecentShare,
+    past.RecentClicks,
     share.Share,
     share.UserMeanShare,
     share.LaterShare,

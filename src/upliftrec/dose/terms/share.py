@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
+from upliftrec.dose import recency
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Survey, Term
@@ -74,7 +75,7 @@ class Share(Term):
 
 @dataclass(frozen=True)
 class UserMeanShare(Term):
-    """The category's mean slots and position over all of the user's slates (Mundlak 1978).
+    """The category's mean slots, position and recent share over a user's slates (Mundlak 1978).
 
     It takes up whatever the ranker knows of the user's lasting interests, which leaves the curves
     to be estimated from differences between one user's slates, as fixed effects would.
@@ -91,17 +92,18 @@ class UserMeanShare(Term):
 
     def prior(self) -> Floats:
         n = self.n_categories
-        return np.kron(np.column_stack([np.ones(n), 0.2 * np.eye(n)]), np.diag([3, 6, 1]))
+        return np.kron(np.column_stack([np.ones(n), 0.2 * np.eye(n)]), np.diag([3, 6, 6, 1]))
 
     def columns(self, rows: SlateRows) -> list[Column]:
         assert rows.weight is not None
         slates, users, position = rows.slates, rows.log.indptr, rows.log.position
         weight, varying = slates.per_entry(rows.weight), [rows.log_slots, slates.share]
+        varying.append(0 * weight if rows.recency is None else rows.recency[recency.SHARE])
         if position is not None:
             varying.append(slates.per_entry(np.log1p(position, dtype=np.float32)))
         total = rows.in_category(users, weight) + 1e-20
         return [
-            (3 * rows.category + k, rows.in_category(users, weight * x) / total)
+            (4 * rows.category + k, rows.in_category(users, weight * x) / total)
             for k, x in enumerate(varying)
         ]
 
