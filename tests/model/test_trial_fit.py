@@ -93,9 +93,7 @@ def test_the_verdict_is_measured_beside_the_prediction():
 
 
 def test_a_model_that_loses_serves_the_ranker():
-    later = rows(ladder(model=0.1), first_day=100).with_columns(pl.col("slate_id") + 10**6)
-    earlier = world().log.with_columns(timestamp=0).select(later.columns[:-1])
-    model = fit(pl.concat([earlier, later], how="diagonal_relaxed"))
+    model = fit(world().log, keep_trial=fit(rows(ladder(model=0.1))))
     ranker = model.rerank(candidates(), strength=0)
     assert model.rerank(candidates()).equals(ranker) and model.verdict().gain.high < 0
     assert not model.rerank(candidates(), arm=MODEL).equals(ranker)
@@ -217,11 +215,23 @@ def test_a_trial_wins_a_rise_that_later_fits_keep():
     assert np.array_equal(new[1:], old) and np.array_equal(new[0], old[-1])
 
 
-def test_curves_that_only_fall_are_not_held_still():
-    shared = replace(fitted().state.shared, trial=replace(won().trial, best=SUGGESTED))
-    earlier = ur.UpliftRec.from_state(replace(fitted().state, shared=shared))
-    later = fit(world().log, keep_trial=earlier)
-    assert later.trial.served == SUGGESTED and later.state.method.shared.confirmed is None
+@pytest.mark.parametrize("preset", ["default", "monotony"])
+def test_a_measured_gain_outlives_fits_on_the_models_own_lists(preset):
+    tiring = ur.simulate(preset, users=700, items=200, churn=0, seed=11)
+    table, first = tiring.candidates(60), ur.UpliftRec().fit(ur.Log(tiring.log, tiring.items))
+    shared = replace(first.state.shared, trial=replace(won().trial, best=MODEL))
+    model = ur.UpliftRec.from_state(replace(first.state, shared=shared))
+
+    def gain(model):
+        after, before = (tiring.clicks(model.rerank(table, strength=x)).sum() for x in (1, 0))
+        return after / before - 1
+
+    for _ in range(2):
+        lists = model.rerank(table)
+        own = pl.concat(tiring.serve(lists, k).with_columns(slate_id=k) for k in range(3))
+        model = ur.UpliftRec().fit(log := ur.Log(own, tiring.items), keep_trial=model)
+    assert gain(model) > 0.7 * gain(first) > gain(ur.UpliftRec().fit(log))
+    assert "earlier model's estimate is kept" in " ".join(model.notes)
 
 
 def test_the_plan_by_hand():

@@ -11,11 +11,12 @@ from upliftrec._native.threads import map_threads, spans
 from upliftrec.backends.factors import Factors
 from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import top_items
+from upliftrec.data.arms import Arm
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.ragged import Ragged, owners
-from upliftrec.dose import assessment, discovery, past
+from upliftrec.dose import assessment, confirmed, discovery, past
 from upliftrec.dose.folding import fold_in
 from upliftrec.dose.freshness import describe
 from upliftrec.dose.preferences.ratings import with_new_items
@@ -24,7 +25,7 @@ from upliftrec.dose.preferences.shortlist import ItemIndex, index_items, shortli
 from upliftrec.dose.preferences.users import VARIANCE
 from upliftrec.dose.rules import rules_for
 from upliftrec.dose.state import Shared, UserStates
-from upliftrec.dose.suggested import acting_on_suggestion, with_confirmed
+from upliftrec.dose.suggested import acting_on_suggestion
 from upliftrec.dose.summary import category_vectors, effects_of, usual_dose
 from upliftrec.dose.terms.base import Offer
 from upliftrec.errors import InputError, require
@@ -170,8 +171,8 @@ class Dose:
         acting.__dict__["_cache"] = found[1]
         return acting
 
-    def suggesting_as(self, earlier: Self, category: Ints) -> Self:
-        return replace(self, shared=with_confirmed(self.shared, earlier.shared, category))
+    def keeping(self, earlier: Self, category: Ints, arm: Arm) -> Self:
+        return replace(self, shared=confirmed.keeping(self.shared, earlier.shared, category, arm))
 
     def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
         group = self.shared.whole_group(pairs.categories.n_categories)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec.data.arms import Arm
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
@@ -103,8 +104,11 @@ class Method(ListMaker, Protocol):
     def suggested(self) -> Self:
         """A cheap copy that also acts on what the log suggests, but cannot establish."""
 
-    def suggesting_as(self, earlier: Self, category: Ints) -> Self:
-        """A copy that suggests what `earlier` does. `category` is each one's code there, or -1."""
+    def keeping(self, earlier: Self, category: Ints, arm: Arm) -> Self:
+        """A copy with the effects that a trial's winning `arm` acted on, where this fit lacks them.
+
+        `category` is each category's code in `earlier`, or -1.
+        """
 
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
         """For how many users the method would use the log's scale of scores, but theirs differs."""

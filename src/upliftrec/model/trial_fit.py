@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from upliftrec._native.blocks import BlockSum, LocalBlocks
-from upliftrec.data.arms import SUGGESTED
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.order import user_blocks
 from upliftrec.errors import InputError
@@ -54,8 +53,9 @@ def keeping_trial(state: State, earlier: State) -> State:
             f"{shared.method}. Leave it out, and run a new trial."
         )
     trial, notes = with_kept(Reading(shared.trial, shared.notes), kept)
-    if trial is not None and trial.served == kept.served == SUGGESTED:
-        method = method.suggesting_as(earlier.method, _same_categories(shared, earlier.shared))
+    if trial is not None and trial.kept and trial.outcome == "gain":
+        category = _same_categories(shared, earlier.shared)
+        method = method.keeping(earlier.method, category, trial.served)
     return replace(state, shared=replace(shared, trial=trial, notes=notes), method=method)
 
 

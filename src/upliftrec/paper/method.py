@@ -12,6 +12,7 @@ from upliftrec.backends.factors import Factors
 from upliftrec.backends.popularity import ItemScores
 from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.top import BLOCK_CELLS, Top, checked_scores, top_items
+from upliftrec.data.arms import Arm
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists, shares_of
@@ -178,7 +179,8 @@ class PaperMethod:
         """The paper's methods act on their curves as they are."""
         return self
 
-    def suggesting_as(self, earlier: Self, category: Ints) -> Self:
+    def keeping(self, earlier: Self, category: Ints, arm: Arm) -> Self:
+        """Its curves belong to the users and groups of one fit."""
         return self
 
     def off_scale(self, candidates: Candidates, plan: Plan) -> int:
