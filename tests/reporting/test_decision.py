@@ -3,7 +3,6 @@
 import re
 import shlex
 from dataclasses import replace
-from functools import cache
 from html import unescape
 
 import dose_worlds
@@ -28,10 +27,9 @@ def refit(log, **columns):
     return ur.UpliftRec().fit(ur.Log(log, world().items, **columns))
 
 
-@cache
-def popular():
-    """The small model, with a thousand times its traffic."""
-    state = fitted().state
+def popular(model=None):
+    """A model, by default the small one, with a thousand times its traffic."""
+    state = (model or fitted()).state
     traffic = tuple(replace(x, users=1000 * x.users) for x in state.shared.traffic)
     return ur.UpliftRec.from_state(replace(state, shared=replace(state.shared, traffic=traffic)))
 
@@ -175,6 +173,21 @@ def test_age_is_drawn_and_named_where_it_changes_lists():
     assert drawn[0] > 3 * drawn[-1]
     with pytest.raises(ur.InputError, match="new items"):
         report.plot_past("weather")
+
+
+@pytest.mark.parametrize(
+    ("preset", "chart", "cause"),
+    [("repeats", "shown again", "already seen"), ("boredom", "seen lately", "lately seen much")],
+)
+def test_earlier_visits_are_drawn_and_named_where_they_change_lists(preset, chart, cause):
+    tired, model = dose_worlds.fitted(preset, users=800)
+    report = ur.report(popular(model), candidates=tired.candidates(40, range(99)), for_user=3)
+    assert cause in text(report, "why") and "fewer of them" not in text(report, "why")
+    curves = text(report, "curves")
+    assert curves.index(chart) < curves.index("no such effect is established")
+    assert report.decision.kind == "trial" and "recent=" in report.decision.steps[0].command
+    drawn = report.plot_past(preset).axes[0].lines[1].get_ydata()
+    assert drawn[0] > 1.5 * drawn[-1]
 
 
 def test_jargon_is_explained_where_it_is_used():

@@ -85,12 +85,15 @@ def _by_the_past(facts: Facts, user: Explanation) -> Iterator[str]:
         if effect == "repeats":
             seen = left[effect].to_numpy()[left[effect].to_numpy() < 1]
             yield (
-                f"They have already seen {len(seen)} of the {len(left)} items that leave, which "
+                f"They have already seen {len(seen)} of the items that leave, which "
                 f"makes those worth {1 - seen.mean():.0%} less."
             )
         elif effect == "boredom":
             category = left.sort(effect)["category"][0]
-            yield f"They have lately seen much of “{category}”, which {edge}."
+            yield (
+                f"They have lately seen much of “{category}”. "
+                f"With the cost to later visits, that {edge}."
+            )
         elif effect == "age":
             yield f"Your ranker does not allow enough for an item's age, which {edge}."
         else:

@@ -62,9 +62,11 @@ def _after_trial(trial: Trial, facts: Facts, commands: Commands, planner: Planne
     if trial.outcome == "gain":
         verb = "" if facts.has_candidates else " If the trial used `recommend`, keep to that."
         steps = (
-            Step(
+            _serving(
                 f"{end}Serve everyone: the model now makes that arm's lists.{verb}",
-                commands.lists(True),
+                facts,
+                commands,
+                True,
             ),
             Step("Keep this result in later fits, whose logs hold no trial.", commands.fit(True)),
         )
@@ -103,6 +105,14 @@ def _from_prediction(
     return _trial(reason, plan, facts, commands)
 
 
+def _serving(text: str, facts: Facts, commands: Commands, rerank: bool, **options: object) -> Step:
+    """A model that remembers would serve the same list every day, unless told of the last ones."""
+    if {"repeats", "boredom"} & set(facts.acts_on):
+        text += " Keep the rows since the fit in recent.csv."
+        options["recent"] = "recent.csv"
+    return Step(text, commands.lists(rerank, **options))
+
+
 def _leave_off(reason: str, step: Step) -> Decision:
     return Decision("leave off", "Leave it off", reason, (step,))
 
@@ -118,7 +128,7 @@ def _ab_test(reason: str, facts: Facts, commands: Commands) -> Decision | None:
         "Log `new` or `control` in a column `arm`."
     )
     steps = (
-        Step(serve, commands.lists(facts.has_candidates)),
+        _serving(serve, facts, commands, facts.has_candidates),
         Step("When the test ends, read it from a log of its days.", commands.experiment()),
     )
     headline = f"Run an A/B test on {users:,} users for {_period(days)}"
@@ -133,9 +143,13 @@ def _trial(reason: str, plan: TrialPlan, facts: Facts, commands: Commands) -> De
     who = f"{plan.users:,} users" if plan.enough else "all your users"
     others = " Everyone else keeps today's lists." * (plan.share < 1)
     steps = (
-        Step(
+        _serving(
             f"Serve these lists, and log their `trial` column with each row.{others}",
-            commands.lists(facts.has_candidates, trial=plan.share, strength=0),
+            facts,
+            commands,
+            facts.has_candidates,
+            trial=plan.share,
+            strength=0,
         ),
         Step("When the trial ends, fit on a log that includes it.", commands.fit()),
     )
