@@ -39,9 +39,10 @@ class Commands:
         return _call("ur.report", **options).replace("(", "(model, ", 1)
 
     def experiment(self) -> str:
+        given = {} if self.candidates is None else {"candidates": self._candidates}
         if in_command():
-            return _shell("experiment", _LOG, arm="arm", model=self._model)
-        return f'ur.experiment("{_LOG}", "arm", model=model)'
+            return _shell("experiment", _LOG, arm="arm", model=self._model, **given)
+        return _call("ur.experiment", _LOG, "arm", **given)[:-1] + ", model=model)"
 
     def fit(self, keep_trial: bool = False, rating: bool = True) -> str:
         """With this model's columns, or for a log of clicks in place of its `rating` log."""

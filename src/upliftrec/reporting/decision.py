@@ -98,9 +98,11 @@ def _from_prediction(
         if verdict.kind != "gain":
             return _leave_off(f"{reason} The log has too few users for a trial to tell.", again)
         reason += f" A trial would need about {plan.users:,} users, and the log has too few."
-        return _ab_test(reason, facts, commands) or Decision(
-            "log first", "Log more users first", reason, (again,)
-        )
+        if smaller := _ab_test(reason, facts, commands):
+            return smaller
+        if verdict.users_needed:
+            reason += f" Even an A/B test of the model alone needs {verdict.users_needed:,}."
+        return Decision("log first", "Log more users first", reason, (again,))
     reason += f"{changes.causes(facts)} Only a trial can confirm a gain."
     return _trial(reason, plan, facts, commands)
 
