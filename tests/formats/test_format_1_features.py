@@ -58,7 +58,7 @@ def test_each_model_has_its_feature(model, name):
         "ranker": "missed interests" in clicks.findings,
         "groups": len(clicks.curves.segments) > 1,
         "doubt": clicks.support.most_shift is not None,
-        "jitter": "randomised by jitter" in ur.report(model).html,
+        "jitter": "a coin set some of the shares" in ur.report(model).html,
         "reward": "reward" in model.effects().columns,
     }
     assert has[name] and not clicks.is_flat

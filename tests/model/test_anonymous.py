@@ -171,7 +171,7 @@ def test_an_experiment_counts_each_visitor_as_a_user():
 def test_a_report_checks_the_model_on_visitors_too():
     rows = log().filter(pl.col("user_id").is_null())
     assert f"over {len(rows):,} predictions" in ur.report(model(), log=rows).html
-    assert "judged by a dose model" in ur.report(fitted("mtef"), log=log()).html
+    assert "judged by the default method" in ur.report(fitted("mtef"), log=log()).html
 
 
 def test_tuning_leaves_out_the_visitors_of_another_table(caplog):

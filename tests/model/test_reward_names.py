@@ -29,7 +29,7 @@ def test_the_columns_of_a_reward_model_say_reward(method):
 
 def test_the_labels_of_a_report_do_not_call_rewards_clicks():
     html = ur.report(model("mtef"), for_user=1).html
-    assert "<th>Reward before</th>" in html
+    assert "<th>Reward: plain top 10</th>" in html
     assert not re.search("click", html, re.I)
 
 
