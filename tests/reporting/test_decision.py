@@ -156,9 +156,11 @@ def test_every_section_compares_with_the_same_lists():
 
 
 def test_one_sentence_says_why_a_list_changed():
-    table = fitted().explain(3, candidates())
+    lists = fitted().rerank(candidates())
+    user = lists.filter(pl.col("original_rank") > 10)["user_id"].mode().min()
+    table = fitted().explain(user, candidates())
     row = table.sort(pl.col("share_after") - pl.col("share_before")).row(0, named=True)
-    why = text(ur.report(fitted(), candidates=candidates(), for_user=3), "why")
+    why = text(ur.report(fitted(), candidates=candidates(), for_user=user), "why")
     assert why.startswith(f"“{row['category']}” goes from {10 * row['share_before']:g} slots")
     assert f"rises from {row['ctr_before']:.1%} to {row['ctr_after']:.1%}" in why
 

@@ -72,6 +72,8 @@ def test_the_questions_are_answered_with_charts_that_fit(visit, method, width):
     assert page.locator("#fits svg").count() == (method == "dose")
     for section in ("change", "user", "trust"):
         assert page.locator(f"#{section} svg").count() >= 1
+    for fold in page.locator("summary").all():
+        fold.click()
     for chart in page.locator("svg").all():
         box, drawn = chart.bounding_box(), chart.evaluate("x => x.getBBox().width")
         assert box["width"] > 140 and box["height"] > 80 and drawn > 100
@@ -128,7 +130,7 @@ def test_printing_keeps_what_is_folded_and_what_is_shaded(visit):
     assert not table.is_visible()
     page.emulate_media(media="print")
     assert table.is_visible()
-    key = page.locator(".legend .curve").evaluate(
+    key = page.locator(".legend .curve").first.evaluate(
         "x => [getComputedStyle(x).printColorAdjust, getComputedStyle(x).backgroundImage]"
     )
     assert key[0] == "exact" and "gradient" in key[1]

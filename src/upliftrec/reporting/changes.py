@@ -29,7 +29,7 @@ def causes(facts: Facts) -> str:
     """What the model acts on, as a sentence with a space before it, or nothing."""
     found = [_CAUSES[name] for name in facts.acts_on]
     if len(found) > 1:
-        found = [", ".join(found[:-1]), found[-1]]
+        found = [", for ".join(found[:-1]), found[-1]]
     return f" The change comes from allowing for {', and for '.join(found)}." if found else ""
 
 

@@ -33,6 +33,7 @@ class Words(NamedTuple):
 
     outcome: str
     one: str
+    verb: str
     rate: str
     is_chance: bool
 
@@ -43,9 +44,9 @@ class Words(NamedTuple):
 
 
 _WORDS = {
-    "click": Words("clicks", "click", "click rate", True),
-    "rating": Words("likes", "like", "like rate", True),
-    "reward": Words("rewards", "reward", "mean reward", False),
+    "click": Words("clicks", "click", "clicked", "click rate", True),
+    "rating": Words("likes", "like", "liked", "like rate", True),
+    "reward": Words("rewards", "reward", "rewarded", "mean reward", False),
 }
 
 
@@ -87,7 +88,11 @@ class Facts:
 
     @cached_property
     def past(self) -> list[PastCurve]:
-        return [curve for curve in self.state.method.past_curves() if len(curve.x) > 1]
+        def worded(text: str) -> str:
+            return text.replace("clicked", self.words.verb).replace("clicks", self.words.outcome)
+
+        curves = (curve for curve in self.state.method.past_curves() if len(curve.x) > 1)
+        return [x._replace(series=worded(x.series), unit=worded(x.unit)) for x in curves]
 
     @cached_property
     def acts_on(self) -> list[str]:
