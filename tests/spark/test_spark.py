@@ -154,6 +154,32 @@ def test_a_trial_is_served_read_and_kept_as_on_one_machine(on_spark, spark, larg
     assert later.trial.kept and later.trial.arms == there.trial.arms
 
 
+def test_freshness_predictions_and_effects_are_those_of_one_machine(spark):
+    stale = {"policy": "ranker", "log_score": True, "stale_ranker": True, "item_drift": 0.8}
+    world = ur.simulate("news", users=600, items=400, seed=11, **stale)
+    given = {"sample_rows": len(world.log) // 3, "taste_passes": 0}
+    local = ur.UpliftRec(**given).fit(ur.Log(world.log, world.items))
+    model = SparkUpliftRec(partitions=2, **given).fit(world.log, world.items)
+    collected = model.to_local()
+    assert model.notes == local.notes
+    assert any("misses some of the items' age and drift" in note for note in model.notes)
+
+    today = world.later(2)
+    pairs = today.candidates(20, range(40)).with_columns(
+        pl.when(pl.col("user_id") > 1).then("user_id"), **{"a.b": pl.lit("text")}
+    )
+    news = {"items": today.items, "recent": world.serve(world.candidates(10)), "at": today.time}
+    theirs = pl.from_arrow(model.predict(pairs, **news).toArrow()).sort(pairs.columns)
+    assert_frame_equal(theirs, collected.predict(pairs, **news).sort(pairs.columns))
+    assert_frame_equal(theirs, local.predict(pairs, **news).sort(pairs.columns), rel_tol=0.01)
+    same_lists(model.recommend(range(40), **news), collected.recommend(range(40), **news))
+
+    for users, of in ((None, "age"), (None, "share"), ([3, 10**6], "share")):
+        theirs = pl.from_arrow(model.effects(users, of=of).toArrow())
+        assert_frame_equal(theirs, collected.effects(users, of=of), check_dtypes=False)
+    assert_frame_equal(collected.effects(of="age"), local.effects(of="age"), rel_tol=1e-3)
+
+
 def with_jitter(world):
     first = ur.UpliftRec().fit(ur.Log(world.log, world.items))
     return world.log_through(lambda x: first.rerank(x, jitter=1.0, strength=0, exclude="none"))

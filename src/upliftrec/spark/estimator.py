@@ -4,8 +4,10 @@ from dataclasses import asdict
 from os import PathLike
 from typing import Any, Never, Self, Unpack
 
+import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
 
 from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec.data.arms import Arm
@@ -18,6 +20,7 @@ from upliftrec.dose.settings import DoseSettings
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec, state_to_keep
 from upliftrec.methods.trial import Trial
+from upliftrec.model.effects import Effect
 from upliftrec.model.trial_fit import keeping_trial
 from upliftrec.progress import progress_bars
 from upliftrec.ranking.options import (
@@ -33,10 +36,11 @@ from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.spark import lists
 from upliftrec.spark.fitting import fit_on_cluster
 from upliftrec.spark.folder import read_folder, write_folder
-from upliftrec.spark.frames import Remote, collected, is_spark, local_table, session
+from upliftrec.spark.frames import Remote, collected, for_spark, is_spark, local_table, session
 from upliftrec.spark.log import count_rows, item_columns
 from upliftrec.spark.users import id_column, is_divisible, nobody, user_rows, with_users
 
+_IN_AVERAGE = 5000
 _FIT_LOCALLY = "Fit it on one machine, and serve it on Spark with SparkUpliftRec.from_local."
 
 
@@ -198,6 +202,31 @@ class SparkUpliftRec:
         base, table, keywords = self._call(items, recent, locals())
         rows = Remote(candidates, "the candidates table", self.users.sparkSession)
         return lists.rerank(base, self.users, rows, table, **keywords)
+
+    def predict(
+        self,
+        pairs: Source,
+        *,
+        items: Source | None = None,
+        recent: Source | None = None,
+        at: Time | None = None,
+    ) -> DataFrame:
+        """As `UpliftRec.predict`. The rows come in no order."""
+        base, table, _ = self._call(items, recent, {"unknown": {}})
+        rows = Remote(pairs, "the pairs table", self.users.sparkSession)
+        return lists.predict(base, self.users, rows, table, at)
+
+    def effects(self, users: Any = None, *, of: Effect = "share") -> DataFrame:
+        """As `UpliftRec.effects`, on the driver. The average is over up to 5,000 users."""
+        spark, model, wanted = self.users.sparkSession, self._local, users
+        if of == "share" and users is not None:
+            asked = self._recipients(users)
+            wanted = asked.select([model.state.shared.columns.need(asked, "user")])
+            wanted = wanted.toDF(USER_ID).toArrow()
+        if of == "share" and is_divisible(model.state):
+            some = self.users.select(USER_ID).orderBy(sql.xxhash64(USER_ID)).limit(_IN_AVERAGE)
+            model = self.to_local(some if users is None else wanted)
+        return spark.createDataFrame(for_spark(pl.DataFrame(model.effects(wanted, of=of))))
 
     def save(self, folder: FilePath) -> None:
         """Write a new folder that holds the model file `shared` and the Parquet table `users`."""

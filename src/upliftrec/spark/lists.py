@@ -1,10 +1,12 @@
-"""Lists as DataFrames. Each user's state, candidates and recent rows meet in one row of a join.
+"""Lists and predictions as DataFrames.
 
-An executor makes a small `UpliftRec` of each batch of those rows, and calls it as anyone would.
+Each user's state, candidates and recent rows meet in one row of a join. An executor makes a small
+`UpliftRec` of each batch of those rows, and calls it as anyone would.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,14 +18,18 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from upliftrec.data.columns import ITEM_ID, SLATE_ID, USER_ID, Columns
 from upliftrec.data.ids import Ids
+from upliftrec.data.pairs import PREDICTION
 from upliftrec.data.tables import Source, Table
 from upliftrec.estimator import UpliftRec
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.state import State
+from upliftrec.ranking.options import Time
 from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
 from upliftrec.spark.users import with_users
 
 _IDS_TO_COMPARE = (1_000, 1_000_000)
+_Call = Callable[[UpliftRec, pa.RecordBatch, Source | None], pa.Table]
+"""From a model of a batch's users, the batch and their recent rows."""
 
 
 class WithInventory(UpliftRec):
@@ -46,7 +52,7 @@ def recommend(
         rows = _per_user(users, base.state.shared.columns).join(_keyed(known), "key", "left")
     items = for_spark(base.inventory.ids.series.alias(ITEM_ID).to_frame())
     kinds = {ITEM_ID: from_arrow_schema(items.schema)[0].dataType}
-    return _lists(base, rows, None, recent, keywords, blank, kinds)
+    return _run(base, rows, recent, partial(_recommend, keywords), _schema(rows, blank, kinds))
 
 
 def rerank(
@@ -62,34 +68,54 @@ def rerank(
     }
     if slate := columns.find(candidates, "slate"):
         kinds[SLATE_ID] = candidates.type_of(slate)
-    return _lists(base, rows, _Nested.of(candidates, columns), recent, keywords, blank, kinds)
+    call = partial(_rerank, _Nested.of(candidates, columns), keywords)
+    return _run(base, rows, recent, call, _schema(rows, blank, kinds))
+
+
+def predict(
+    base: UpliftRec, known: DataFrame, pairs: Remote, recent: Remote | None, at: Time | None
+) -> DataFrame:
+    base.predict(pairs, recent=recent, at=at)
+    _require_overlap(base, pairs)
+    columns = base.state.shared.columns
+    nested, slate = _Nested.of(pairs, columns), columns.find(pairs, "slate")
+    kept = [k for k, name in enumerate(pairs.header) if name != PREDICTION]
+    rows = pairs.rows.groupBy(pairs.person(nested.user, slate).alias("key")).agg(
+        sql.min(pairs.at(nested.user)).alias("user"),
+        sql.collect_list(sql.struct(*(f"c{k}" for k in kept))).alias("pairs"),
+    )
+    schema = types.StructType()
+    for k in kept:
+        schema.add(pairs.header[k], pairs.rows.schema[k].dataType)
+    call = partial(_predict, schema.names.copy(), at)
+    schema.add(PREDICTION, types.DoubleType())
+    return _run(base, rows.join(_keyed(known), "key", "left"), recent, call, schema)
 
 
 def chosen_users(known: DataFrame, users: Remote, columns: Columns) -> DataFrame:
     return _keyed(known).join(_per_user(users, columns), "key", "left_semi")
 
 
-def _lists(
-    base: UpliftRec,
-    rows: DataFrame,
-    candidates: "_Nested | None",
-    recent: Remote | None,
-    keywords: dict[str, Any],
-    blank: Any,
-    kinds: dict[str, types.DataType],
+def _schema(rows: DataFrame, blank: Any, kinds: dict[str, types.DataType]) -> types.StructType:
+    """That of lists, with ids and scores in the types that they came in."""
+    kinds = kinds | {USER_ID: id_type(rows.schema["user"].dataType)}
+    schema = types.StructType()
+    for field in from_arrow_schema(for_spark(blank).schema):
+        schema.add(field.name, kinds.get(field.name, field.dataType))
+    return schema
+
+
+def _run(
+    base: UpliftRec, rows: DataFrame, recent: Remote | None, call: _Call, schema: types.StructType
 ) -> DataFrame:
     columns, ids = base.state.shared.columns, base.inventory.ids
     if recent is not None:
         _require_overlap(base, recent, may_be_new=True)
         rows = rows.join(_per_user(recent, columns, "recent").drop("user"), "key", "left")
-    kinds = kinds | {USER_ID: id_type(rows.schema["user"].dataType)}
-    schema = types.StructType()
-    for field in from_arrow_schema(for_spark(blank).schema):
-        schema.add(field.name, kinds.get(field.name, field.dataType))
     inventory = replace(base.inventory, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
     model = rows.sparkSession.sparkContext.broadcast((base.state, inventory))
     nested = None if recent is None else _Nested.of(recent, columns)
-    return rows.mapInArrow(_Job(model, candidates, nested, keywords, schema).run, schema)
+    return rows.mapInArrow(_Job(model, nested, call, schema).run, schema)
 
 
 def _keyed(known: DataFrame) -> DataFrame:
@@ -135,18 +161,17 @@ class _Nested(NamedTuple):
 @dataclass(frozen=True)
 class _Job:
     model: Broadcast[tuple[State, Inventory]]
-    candidates: _Nested | None
     recent: _Nested | None
-    keywords: dict[str, Any]
+    call: _Call
     schema: types.StructType
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
             with task_threads():
-                lists = self._lists(batch)
-            yield from lists.cast(to_arrow_schema(self.schema)).to_batches()
+                answer = self._answer(batch)
+            yield from answer.cast(to_arrow_schema(self.schema)).to_batches()
 
-    def _lists(self, batch: pa.RecordBatch) -> pa.Table:
+    def _answer(self, batch: pa.RecordBatch) -> pa.Table:
         state, inventory = self.model.value
         if not len(state.users.ids):
             state = with_users(state, pa.table(batch.filter(batch[USER_ID].is_valid())))
@@ -154,10 +179,28 @@ class _Job:
         recent: Source | None = None
         if self.recent is not None and batch["recent"].null_count < len(batch):
             recent = self.recent.table(users, batch["recent"])
-        if self.candidates is None:
-            return model.recommend(pa.table({USER_ID: users}), recent=recent, **self.keywords)
-        candidates = self.candidates.table(users, batch["candidates"])
-        return model.rerank(candidates, recent=recent, **self.keywords)
+        return self.call(model, batch, recent)
+
+
+def _recommend(
+    keywords: dict[str, Any], model: UpliftRec, batch: pa.RecordBatch, recent: Source | None
+) -> pa.Table:
+    return model.recommend(pa.table({USER_ID: batch["user"]}), recent=recent, **keywords)
+
+
+def _rerank(
+    nested: _Nested, keywords: dict[str, Any], model: UpliftRec, batch: pa.RecordBatch,
+    recent: Source | None,
+) -> pa.Table:  # fmt: skip
+    return model.rerank(nested.table(batch["user"], batch["candidates"]), recent=recent, **keywords)
+
+
+def _predict(
+    names: list[str], at: Time | None, model: UpliftRec, batch: pa.RecordBatch,
+    recent: Source | None,
+) -> pa.Table:  # fmt: skip
+    pairs = pa.table(pc.list_flatten(batch["pairs"]).flatten(), names)
+    return model.predict(pairs, recent=recent, at=at)
 
 
 class _ComparedIds(Ids):
