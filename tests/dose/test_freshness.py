@@ -1,7 +1,6 @@
 """Items age and drift: what is found, what is served, and that nothing moves without cause."""
 
-from functools import cache, reduce
-from operator import add
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -9,6 +8,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import upliftrec as ur
+from upliftrec._native.blocks import LocalBlocks
 from upliftrec.dose.freshness import drift
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.freshness.tally import EDGES, PERIODS
@@ -178,5 +178,25 @@ def test_an_item_is_new_if_it_came_late_and_not_if_it_is_rare():
         for hour in times
     ]
     log = ur.Log(rows, {"item_id": [*hours, "never shown"], "category": ["c"] * 6})
-    lives = reduce(add, (Lives.of(log.impressions.users_between(k, k + 1)) for k in range(7)))
+    lives = Lives.of(LocalBlocks([log.impressions.users_between(k, k + 1) for k in range(7)]))
     assert set(log.items.series.filter(lives.is_new)) == {"late", "just in"}
+
+
+@pytest.mark.parametrize("stray", [0, START + 9000 * DAY], ids=["1970", "decades on"])
+def test_one_slate_with_a_stray_time_does_not_hide_a_fall(stray):
+    time = pl.when(pl.col("slate_id") == 0).then(stray).otherwise("timestamp")
+    log = one_item_changes(0.5, 0.01)
+    log = log.with_columns(timestamp=time)
+    first = pl.int_range(pl.len()) < 10
+    log = log.with_columns(item_id=pl.when(first).then(pl.int_range(pl.len())).otherwise("item_id"))
+    assert part_with_item_0(ur.UpliftRec().fit(ur.Log(log, ITEMS))) == 0
+
+
+def test_rewards_fall_as_clicks_do():
+    log = one_item_changes(0.5, 0.01)
+    amount = np.random.default_rng(0).gamma(2, 15, len(log))
+    for before, part in ((log, 0), (one_item_changes(0.5, 0.5), 1)):
+        rewards = before.with_columns(reward=pl.col("click") * pl.Series(amount))
+        model = ur.UpliftRec().fit(ur.Log(rewards, ITEMS, reward="reward"))
+        assert part_with_item_0(model) == part
+        assert model.state.method.shared.freshness.acts != part

@@ -91,7 +91,7 @@ def fit_blocks(
     slates = define_slates(sample, settings.window, 60 * settings.visit_gap)
     census = logs.sum(partial(Census.of, groups, slates))
     timed = sample.time is not None and sample.kind != "rating"  # Nothing was shown to a rater.
-    lives = logs.sum(Lives.of) if timed else None
+    lives = Lives.of(logs) if timed else None
     model = fit_clicks(logs, sample, groups, slates, census, lives, settings, seed)
     weights = RowWeights.of(sample, settings.half_life, max(census.times), seed)
 

@@ -10,7 +10,7 @@ from upliftrec.dose.freshness.tally import Tally
 from upliftrec.stats.tails import chi_square_tail, critical_z
 
 _ROUGHNESS = 0.5
-"""The prior's spread for the change of the log-odds while the age grows by a factor of e."""
+"""The prior's spread for the change in the log-odds, and in their slope, as age grows e-fold."""
 _SHAPES = 2
 _SUPPORT = 0.005
 
@@ -31,6 +31,13 @@ def evidence(tally: Tally, is_new: Bools) -> float:
     total = scores.sum(0)
     statistic = total @ np.linalg.solve(scores.T @ scores + 1e-6 * np.eye(_SHAPES), total)
     return critical_z(chi_square_tail(statistic, _SHAPES))
+
+
+def _prior(step: float) -> Floats:
+    """The precision of both curves. Each is smooth, and runs out level where nothing is known."""
+    rises, bends = (np.diff(np.eye(KNOTS), order, axis=0) for order in (1, 2))
+    smooth = (rises.T @ rises / step + bends.T @ bends / step**3) / _ROUGHNESS**2
+    return np.kron(np.eye(2), smooth + np.eye(KNOTS) / KNOTS / 10**2)
 
 
 class AgeFit(NamedTuple):
@@ -60,9 +67,7 @@ class AgeFit(NamedTuple):
         own_step = (gradient.sum(1) - level / self.variance) / precision
         scores = gradient - curvature * own_step[:, None]
 
-        rises = np.diff(np.eye(KNOTS), axis=0)
-        prior = np.kron(np.eye(2), rises.T @ rises) / (_ROUGHNESS**2 * scale.step)
-        prior += np.eye(2 * KNOTS) / KNOTS / 10**2
+        prior = _prior(scale.step)
         hessian = np.diag(curvature.sum(0)) - curvature.T @ (curvature / precision[:, None])
         inverse = np.linalg.inv(hessian + prior)
         step = inverse @ (scores.sum(0) - prior @ self.curves.ravel())
@@ -70,6 +75,11 @@ class AgeFit(NamedTuple):
         determined = (1 - 1 / (precision * self.variance)).sum()
         variance = (((level + moved) ** 2).sum() + 0.15) / (determined + 1)
         scores -= curvature * (step - (curvature @ step / precision)[:, None])
+        # A row lies between two knots, so it says less of their difference than the step assumed.
+        mass = curvature.sum(0)
+        rises = np.diff(np.eye(2 * KNOTS), axis=0) * (np.arange(1, 2 * KNOTS) != KNOTS)[:, None]
+        hessian -= rises.T * np.minimum(mass[1:], mass[:-1]) / 6 @ rises
+        inverse = np.linalg.inv(hessian + prior)
         return type(self)(
             self.curves + step.reshape(2, KNOTS),
             self.levels + moved,

@@ -1,7 +1,8 @@
 """Fit freshness: beyond the preference model for `recommend`, and beyond a score for `rerank`."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from upliftrec.dose.terms.score import Score
 
 _MOST_AGE_ROUNDS, _SETTLED = 10, 0.02
 _DRIFT_ROUNDS = 2
+_FEWEST_NEW = 20  # With fewer items, errors that are clustered by item cannot be trusted.
 _FOREVER = 1e30
 _HIGHEST_RATE = 0.9
 
@@ -34,15 +36,24 @@ def fit_freshness(
     """All of the items' freshness, and the part of it that the logged score misses."""
     if not len(lives.followed):
         return Freshness(), Freshness()
-    both = blocks.map(partial(_read, lives, groups, model, response))
+    read, level = partial(_read, lives, groups, model, response), np.zeros(len(lives.followed))
+    first = blocks.sum(lambda x: {k: tally(level, None, None, y) for k, y in enumerate(read(x))})
+    kept = cache(lambda: blocks.map(read))  # Most logs need no second look, and so hold no copy.
+
+    def count(side: int, fit: age.AgeFit | None, path: Floats | None) -> Tally:
+        if fit is None and path is None:
+            return first[side]
+        levels, curves = (level, None) if fit is None else (fit.levels, fit.curves)
+        return kept().sum(lambda both: tally(levels, curves, path, both[side]))
+
     quality = response.vectors[lives.followed, 0, 0].astype(float)
-    own = _fit(both, 0, lives, quality, significance)
+    own = _fit(partial(count, 0), lives, quality, significance)
     if own.drift is not None and response.bounded:
         usual = response.prior.mean.mean() + response.vectors[own.drift.items, 0, 0]
         own = replace(own, drift=_on_odds(own.drift, 1 / (1 + np.exp(-usual))))
     if model.ranker is None:
         return own, Freshness()
-    return own, _fit(both, 1, lives, np.zeros(len(quality)), significance)
+    return own, _fit(partial(count, 1), lives, level, significance)
 
 
 def _on_odds(drifting: Drift, rate: Floats) -> Drift:
@@ -58,7 +69,7 @@ def _read(
 ) -> list[Showings]:
     """The block's rows as the preference model expects them, and then as the score does."""
     rows = model.rows(block.log, groups)
-    kept, slate = telling_rows(rows, model)
+    kept, slate = telling_rows(rows, model, lives)
     log, scale = rows.log.filter(kept), block.rows.multiplier[kept]
     shown = Candidates(log.indptr, log.item, np.zeros(0), groups.take(log.item))
     users, group = np.arange(log.n_users), np.arange(groups.n_categories, dtype=np.int32)
@@ -73,27 +84,29 @@ def _read(
 
 
 def _fit(
-    blocks: Blocks[list[Showings]], side: int, lives: Lives, quality: Floats, significance: float
+    count: Callable[[age.AgeFit | None, Floats | None], Tally],
+    lives: Lives,
+    quality: Floats,
+    significance: float,
 ) -> Freshness:
-    """`quality` holds the levels of the followed items that their rows' odds include."""
+    """`count` tallies the log under a fit of age and a path of drift.
 
-    def count(fit: age.AgeFit | None, path: Floats | None = None) -> Tally:
-        levels, curves = (0 * quality, None) if fit is None else (fit.levels, fit.curves)
-        return blocks.sum(lambda both: tally(levels, curves, path, both[side]))
-
-    is_new, scale, counts = lives.is_new[lives.followed], lives.scale, count(None)
+    `quality` holds the levels of the followed items that their rows' odds include.
+    """
+    is_new, scale, counts = lives.is_new[lives.followed], lives.scale, count(None, None)
     fit = age.AgeFit(np.zeros((2, KNOTS)), 0 * quality).stepped(counts, is_new, scale, quality)
     ageing = None
     if part := float(support_for(age.evidence(counts, is_new), significance)):
-        counts = count(fit)
+        counts = count(fit, None)
         for _ in range(_MOST_AGE_ROUNDS):
             before, fit = fit, fit.stepped(counts, is_new, scale, quality)
-            counts = count(fit)
+            counts = count(fit, None)
             if np.ptp(fit.curves - before.curves) < _SETTLED:
                 break
         ageing = Ageing(scale, fit.centred(part), lives.born, lives.is_new)
 
-    known = Freshness(float(lives.last.max()), len(lives.last), fit.curve(scale, part), ageing)
+    curve = fit.curve(scale, part) if part or is_new.sum() >= _FEWEST_NEW else None
+    known = Freshness(float(lives.last.max()), len(lives.last), curve, ageing)
     at_large, changed = drift.established(counts, significance)
     parts = np.maximum(at_large, changed)
     if not parts.any():

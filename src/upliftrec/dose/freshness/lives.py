@@ -1,18 +1,20 @@
 """When each item was shown, and from that, how ages and periods are laid out."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.blocks import Blocks
 from upliftrec.data.impressions import Impressions
 from upliftrec.dose.freshness.model import KNOTS, AgeScale
 
 _GAPS_BEFORE_NEW = 5  # An item that was there all along waits this long once in 150 times.
 _FEWEST_ROWS, _MOST_ITEMS = 10, 100_000
 _HOUR = 3600
+_STRAY, _TIMES_PER_BLOCK = 3, 2000
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,27 @@ class Lives:
     shown: Floats
 
     @classmethod
-    def of(cls, log: Impressions) -> Self:
+    def of(cls, logs: Blocks[Impressions]) -> Self:
+        """Times far from all the rest, such as a missing one written as 0, are left out."""
+        low, high = np.quantile(np.concatenate(logs.sum(_some_times)), [0.01, 0.99])
+        margin = _STRAY * (high - low)
+        return logs.sum(partial(cls._between, low - margin, high + margin))
+
+    @classmethod
+    def _between(cls, low: float, high: float, log: Impressions) -> Self:
         assert log.time is not None
+        item, time = log.item, log.time
+        if not (usual := (time >= low) & (time <= high)).all():
+            item, time = item[usual], time[usual]
         first, last = np.full(log.n_items, np.inf), np.full(log.n_items, -np.inf)
-        np.minimum.at(first, log.item, log.time)
-        np.maximum.at(last, log.item, log.time)
-        return cls(first, last, np.bincount(log.item, minlength=log.n_items).astype(float))
+        np.minimum.at(first, item, time)
+        np.maximum.at(last, item, time)
+        return cls(first, last, np.bincount(item, minlength=log.n_items).astype(float))
+
+    def covers(self, log: Impressions) -> Bools:
+        """Whether each row's time was counted."""
+        assert log.time is not None
+        return (log.time >= self.first.min()) & (log.time <= self.last.max())
 
     def __add__(self, other: Self) -> Self:
         first, last = np.minimum(self.first, other.first), np.maximum(self.last, other.last)
@@ -41,7 +58,7 @@ class Lives:
 
     @cached_property
     def start(self) -> float:
-        """When the log began in earnest, whatever stray times it holds."""
+        """When the log began in earnest."""
         return self.quantile(self.first, 0.01)
 
     @cached_property
@@ -83,3 +100,8 @@ class Lives:
         """Over the rows of `items`."""
         weights = self.shown[items]
         return float(np.quantile(values[items], level, weights=weights, method="inverted_cdf"))
+
+
+def _some_times(log: Impressions) -> list[Floats]:
+    assert log.time is not None
+    return [log.time[:: len(log) // _TIMES_PER_BLOCK + 1]]

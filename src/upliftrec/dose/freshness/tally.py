@@ -23,7 +23,7 @@ EDGES = (_GROWTH ** np.arange(PERIODS + 1) - 1) / (_GROWTH**PERIODS - 1)
 _RUN = 10
 
 
-def telling_rows(rows: SlateRows, model: ClickModel) -> tuple[Bools, Ints]:
+def telling_rows(rows: SlateRows, model: ClickModel, lives: Lives) -> tuple[Bools, Ints]:
     """The rows that say which item gets a click, and the slate of each of those, from 0.
 
     Where slates are not whole, or hold one item, runs of a user's rows stand in for them.
@@ -34,7 +34,7 @@ def telling_rows(rows: SlateRows, model: ClickModel) -> tuple[Bools, Ints]:
     else:
         slate = np.cumsum((np.arange(len(log)) - log.indptr[log.user]) % _RUN == 0)
     clicked = np.bincount(slate, log.outcome) > 0
-    kept = rows.viewed & clicked[slate]
+    kept = rows.viewed & clicked[slate] & lives.covers(log)
     return kept, (clicked.cumsum() - 1)[slate[kept]].astype(np.int32)
 
 
