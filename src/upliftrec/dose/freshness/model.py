@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.jit import kernel
+from upliftrec.dose.preferences.users import fast_exp
 from upliftrec.errors import require
 
 KNOTS = 16
+_LAST = KNOTS - 1.001  # Short of the last knot by a hair, so that one always lies above.
 _MINUTES = 600
 OLD, NEW = range(2)
 """Items that were there when the log began, whose age counts from then, and the later ones."""
@@ -26,8 +29,8 @@ class AgeScale:
         return self.unit * np.expm1(self.step * np.arange(KNOTS))
 
     def locate(self, age: Floats) -> Floats:
-        """Each age in knots, short of the last by a hair so that one always lies above it."""
-        return np.minimum(np.log1p(np.maximum(age, 0) / self.unit) / self.step, KNOTS - 1.001)
+        """Each age in knots."""
+        return np.minimum(np.log1p(np.maximum(age, 0) / self.unit) / self.step, _LAST)
 
     def check(self) -> None:
         require(0 < self.unit < np.inf and 0 < self.step < 10, "the scale of ages")
@@ -62,10 +65,8 @@ class Ageing:
 
     def shift(self, items: Ints, time: Floats | float) -> Floats:
         """An item added since the fit is new, and one that nobody has listed is average."""
-        fitted = items.clip(0, len(self.born) - 1)
-        place = self.scale.locate(time - self.born[fitted]) + KNOTS * self.is_new[fitted]
-        place[items > fitted] = KNOTS * NEW
-        return np.interp(place, np.arange(2 * KNOTS), self.curves.ravel()) * (items >= 0)
+        scale = float(self.scale.unit), float(self.scale.step)
+        return _aged(*_rows(items, time), *scale, self.curves, self.born, self.is_new)
 
     def check(self) -> None:
         require(self.curves.shape == (2, KNOTS) and np.abs(self.curves).max() < 100, "ageing")
@@ -88,10 +89,7 @@ class Drift:
     """The typical one, or None if only these items drift."""
 
     def shift(self, items: Ints, time: Floats | float) -> Floats:
-        row = np.minimum(np.searchsorted(self.items, items), len(self.items) - 1)
-        elapsed = np.maximum(time - self.last[row], 0)[:, None]
-        left = (self.parts[row] * np.exp(-elapsed / self.timescales)).sum(1)
-        return left * (self.items[row] == items)
+        return _drifted(*_rows(items, time), self.items, self.last, self.parts, self.timescales)
 
     def check(self) -> None:
         require(self.items.ndim == 1 and len(self.items) and self.items.dtype.kind == "i", "drift")
@@ -120,8 +118,10 @@ class Freshness:
 
     def shift(self, items: Ints, time: Floats | float) -> Floats:
         """What it adds to the log-odds of each of `items`, at one time or each at its own."""
-        parts = (x.shift(items, time) for x in (self.ageing, self.drift) if x is not None)
-        return sum(parts, np.zeros(len(items)))
+        if self.ageing is None:
+            return np.zeros(len(items)) if self.drift is None else self.drift.shift(items, time)
+        aged = self.ageing.shift(items, time)
+        return aged if self.drift is None else aged + self.drift.shift(items, time)
 
     @cached_property
     def at_the_end(self) -> Floats:
@@ -137,16 +137,60 @@ class Freshness:
         if not self.acts:
             return np.zeros(0, np.float32)
         time = np.full(len(items), self.latest) if time is None else time
-        change = self.change(items, time)
+        change = -self.at_the_end[np.minimum(items, self.n_items)]
+        if self.ageing is not None:
+            change += self.ageing.shift(items, time)
         if self.drift is not None:
-            change -= self.drift.shift(items, time) * (time <= self.latest)
+            change += self.drift.shift(items, time) * (time > self.latest)
         return change.astype(np.float32)
 
     def rounded(self, time: Floats) -> Floats:
         """Times after the log, to within 7% of how far after, so that many lists share one."""
-        steps = np.rint(np.log1p(np.maximum(time - self.latest, 0) / _MINUTES) * 8)
-        return np.minimum(time, self.latest) + _MINUTES * np.expm1(steps / 8)
+        return _rounded(time, float(self.latest))
 
     def check(self) -> None:
         require(np.isfinite(self.latest) and self.n_items >= 0, "freshness")
         require(self.ageing is None or len(self.ageing.born) == self.n_items, "ages")
+
+
+def _rows(items: Ints, time: Floats | float) -> tuple[Ints, Floats]:
+    """In the types that the kernels are compiled for."""
+    times = time if isinstance(time, np.ndarray) else np.full(len(items), time, float)
+    return items.astype(np.int32, copy=False), times
+
+
+@kernel
+def _aged(
+    items: Ints, time: Floats, unit: float, step: float, curves: Floats, born: Floats,
+    is_new: Bools,
+) -> Floats:  # fmt: skip
+    shift = np.zeros(len(items))
+    for row, item in enumerate(items):
+        if item >= len(born):
+            shift[row] = curves[NEW, 0]
+        elif item >= 0:
+            place = min(np.log1p(max(time[row] - born[item], 0) / unit) / step, _LAST)
+            knot, side = int(place), int(is_new[item])
+            below, above = curves[side, knot], curves[side, knot + 1]
+            shift[row] = below + (place - knot) * (above - below)
+    return shift
+
+
+@kernel
+def _drifted(
+    items: Ints, time: Floats, known: Ints, last: Floats, parts: Floats, timescales: Floats
+) -> Floats:
+    shift = np.zeros(len(items))
+    for row, item in enumerate(items):
+        at = np.searchsorted(known, item)
+        if at < len(known) and known[at] == item:
+            elapsed = max(time[row] - last[at], 0)
+            for k in range(len(timescales)):
+                shift[row] += parts[at, k] * fast_exp(-elapsed / timescales[k])
+    return shift
+
+
+@kernel
+def _rounded(time: Floats, latest: float) -> Floats:
+    steps = np.rint(np.log1p(np.maximum(time - latest, 0) / _MINUTES) * 8)
+    return np.minimum(time, latest) + _MINUTES * np.expm1(steps / 8)
