@@ -9,13 +9,13 @@ from scipy.stats import multivariate_normal
 
 import upliftrec as ur
 from upliftrec._native.blocks import LocalBlocks
-from upliftrec.dose.freshness import drift
 from upliftrec.dose.freshness.lives import Lives
-from upliftrec.dose.freshness.tally import EDGES, PERIODS
+from upliftrec.dose.freshness_fit import drift
+from upliftrec.dose.freshness_fit.tally import EDGES, PERIODS
 
 DAY, START = 86_400, 1_700_000_000
 ITEMS = pl.DataFrame({"item_id": range(100), "category": [f"c{k % 5}" for k in range(100)]})
-RANKER = {"policy": "ranker", "log_score": True, "hidden": 0}
+RANKER = {"policy": "ranker", "log_score": True, "hidden": 0, "ranker_noise": 0}
 
 
 def one_item_changes(before, after, days=30, seed=11):
@@ -136,6 +136,16 @@ def test_rerank_corrects_a_stale_ranker_and_no_other():
     one = candidates.filter(user_id=3)
     alone = model.rerank_one(3, one["item_id"], one["score"], **options)
     assert alone.item_ids.tolist() == lists.filter(user_id=3)["item_id"].to_list()
+
+
+def test_rerank_does_not_take_a_listed_item_that_was_never_shown_for_an_old_one():
+    world, _ = news(**RANKER, stale_ranker=True)
+    model = ur.UpliftRec(taste_passes=0).fit(ur.Log(world.log, world.items))
+    newest, oldest = world.catalog["item_id"][-1], world.catalog["item_id"][0]
+    assert newest not in world.log["item_id"]
+    best, worst = world.log["score"].quantile(0.9), world.log["score"].min()
+    chosen = model.rerank_one(0, [oldest, newest, 0], [best, best - 0.1, worst], n=1)
+    assert chosen.item_ids.tolist() == [newest]
 
 
 def test_drift_is_followed_at_about_its_own_pace(tmp_path):

@@ -21,9 +21,9 @@ from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.estimation import fit_clicks
 from upliftrec.dose.folding import fold_in
 from upliftrec.dose.freshness import describe
-from upliftrec.dose.freshness.fitting import fit_freshness
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.freshness.model import Ageing, Freshness
+from upliftrec.dose.freshness_fit.fitting import fit_freshness
 from upliftrec.dose.method import Dose
 from upliftrec.dose.preferences.ratings import fit_chooser
 from upliftrec.dose.preferences.training import Trainer, UserBlock

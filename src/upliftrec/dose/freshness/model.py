@@ -60,7 +60,7 @@ class Ageing:
     curves: Floats
     """`OLD` and `NEW` by knots."""
     born: Floats
-    """When each item was first shown."""
+    """When each item was first shown. One that is infinite has no age, and counts as average."""
     is_new: Bools
 
     def shift(self, items: Ints, time: Floats | float) -> Floats:
@@ -70,7 +70,7 @@ class Ageing:
 
     def check(self) -> None:
         require(self.curves.shape == (2, KNOTS) and np.abs(self.curves).max() < 100, "ageing")
-        require(self.born.ndim == 1 and len(self.born) and np.isfinite(self.born).all(), "ages")
+        require(self.born.ndim == 1 and len(self.born) and (self.born > -np.inf).all(), "ages")
         require(self.is_new.shape == self.born.shape and self.is_new.dtype == bool, "ages")
 
 
@@ -168,7 +168,7 @@ def _aged(
     for row, item in enumerate(items):
         if item >= len(born):
             shift[row] = curves[NEW, 0]
-        elif item >= 0:
+        elif item >= 0 and born[item] < np.inf:
             place = min(np.log1p(max(time[row] - born[item], 0) / unit) / step, _LAST)
             knot, side = int(place), int(is_new[item])
             below, above = curves[side, knot], curves[side, knot + 1]

@@ -12,10 +12,10 @@ from upliftrec.data.catalog import Membership
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.evidence import support_for
-from upliftrec.dose.freshness import age, drift
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.freshness.model import KNOTS, Ageing, Drift, Freshness
-from upliftrec.dose.freshness.tally import Showings, Tally, tally, telling_rows
+from upliftrec.dose.freshness_fit import age, drift
+from upliftrec.dose.freshness_fit.tally import Showings, Tally, tally, telling_rows
 from upliftrec.dose.preferences.model import Response
 from upliftrec.dose.preferences.scoring import predict
 from upliftrec.dose.preferences.training import UserBlock
@@ -53,7 +53,11 @@ def fit_freshness(
         own = replace(own, drift=_on_odds(own.drift, 1 / (1 + np.exp(-usual))))
     if model.ranker is None:
         return own, Freshness()
-    return own, _fit(partial(count, 1), lives, level, significance)
+    missed = _fit(partial(count, 1), lives, level, significance)
+    if missed.ageing is not None:  # What a ranker offers for the first time is hardly dead.
+        born = np.where(lives.shown > 0, lives.born, np.inf)
+        missed = replace(missed, ageing=replace(missed.ageing, born=born))
+    return own, missed
 
 
 def _on_odds(drifting: Drift, rate: Floats) -> Drift:

@@ -14,7 +14,7 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.jit import kernel, step
 from upliftrec._native.threads import map_threads, spans
 from upliftrec.dose.evidence import support_for
-from upliftrec.dose.freshness.tally import EDGES, PERIODS, Tally
+from upliftrec.dose.freshness_fit.tally import EDGES, PERIODS, Tally
 from upliftrec.stats.tails import critical_z
 
 PACES = np.array([1 / 32, 1 / 8, 1 / 2, 2])

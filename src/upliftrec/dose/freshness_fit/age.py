@@ -6,7 +6,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats
 from upliftrec.dose.freshness.model import KNOTS, NEW, AgeCurve, AgeScale
-from upliftrec.dose.freshness.tally import Tally
+from upliftrec.dose.freshness_fit.tally import Tally
 from upliftrec.stats.tails import chi_square_tail, critical_z
 
 _ROUGHNESS = 0.5
