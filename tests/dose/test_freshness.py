@@ -113,6 +113,15 @@ def test_items_added_after_the_fit_are_new_whenever_they_are_shown():
     assert 0.1 < part_new() < part_new(at=world.time + DAY) - 0.2
 
 
+def test_times_may_count_days():
+    world, in_seconds = news()
+    log = world.log.with_columns((pl.col("timestamp") - START) / DAY)
+    model = ur.UpliftRec().fit(ur.Log(log, world.later(-1).items))
+    ours = model.recommend(range(50), at=(world.time - START) / DAY + 1)["score"].mean()
+    wanted = in_seconds.recommend(range(50), at=world.time + DAY)["score"].mean()
+    assert ours == pytest.approx(wanted, rel=0.1)
+
+
 def test_each_user_is_served_as_of_their_own_latest_row():
     world, model = news()
     recent = {"user_id": [1], "item_id": [0], "click": [0], "timestamp": [world.time + DAY]}

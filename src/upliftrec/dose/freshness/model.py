@@ -12,7 +12,6 @@ from upliftrec.errors import require
 
 KNOTS = 16
 _LAST = KNOTS - 1.001  # Short of the last knot by a hair, so that one always lies above.
-_MINUTES = 600
 OLD, NEW = range(2)
 """Items that were there when the log began, whose age counts from then, and the later ones."""
 
@@ -106,6 +105,8 @@ class Freshness:
     latest: float = 0.0
     """The log's last time."""
     n_items: int = 0
+    grain: float = 1.0
+    """A time too short to matter."""
     curve: AgeCurve | None = None
     """As estimated, whether or not it is established."""
     ageing: Ageing | None = None
@@ -146,10 +147,10 @@ class Freshness:
 
     def rounded(self, time: Floats) -> Floats:
         """Times after the log, to within 7% of how far after, so that many lists share one."""
-        return _rounded(time, float(self.latest))
+        return _rounded(time, float(self.latest), float(self.grain))
 
     def check(self) -> None:
-        require(np.isfinite(self.latest) and self.n_items >= 0, "freshness")
+        require(np.isfinite(self.latest) and self.n_items >= 0 and self.grain > 0, "freshness")
         require(self.ageing is None or len(self.ageing.born) == self.n_items, "ages")
 
 
@@ -191,6 +192,6 @@ def _drifted(
 
 
 @kernel
-def _rounded(time: Floats, latest: float) -> Floats:
-    steps = np.rint(np.log1p(np.maximum(time - latest, 0) / _MINUTES) * 8)
-    return np.minimum(time, latest) + _MINUTES * np.expm1(steps / 8)
+def _rounded(time: Floats, latest: float, grain: float) -> Floats:
+    steps = np.rint(np.log1p(np.maximum(time - latest, 0) / grain) * 8)
+    return np.minimum(time, latest) + grain * np.expm1(steps / 8)

@@ -110,7 +110,7 @@ def _fit(
         ageing = Ageing(scale, fit.centred(part), lives.born, lives.is_new)
 
     curve = fit.curve(scale, part) if part or is_new.sum() >= _FEWEST_NEW else None
-    known = Freshness(float(lives.last.max()), len(lives.last), curve, ageing)
+    known = Freshness(float(lives.last.max()), len(lives.last), scale.unit / 6, curve, ageing)
     at_large, changed = drift.established(counts, significance)
     parts = np.maximum(at_large, changed)
     if not parts.any():
