@@ -13,6 +13,9 @@ USERS, ITEMS, CANDIDATES, N, DIMENSIONS = 5_000, 2_000, 200, 10, 64
 REQUESTS, ROUNDS = 500, 9
 
 
+PAST = {"dose": "fatigue", "boredom": 2.0, "uneven": 0, "boredom_hours": 32}
+
+
 def main() -> None:
     world = ur.simulate(users=USERS, items=ITEMS, dose="fatigue", churn=0)
     model = ur.UpliftRec().fit(ur.Log(world.log, world.items))
@@ -41,13 +44,27 @@ def main() -> None:
         "slate_id": [900_001] * 10 + [900_002] * 10,
         "timestamp": [int(world.time)] * 10 + [int(world.time) + 600] * 10,
     }
+    scored = recent | {"score": rng.normal(-3, 0.5, 20).tolist()}
+
+    def in_world(preset: str, recent: dict, **settings: object) -> Callable[[], object]:
+        """Requests to a model that acts on more of what recent rows say."""
+        other = ur.simulate(preset, users=2000, items=ITEMS, pool=CANDIDATES, churn=0, **settings)
+        fitted = ur.UpliftRec().fit(ur.Log(other.log, other.items))
+        calls = requests(other.candidates(CANDIDATES))
+        recent = recent | {"timestamp": [x - world.time + other.time for x in recent["timestamp"]]}
+        return lambda: [fitted.rerank_one(*call, N, recent).item_ids for call in calls]
+
     jobs = {
         "pyversity MMR": lambda: [diversify(*call, N, strategy="mmr").indices for call in embedded],
         "`rerank_one`, candidates best first": online(requests(ranked)),
         "`rerank_one`, candidates in any order": online(requests(unranked)),
         "`rerank_one`, ids as a list of text": online(as_text),
         "`rerank_one`, ids and scores as lists": online(as_lists),
-        "`rerank_one`, with 20 recent impressions": online(as_lists, recent),
+        "`rerank_one`, with 20 recent impressions": online(requests(ranked), recent),
+        "`rerank_one`, the same, acting on repeats and boredom": in_world(
+            "repeats", recent, **PAST
+        ),
+        "`rerank_one`, the same with scores, acting on missed interests": in_world("blind", scored),
         "`rerank`, candidates best first": lambda: model.rerank(ranked, N),
         "`rerank`, each user's in any order": lambda: model.rerank(unranked, N),
         "`rerank`, all rows shuffled": lambda: model.rerank(shuffled, N),

@@ -298,7 +298,9 @@ class UpliftRec:
             inventory.ids.require_overlap(rows.items, rows.table.name)
             recipients = Recipients.of(state, rows.people)
             if recent is not None:
-                recipients = recipients.with_recent(recent, inventory, rows.people.users)
+                recipients = recipients.with_recent(
+                    recent, inventory, rows.people.users, plan.explore > 0
+                )
             frame = batch.rerank(recipients, inventory, rows, plan)
         batch.report_unknown(recipients, inventory, rows.items)
         return to_library(frame, rows.table.library or self._library)

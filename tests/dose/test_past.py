@@ -191,3 +191,17 @@ def test_one_request_a_batch_and_a_saved_model_agree(preset, settings, tmp_path)
         rows = recent.filter(user_id=user).to_dict(as_series=False)
         one = model.rerank_one(user, own["item_id"], own["score"], recent=rows)
         assert one.item_ids.tolist() == lists.filter(user_id=user)["item_id"].to_list()
+
+
+def test_taste_that_repeats_reveal_is_predicted_but_changes_no_list():
+    rng = np.random.default_rng(0)
+    liked, item = rng.random((300, 60)) < 0.2, rng.random((300, 8, 60)).argsort(2)[..., :10]
+    user, slate, _ = np.indices(item.shape).reshape(3, -1)
+    click = rng.random(len(user)) < np.where(liked[user, item.ravel()], 0.8, 0.05)
+    log = {"user_id": user, "item_id": item.ravel(), "click": click, "slate_id": slate}
+    model = ur.UpliftRec().fit(ur.Log(log, {"item_id": range(60), "category": list("abc") * 20}))
+    user, item = np.indices(liked.shape).reshape(2, -1)
+    found = model.predict({"user_id": user, "item_id": item})["prediction"].to_numpy()
+    assert found[liked.ravel()].mean() > 1.7 * found[~liked.ravel()].mean()
+    lists = model.rerank({"user_id": user, "item_id": item, "score": rng.random(len(user))})
+    assert (lists["rank"] == lists["original_rank"]).all()

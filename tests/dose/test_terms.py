@@ -9,16 +9,20 @@ from small_logs import membership
 
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
-from upliftrec.dose import history
 from upliftrec.dose.estimation import remember
 from upliftrec.dose.freshness.lives import Lives
+from upliftrec.dose.memory import Recalled
+from upliftrec.dose.multiplier import Tables
 from upliftrec.dose.recency import Clock
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.slates import SlateDefinition
-from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Offer, Specification, Survey
+from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Specification, Survey
+from upliftrec.dose.terms.past import COUNTS, ClickedBefore, PassedOver, RecentClicks, RecentShare
+from upliftrec.dose.terms.place import Context, Position
 from upliftrec.dose.terms.registry import TERMS, specify
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import WIDTH, Share, basis
+from upliftrec.dose.valuation import Valuation
 from upliftrec.persistence.classes import name_of
 
 USERS, SLATES, LENGTH, N = 60, 6, 7, 3
@@ -140,6 +144,29 @@ def test_the_score_s_line_never_reverses_the_ranker_s_order():
     score = np.linspace(8, -8, 200)
     item = np.zeros(len(score), np.int32)
     candidates = Candidates(np.array([0, len(score)]), item, score, GROUPS.take(item))
-    offer = Offer(candidates, history.blank(1, N))
-    line = term.rising(random_weights(term)[term.name])
-    assert (np.diff(term.log_value(line, offer)) < 0).all()
+    line = {term.name: term.rising(random_weights(term)[term.name])}
+    valuation = Valuation.of(Specification((term,)), N, line, {}, None, None)
+    valuation = valuation._replace(scale=(term.knots, False, -9.0, 9.0, 0.0))
+    one, group = np.zeros(1, int), np.arange(N, dtype=np.int32)
+    values, unscored = valuation.multipliers(
+        candidates, group, one, None, one, None, None, 1.0, None
+    )
+    assert not unscored and (np.diff(values) < 0).all()
+
+
+@pytest.mark.parametrize("source", ["slate_id", "windows"])
+def test_the_tables_that_rows_are_divided_by_hold_the_same_sums_as_the_terms(source):
+    kinds = Position, Context, Share, PassedOver, ClickedBefore, RecentShare, RecentClicks
+    spec, rows = Specification(tuple(laid_out(x)[0] for x in kinds)), rows_of(whole_log(), source)
+    weights = {name: -np.abs(x) for term in spec.terms for name, x in random_weights(term).items()}
+    tables = Tables(
+        weights["position"][spec["position"].levels(np.arange(LENGTH))],
+        weights["context"][spec["context"].level],
+        0.0, 0.0, weights["share"].reshape(1, -1, WIDTH), np.zeros(0),
+        np.array([weights["passed over"], weights["clicked before"]]) * (COUNTS > 0),
+        np.array([weights["recent share"], weights["recent clicks"].repeat(N + 1)]),
+    )  # fmt: skip
+    past, segment = Recalled(rows.recency, rows.showings), np.zeros(USERS, np.int32)
+    multiplier, teaches = tables.multiply(rows.log, rows.slates, segment, past)
+    assert np.log(multiplier) == pytest.approx(spec.log_weight(rows, weights), abs=0.005)
+    assert (teaches == rows.viewed).all()

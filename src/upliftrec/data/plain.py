@@ -1,7 +1,8 @@
 """Turn a request's lists into arrays without Polars, whose calls cost tens of microseconds."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,15 @@ def packed(values: Sequence[Any], code: str) -> Array | None:
     """
     array = np.empty(len(values), np.int64 if code == "q" else np.float64)
     try:
-        struct.Struct(f"{len(values)}{code}").pack_into(array, 0, *values)  # type: ignore[arg-type]
+        _packer(len(values), code)(array, 0, *values)
     except (struct.error, TypeError, OverflowError):
         return None
     return array
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int, code: str) -> Callable[..., None]:
+    return struct.Struct(f"{count}{code}").pack_into
 
 
 def plain_numbers(values: Any) -> Array | None:

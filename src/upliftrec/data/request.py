@@ -104,11 +104,10 @@ def _moments(values: Any) -> list[float]:
 def _slates(values: Any) -> tuple[Ints, Ints | None]:
     """Integers that sort as the ids do. Unless they are small ids, also what they index."""
     values = values if type(values) is list else values.tolist()
+    numbers = packed(values, "q") if type(values[0]) is int else None
+    if numbers is not None and min(few := set(values)) >= 0 and max(few) < 2**31:
+        return numbers, None
     distinct = id_order(map(plain_id, dict.fromkeys(values)))
-    if type(values[0]) is int and distinct[0] >= 0 and distinct[-1] < 2**31:  # type: ignore[operator]
-        numbers = packed(values, "q")
-        if numbers is not None:
-            return numbers, None
     place = {name: k for k, name in enumerate(distinct)}
     if all(type(name) is str for name in distinct):
         short = hashed([name.encode() for name in distinct])  # type: ignore[union-attr]

@@ -13,17 +13,17 @@ from upliftrec.dose import history, recency, showings
 from upliftrec.dose.layout import Weights
 from upliftrec.dose.memory import BOREDOM, NOTHING_RECALLED, Memory, Recalled
 from upliftrec.dose.multiplier import NO_TABLE, Tables
-from upliftrec.dose.preferences.scoring import row_means
 from upliftrec.dose.ranker import Ranker
 from upliftrec.dose.regression import Estimate
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.slates import SlateDefinition, Slates
 from upliftrec.dose.support import Support
-from upliftrec.dose.terms.base import Offer, Specification, Term
+from upliftrec.dose.terms.base import Specification, Term
 from upliftrec.dose.terms.place import Context, Position
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import GRID, WIDTH, Share, basis
 from upliftrec.dose.totals import Totals
+from upliftrec.dose.valuation import Valuation
 from upliftrec.errors import require
 
 _SKILL = 0.75
@@ -100,7 +100,7 @@ class ClickModel:
     def spec(self) -> Specification:
         return Specification(self.terms)
 
-    @property
+    @cached_property
     def n_categories(self) -> int:
         return len(self.support.rows)
 
@@ -123,6 +123,11 @@ class ClickModel:
         return not self.is_flat or self.misses_interests or self.remembers
 
     @cached_property
+    def is_old(self) -> bool:
+        """Whether it comes from format 1, whose lists it keeps."""
+        return "format 1" in self.findings
+
+    @cached_property
     def misses_interests(self) -> bool:
         return "missed interests" in self.findings
 
@@ -138,7 +143,7 @@ class ClickModel:
 
     @property
     def keeps_showings(self) -> bool:
-        return self.memory is not None and self.memory.repeats
+        return self.memory is not None and bool(self.memory.by_count.any())
 
     @cached_property
     def decline(self) -> float:
@@ -190,7 +195,7 @@ class ClickModel:
         if memory is not None and memory.bores:
             traces = recency.blank(log.n_users, self.n_categories) if traces is None else traces
             found = Recalled(memory.clock.advance(log, slates, traces))
-        if memory is not None and memory.repeats:
+        if memory is not None and (memory.repeats or shown is not None):
             found = Recalled(found.recency, *showings.advance(log, slates.stop, shown, users))
         return found
 
@@ -203,19 +208,26 @@ class ClickModel:
         )
         history.advance(rows, self.ranker.covariance, histories)
 
-    def values(self, offer: Offer, group: Ints, strength: float) -> Floats:
-        """Each candidate's weight before its share, up to a factor for each user."""
-        assert self.ranker is not None and offer.history is not None
-        pool, table = offer.candidates, np.zeros((len(offer.history), self.n_categories))
-        total = np.zeros(len(pool.item))
-        for name, weights in self.ranker.acted_on.items():
-            part = self.spec[name].log_value(weights, offer)
-            if np.ndim(part) == 2:
-                table += part
-            else:
-                total += part if name == Score.name else strength * part
-        total += row_means(strength * table, pool.indptr, pool.categories, group)
-        return np.exp(np.minimum(total, 300))
+    def valuation(self, *effects: str, for_lists: bool = True) -> Valuation:
+        """By the named effects: "score", "repeats" and "boredom", as far as each is established.
+
+        Lists never act on a rise, and count what a slot costs later visits. Predictions do neither.
+        """
+        if (found := self._valuations.get((effects, for_lists))) is None:
+            memory, past, discounts = self.memory, {}, None
+            if memory is not None and "boredom" in effects:
+                past = memory.long_run if for_lists else memory.weights
+            if memory is not None and "repeats" in effects and self.keeps_showings:
+                discounts = memory.discounts if for_lists else memory.by_count
+            ranker = self.ranker.acted_on if self.ranker and "score" in effects else {}
+            clock = memory.clock if memory else None
+            found = Valuation.of(self.spec, self.n_categories, ranker, past, discounts, clock)
+            self._valuations[effects, for_lists] = found
+        return found
+
+    @cached_property
+    def _valuations(self) -> dict[tuple[tuple[str, ...], bool], Valuation]:
+        return {}
 
     def check(self) -> None:
         n, ranker, memory = self.n_categories, self.ranker, self.memory

@@ -74,7 +74,8 @@ def fit_clicks(
     covariance = blocks.sum(history.moments).covariance(whole)
     sample_rows, clock = SlateRows.of(sample, groups, slates, n), None
     if survey.ordered:
-        clock = Clock.learn(blocks, sample_rows, length, survey.times[1])
+        end = survey.times[1] if lives is None else float(lives.last.max())  # Less stray times.
+        clock = Clock.learn(blocks, sample_rows, length, end)
     blocks = blocks.map(partial(remember, covariance, clock))
     tallies = blocks.sum(partial(_tallies, spec))
     terms = tuple(filter(None, (x.given(tallies[x.name]) for x in spec.terms)))

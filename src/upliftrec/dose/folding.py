@@ -19,14 +19,17 @@ _NONE_ADDED = Ragged.empty(0)
 
 def fold_in(
     shared: Shared, people: UserStates, users: Ints, log: Impressions, catalog: Catalog,
-    added: Ragged | None = None,
+    added: Ragged | None = None, interests: bool = True,
 ) -> UserStates:  # fmt: skip
     """The states of `users`, the k-th after user k of `log`. Any further `users` are only copied.
 
     Items are coded by `catalog`. Those beyond it have their categories in `added`.
+    Without `interests`, the preferences of users whom the fit knew stay as they are.
     """
     model, sets, added = shared.clicks, catalog.categories, added or _NONE_ADDED
-    log = log if shared.amounts is None else shared.amounts.shrink(log)
+    response, share, past, traces = people.tables(users)
+    learns = interests or -1 in users[: log.n_users].tolist()
+    corrects = past is not None and log.score is not None and model.misses_interests
     # The few items in play are renumbered, so the cost does not depend on the catalogue.
     items, local, each, indptr, group, fitted = _in_play(
         log.item, sets.set_of, sets.sets.indptr, sets.sets.values, added.indptr, added.values,
@@ -34,17 +37,20 @@ def fold_in(
     )  # fmt: skip
     groups = Membership(each, Ragged(indptr, group), model.n_categories + 1)
     slates = find_slates(log, groups, model.slates, local)
-    response, share, past, traces = people.tables(users)
     recalled = model.recall(log, slates, traces, people.showings, users)
-    multiplier, weight = model.tables.multiply(log, slates, response.group, recalled)
-    offset = shared.freshness.as_logged(log.item, log.time)
-    rows = shared.weights.graded(log, local, multiplier, weight, offset)
-    vectors = shared.response.vectors_of(items, catalog)
-    # Rows of a category that the fit never saw only set shares, and have no weight.
-    known = Membership(each, Ragged(indptr, fitted), model.n_categories)
-    shared.response.fold_in(rows, known, vectors, response)
+    if (learns or corrects) and shared.amounts is not None:
+        log = shared.amounts.shrink(log)
 
-    if past is not None and log.score is not None and model.misses_interests:
+    if learns:
+        multiplier, weight = model.tables.multiply(log, slates, response.group, recalled)
+        if not interests:
+            weight *= users[log.user] < 0
+        offset = shared.freshness.as_logged(log.item, log.time)
+        rows = shared.weights.graded(log, local, multiplier, weight, offset)
+        # Rows of a category that the fit never saw only set shares, and have no weight.
+        known = Membership(each, Ragged(indptr, fitted), model.n_categories)
+        shared.response.fold_in(rows, known, shared.response.vectors_of(items, catalog), response)
+    if corrects and past is not None:
         # These rows were probably our own lists, whose shares would only echo what we know.
         usual = past[:, history.USUAL_SHARE].copy()
         model.advance(replace(log, item=local, n_items=len(items)), groups, past)

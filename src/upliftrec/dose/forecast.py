@@ -219,7 +219,7 @@ class _Slots:
             self.scored_users[self.user],
         )
         if shared.missed.acts:
-            at = shared.weights.latest if lists.plan.at is None else lists.plan.at
+            at = shared.freshness.latest if lists.plan.at is None else lists.plan.at
             theirs += shared.missed.shift(pool.item[self.row], at)
         theirs += values[0][known].mean() - theirs[known].mean()
         return [np.where(known, theirs, x) for x in values]

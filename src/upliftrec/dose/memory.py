@@ -53,6 +53,8 @@ class Memory:
     estimates: Weights
     root: Weights
     """Every term's estimate, established or not, and its errors, with a last axis of k."""
+    revealed: Floats | None = None
+    """Where repeats only reveal taste: what each pair of counts adds to a prediction."""
 
     @classmethod
     def of(
@@ -71,7 +73,8 @@ class Memory:
         found.recent_share(reaction)
         estimates, root = ({name: x[k] for name, x in found.posteriors.items()} for k in (0, 1))
         weights = {name: x for name, x in found.weights.items() if x.any()}
-        return cls(clock, weights, estimates, root), found.slopes
+        revealed = None if weights.keys() & set(REPEATS) else found.revealed()
+        return cls(clock, weights, estimates, root, revealed), found.slopes
 
     @cached_property
     def repeats(self) -> bool:
@@ -98,13 +101,13 @@ class Memory:
 
     @cached_property
     def by_count(self) -> Floats:
-        """Their sum, for each pair of counts."""
-        return np.add.outer(*self.repeat_tables)
+        """What each pair of counts adds to a prediction."""
+        return np.add.outer(*self.repeat_tables) if self.revealed is None else self.revealed
 
     @cached_property
     def discounts(self) -> Floats:
         """What lists are filled by. A click may cancel a discount, but promotes nothing."""
-        return np.minimum(self.by_count, 0)
+        return np.minimum(np.add.outer(*self.repeat_tables), 0)
 
     @cached_property
     def long_run(self) -> Weights:
@@ -120,6 +123,11 @@ class Memory:
         require(self.weights.keys() <= self.estimates.keys() == self.root.keys(), "terms")
         require(self.estimates.keys() <= {*REPEATS, *BOREDOM}, "terms")
         require(all(x.ndim == 2 for x in self.root.values()), "errors of terms")
+        if self.revealed is not None:
+            require(
+                self.revealed.shape == COUNTS.shape * 2 and self.revealed.dtype == float, "taste"
+            )
+            require(np.abs(self.revealed).max() < 100, "taste")
 
 
 def repeats_matter(spec: Specification, sequential: Likelihood, significance: float) -> int:
@@ -155,6 +163,15 @@ class _Tests:
         if direction and name == ClickedBefore.name:
             self.weights[name] += self._support(slopes, 1) * np.maximum(curve, 0)
 
+    def revealed(self) -> Floats | None:
+        """A pass must lower an item's chance, and a click raise it."""
+        if not self.slopes.keys() >= set(REPEATS):
+            return None
+        passed, clicked = (self.posteriors[name].mean for name in REPEATS)
+        z = min(-self.slopes[PassedOver.name].z, self.slopes[ClickedBefore.name].z)
+        table = np.add.outer(np.minimum.accumulate(passed), np.maximum(clicked, 0))
+        return part * table if (part := support_for(z, self.level)) else None
+
     def recent_clicks(self, faked: bool) -> None:
         """Clicks also reveal interest, so the fall must show without the terms that learn that.
 
@@ -170,8 +187,10 @@ class _Tests:
         self.weights[name] = np.array([self._support(slopes) * value * (not faked)])
 
     def recent_share(self, reaction: int) -> None:
-        """A ranker that reacts to clicks fools the fit within users, and leaves the sequential one
-        alone to tell recent shares from usual ones. It must then show a fall without those too.
+        """A ranker that reacts to clicks fools the fit within users, and leaves the other alone.
+
+        There a large share beside few clicks also reveals a lack of interest. So the fall must then
+        show without the usual share and the recent clicks too.
         """
         term = self.spec[name := RecentShare.name]
         assert isinstance(term, RecentShare)
@@ -181,7 +200,7 @@ class _Tests:
             del fits[WITHIN], slopes[WITHIN]
         trusted = trusted_fits(slopes, reaction != 0, self.level)
         if reaction > 0:
-            given = self.spec.names(SEQUENTIAL, [UsualShare.name])
+            given = self.spec.names(SEQUENTIAL, [UsualShare.name, RecentClicks.name])
             slopes[UsualShare.name] = self.spec.multiple(
                 self.fits[SEQUENTIAL], {name: shapes[:, 0]}, given
             )

@@ -13,12 +13,11 @@ from upliftrec._native.jit import kernel
 from upliftrec.data.impressions import Impressions
 from upliftrec.dose.memory import Recalled
 from upliftrec.dose.recency import CLICKS, SHARE
-from upliftrec.dose.showings import CLICKED, PASSED
+from upliftrec.dose.showings import ALL_VIEWED, CLICKED, PASSED
 from upliftrec.dose.slates import Slates
 from upliftrec.dose.terms.share import KNOTS, STEPS
 
 _NO_CODES, _NO_CONTEXTS = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
-_ALL_VIEWED = np.zeros(0, bool)
 NO_TABLE: Floats = np.zeros(0)
 
 
@@ -54,7 +53,7 @@ class Tables(NamedTuple):
             log.slate is not None or log.time is not None,
             _NO_CODES if log.position is None else log.position,
             _NO_CONTEXTS if log.context is None else log.context,
-            _ALL_VIEWED if log.viewed is None else log.viewed,
+            ALL_VIEWED if log.viewed is None else log.viewed,
             segment, past.recency, past.counts, *self,
         )  # fmt: skip
 

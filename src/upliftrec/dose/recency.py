@@ -6,7 +6,7 @@ column holds the fading sum of all slots, and the time at which the trace stands
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,7 @@ SHARE, CLICKS = range(2)
 MEMORY = 0.6
 """Unless the log shows otherwise, the part of what is recent that lasts until the next slate."""
 _RATES, _CLEAR = 7, 3
-_UNTIMED = np.zeros(0)
+NO_TIMES, NO_TRACES = np.zeros(0), np.zeros((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ class Clock:
 
     def advance(self, log: Impressions, slates: Slates, traces: Floats) -> Floats:
         """Add the rows to `traces`, in place. Returns each entry's features before its slate."""
-        time = _UNTIMED if log.time is None or self.latest is None else log.time
-        return _advance(
+        time = NO_TIMES if log.time is None else log.time
+        return advance_traces(
             log.indptr, slates.stop, slates.categories.indptr, slates.categories.values,
-            log.outcome, time, self.half_life, self.gap, self.length, self._floor, traces,
+            log.outcome, time, self.pace, self.length, traces,
         )  # fmt: skip
 
     def features(self, traces: Floats, users: Ints, at: float | None) -> Floats:
@@ -79,12 +79,12 @@ class Clock:
 
         By default that is one usual gap after the user's last slate, or the log's end if later.
         """
-        at = np.nan if at is None or self.latest is None else at
-        return _features(traces, users, self.half_life, self.gap, self._floor, at)
+        return _features(traces, users, self.pace, np.nan if at is None else at)
 
-    @property
-    def _floor(self) -> float:
-        return -np.inf if self.latest is None else self.latest
+    @cached_property
+    def pace(self) -> tuple[float, float, float]:
+        """For kernels: the half-life, the gap, and the log's end or else minus infinity."""
+        return self.half_life, self.gap, -np.inf if self.latest is None else self.latest
 
     def check(self) -> None:
         require(0 < self.half_life < np.inf and 0 < self.gap < np.inf, "the rate of forgetting")
@@ -144,15 +144,17 @@ def _read(trace: Floats, c: int, left: float) -> tuple[float, float]:
 
 
 @kernel
-def _advance(
+def advance_traces(
     indptr: Ints, stop: Ints, entry_ptr: Ints, category: Ints, outcome: Floats, time: Floats,
-    half_life: float, gap: float, length: int, floor: float, traces: Floats,
+    pace: tuple[float, float, float], length: int, traces: Floats,
 ) -> Floats:  # fmt: skip
+    half_life, gap, floor = pace
+    timed = len(time) > 0 and not np.isinf(floor)
     n, features = traces.shape[2] - 1, np.zeros((2, len(category)), np.float32)
     for user in range(len(indptr) - 1):
         trace, first = traces[user], indptr[user]
         while first < indptr[user + 1]:
-            now = time[first] if len(time) else _next_time(trace, gap, floor)
+            now = time[first] if timed else _next_time(trace, gap, floor)
             left = _left(trace, now, half_life)
             if trace[SHARE, n] == 0 or now > trace[CLICKS, n]:
                 trace[CLICKS, n] = now
@@ -175,14 +177,19 @@ def _advance(
     return features
 
 
+@step
+def features_at(trace: Floats, pace: tuple[float, float, float], at: float, out: Floats) -> None:
+    """Fill in 2 by categories. Without a time in `at` or the log, it is the next usual visit."""
+    half_life, gap, floor = pace
+    now = _next_time(trace, gap, floor) if np.isnan(at) or np.isinf(floor) else at
+    left = _left(trace, now, half_life)
+    for c in range(out.shape[1]):
+        out[SHARE, c], out[CLICKS, c] = _read(trace, c, left)
+
+
 @kernel
-def _features(
-    traces: Floats, users: Ints, half_life: float, gap: float, floor: float, at: float
-) -> Floats:
+def _features(traces: Floats, users: Ints, pace: tuple[float, float, float], at: float) -> Floats:
     features = np.empty((len(users), 2, traces.shape[2] - 1))
     for user in range(len(users)):
-        trace = traces[users[user]]
-        left = _left(trace, _next_time(trace, gap, floor) if np.isnan(at) else at, half_life)
-        for c in range(features.shape[2]):
-            features[user, SHARE, c], features[user, CLICKS, c] = _read(trace, c, left)
+        features_at(traces[users[user]], pace, at, features[user])
     return features

@@ -17,7 +17,7 @@ PASSED, CLICKED = range(2)
 MOST = 20
 """Showings of either kind beyond this many are not counted."""
 
-NOBODY, _ALL_VIEWED = Ragged.empty(0), np.zeros(0, bool)
+NOBODY, ALL_VIEWED = Ragged.empty(0), np.zeros(0, bool)
 
 
 def advance(
@@ -30,8 +30,8 @@ def advance(
     """
     if earlier is None or users is None:
         earlier, users = NOBODY, np.full(log.n_users, -1)
-    viewed = _ALL_VIEWED if log.viewed is None else log.viewed
-    counts, ends, values = _advance(
+    viewed = ALL_VIEWED if log.viewed is None else log.viewed
+    counts, ends, values = advance_showings(
         log.indptr, slate, log.item, log.outcome, viewed, earlier.indptr, earlier.values, users
     )
     return counts, Ragged(ends, values)
@@ -43,7 +43,7 @@ def counts_of(showings: Ragged, users: Ints, candidates: Candidates) -> Ints:
 
 
 @kernel
-def _advance(
+def advance_showings(
     indptr: Ints, slate: Ints, item: Ints, outcome: Floats, viewed: Bools, old_ptr: Ints, old: Ints,
     users: Ints,
 ) -> tuple[Ints, Ints, Ints]:  # fmt: skip

@@ -112,17 +112,28 @@ def find_slates(
 
     `item` holds the rows' codes in `groups`, where those are not the log's.
     """
-    source, sets, n = slating.source, groups.sets, groups.n_categories
+    sets, n = groups.sets, groups.n_categories
+    first, window = slate_starts(log, slating)
+    start, stop, indptr, category, share = _find(
+        first,
+        window,
+        log.item if item is None else item,
+        groups.set_of,
+        sets.indptr,
+        sets.values,
+        n,
+    )
+    return Slates(start, stop, Ragged(indptr, category), n, share, window)
+
+
+def slate_starts(log: Impressions, slating: SlateDefinition) -> tuple[Bools, int]:
+    """The first row of each slate or visit, and the rows in a trailing window or else 0."""
+    source = slating.source
     if log.slate is not None and source == "timestamps" and log.time is None:
         source = "slate_id"
     elif log.slate is None and source == "slate_id":
         source = "timestamps"
-    window = slating.window if source == "windows" else 0
-    start, stop, indptr, category, share = _find(
-        _starts(log, source, slating.gap), window, log.item if item is None else item,
-        groups.set_of, sets.indptr, sets.values, n,
-    )  # fmt: skip
-    return Slates(start, stop, Ragged(indptr, category), n, share, window)
+    return _starts(log, source, slating.gap), slating.window if source == "windows" else 0
 
 
 def _starts(log: Impressions, source: Source, gap: float) -> Bools:
@@ -151,8 +162,8 @@ def _steps(indptr: Ints, values: Array, pause: float) -> Bools:
 def _find(
     first: Bools, window: int, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, n: int
 ) -> tuple[Ints, Ints, Ints, Ints, Floats]:
-    start, stop = _bounds(first, window)
-    indptr, category = _row_categories(item, set_of, set_ptr, members)
+    start, stop = bounds(first, window)
+    indptr, category = row_categories(item, set_of, set_ptr, members)
     share = _window_means(start, stop, indptr, category, n, np.ones(len(item), np.float32))
     for row in range(len(item) if window else 0):  # Early in a visit, a window is partly empty.
         for entry in range(indptr[row], indptr[row + 1]):
@@ -171,7 +182,7 @@ def _run_means(indptr: Ints, values: Floats) -> Floats:
 
 
 @step
-def _bounds(first: Bools, window: int) -> tuple[Ints, Ints]:
+def bounds(first: Bools, window: int) -> tuple[Ints, Ints]:
     start, stop = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
     edge = 0
     for row in range(len(first)):
@@ -185,7 +196,7 @@ def _bounds(first: Bools, window: int) -> tuple[Ints, Ints]:
 
 
 @step
-def _row_categories(item: Ints, set_of: Ints, set_ptr: Ints, members: Ints) -> tuple[Ints, Ints]:
+def row_categories(item: Ints, set_of: Ints, set_ptr: Ints, members: Ints) -> tuple[Ints, Ints]:
     indptr = np.zeros(len(item) + 1, np.int64)
     for row in range(len(item)):
         which = set_of[item[row]]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec.data.catalog import Catalog, extend_groups
+from upliftrec.data.catalog import Catalog, Membership, extend_groups
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import Ragged
@@ -146,6 +146,15 @@ class Shared:
     @cached_property
     def _group_and_one(self) -> Ints:
         return extend_groups(self.group, len(self.group) + 1)
+
+    def groups_of(self, catalog: Catalog) -> Membership:
+        """The groups of today's items. All categories added since the fit are one further group."""
+        made_for, groups = self.__dict__.get("_groups", (None, None))
+        if made_for is not catalog:
+            group = np.minimum(self.whole_group(catalog.categories.n_categories), self.n_groups)
+            groups = catalog.categories.regroup(group, self.n_groups + 1)
+            self.__dict__["_groups"] = catalog, groups
+        return groups
 
     def borrowed(self, people: UserStates, users: Ints, candidates: Candidates) -> Floats:
         """What candidates are worth, from their order alone: the j-th gets our j-th best rate."""

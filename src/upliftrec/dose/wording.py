@@ -231,7 +231,7 @@ def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
 def checks(shared: Shared) -> tuple[Finding, ...]:
     """Each way in which a log can fake an effect. Empty where no effect could be measured."""
     model, click = shared.clicks, _outcome(shared)
-    if "format 1" in model.findings and model.slates.source != "none":
+    if model.is_old and model.slates.source != "none":
         text = "The model comes from version 0.1, which made other checks. Fit it again for these."
         return (Finding("Did a trend, a mood or the ranker fake an effect?", "caution", text),)
     if "reaction" not in model.estimates:

@@ -93,12 +93,17 @@ class Method(ListMaker, Protocol):
     def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
         """Each row's expected outcome in a typical place, or NaN. Rows come in any order."""
 
+    def ignores_recent(self, users: Ints, recent: Impressions) -> bool:
+        """Whether `fold_in` without `interests` would leave these users' lists as they are."""
+
     def fold_in(
-        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None
-    ) -> Self:
+        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None,
+        interests: bool = True,
+    ) -> Self:  # fmt: skip
         """A cheap copy whose user k is `users[k]`, updated with user k of `recent`.
 
-        `added` has the categories of any items that are coded beyond `catalog`.
+        `added` has the categories of any items that are coded beyond `catalog`. Without
+        `interests`, the copy only re-ranks, so a method may skip what a ranker knows better.
         """
 
     def suggested(self) -> Self:

@@ -117,7 +117,7 @@ def rerank_one(
         user, codes = None, np.array((-1,))
     recipients = Recipients(state, (user,), codes, state.method, codes)
     if recent is not None:
-        recipients = recipients.with_recent(recent, inventory)
+        recipients = recipients.with_recent(recent, inventory, None, plan.explore > 0)
     pinned = None if plan.pinned is None else _pinned_rows(inventory, ids, entry, plan.pinned)
     entries, names = inventory.entries, inventory.open_categories
     separator, new = state.shared.columns.category_sep, recipients.new

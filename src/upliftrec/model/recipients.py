@@ -40,8 +40,13 @@ class Recipients(NamedTuple):
         codes = people.codes_in(state.users.ids)
         return cls(state, people.series, codes, state.method, codes, None, people.visitors)
 
-    def with_recent(self, source: Source, inventory: Inventory, ids: Ids | None = None) -> Self:
-        """Take in the impressions since the fit. `ids` are these users, if there are several."""
+    def with_recent(
+        self, source: Source, inventory: Inventory, ids: Ids | None = None, interests: bool = True
+    ) -> Self:
+        """Take in the impressions since the fit. `ids` are these users, if there are several.
+
+        `interests` is as for `Method.fold_in`.
+        """
         if isinstance(source, list | dict) and not source:
             return self
         state, fitted = self.state, self.fitted
@@ -52,8 +57,12 @@ class Recipients(NamedTuple):
         recent = since(state.users.last, fitted, recent)
         if not len(recent):
             return self
-        method = self.method.fold_in(fitted, recent, inventory.catalog, new and new.categories)
-        users = np.arange(len(fitted))
+        method, users = self.method, self.users
+        if interests or not method.ignores_recent(fitted, recent):
+            method = method.fold_in(
+                fitted, recent, inventory.catalog, new and new.categories, interests
+            )
+            users = np.arange(len(fitted))
         return type(self)(state, self.ids, fitted, method, users, recent, self.slates, new)
 
     def part(self, span: slice) -> Self:

@@ -133,9 +133,13 @@ class PaperMethod:
             scores[rows] = table[user[rows] - span.start, pairs.item[rows]]
         return np.where(np.isfinite(scores), scores, np.nan)
 
+    def ignores_recent(self, users: Ints, recent: Impressions) -> bool:
+        return False
+
     def fold_in(
-        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None
-    ) -> Self:
+        self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None,
+        interests: bool = True,
+    ) -> Self:  # fmt: skip
         past = self.clicked.take(users)
         fresh = (recent.outcome > 0) & (recent.item >= 0) & (recent.item < self.catalog.n_items)
         clicked = Ragged.from_pairs(

@@ -69,7 +69,10 @@ def update_users(
         count, mine, items = last - first, interest[user], item[first:last]
         base, personal = per_row[0, :count], per_row[1, :count]
         slope, bend = per_row[2, :count], per_row[3, :count]
-        for turn in range(steps if count or not len(earlier) else 0):
+        news = not len(earlier)
+        for k in range(0 if news else count):
+            news |= weight[first + k] > 0
+        for turn in range(steps if news else 0):
             report = turn == steps - 1 and len(totals.items) > 0
             for c in range(n):
                 scratch[_LEVELS, c] = expected_level(mine[LEVEL, c], mine[VARIANCE, c], bounded)

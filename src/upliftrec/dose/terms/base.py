@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.lists import Candidates
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.layout import Layout, Weights
 from upliftrec.dose.regression import Column, Design
@@ -19,14 +19,10 @@ BASELINE, SEQUENTIAL, WITHIN = "baseline", "sequential", "within users"
 """The fits: without the user's past, given only the past, and given all of the user's slates."""
 
 
-class Offer(NamedTuple):
-    """Candidates, as a term sees them when serving."""
+class Trait(IntEnum):
+    """What is known of a user and a category when serving."""
 
-    candidates: Candidates
-    history: Floats | None = None
-    """One row for each user, as `dose.history` keeps it."""
-    recency: Floats | None = None
-    """One row for each user, from `Clock.features`."""
+    ONE, INTEREST, USUAL_SHARE, RECENT_SHARE, RECENT_CLICKS = range(5)
 
 
 class Survey(NamedTuple):
@@ -78,12 +74,12 @@ class Term:
         """Arrays may have a value for each row, or for each entry."""
         raise NotImplementedError
 
-    def log_value(self, weights: Floats, offer: Offer) -> Floats | float:
-        """What it adds to the log of a value, whatever list the candidate ends up in.
+    def log_value(self, weights: Floats) -> dict[Trait, Floats]:
+        """What it adds to the log of a candidate's value, for each unit of some traits.
 
-        It is one number for each candidate, or a table of users by categories.
+        Each slope is one number, or one for each category.
         """
-        return 0.0
+        return {}
 
 
 @dataclass(frozen=True)

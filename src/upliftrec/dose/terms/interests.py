@@ -9,7 +9,7 @@ from upliftrec._native.arrays import Floats
 from upliftrec.dose import history
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows, running_sums
-from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Offer, Survey, Term
+from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Survey, Term, Trait
 from upliftrec.errors import require
 
 
@@ -34,8 +34,8 @@ class Category(Term):
     def columns(self, rows: SlateRows) -> list[Column]:
         return [(rows.category, 1.0)]
 
-    def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        return weights[None, :-1]
+    def log_value(self, weights: Floats) -> dict[Trait, Floats]:
+        return {Trait.ONE: weights[:-1]}
 
     def check(self) -> None:
         require(0 < self.n_categories <= 256, "the number of categories")
@@ -43,6 +43,7 @@ class Category(Term):
 
 class _FromHistory(Term):
     feature: ClassVar[int]
+    trait: ClassVar[Trait]
     fits = (SEQUENTIAL,)
     forecasts = True
 
@@ -50,9 +51,8 @@ class _FromHistory(Term):
         assert rows.past is not None
         return [(0, rows.past[:, self.feature])]
 
-    def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        assert offer.history is not None
-        return weights[0] * offer.history[:, self.feature]
+    def log_value(self, weights: Floats) -> dict[Trait, Floats]:
+        return {self.trait: weights}
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Interest(_FromHistory):
     """The user's earlier clicks in the category, over those expected: what the ranker misses."""
 
     name = "interest"
-    feature = history.INTEREST
+    feature, trait = history.INTEREST, Trait.INTEREST
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class UsualShare(_FromHistory):
     """The category's share of the user's earlier slates: what the ranker has made of them."""
 
     name = "usual share"
-    feature = history.USUAL_SHARE
+    feature, trait = history.USUAL_SHARE, Trait.USUAL_SHARE
 
 
 @dataclass(frozen=True)

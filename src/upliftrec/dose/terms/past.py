@@ -9,7 +9,7 @@ from upliftrec._native.arrays import Floats
 from upliftrec.dose import recency, showings
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows
-from upliftrec.dose.terms.base import SEQUENTIAL, Offer, Survey, Term
+from upliftrec.dose.terms.base import SEQUENTIAL, Survey, Term, Trait
 from upliftrec.errors import require
 
 COUNTS = np.arange(showings.MOST + 1)
@@ -100,9 +100,8 @@ class RecentShare(Term):
         assert rows.recency is not None
         return [(rows.category, rows.recency[recency.SHARE])]
 
-    def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        assert offer.recency is not None
-        return weights[:-1] * offer.recency[:, recency.SHARE]
+    def log_value(self, weights: Floats) -> dict[Trait, Floats]:
+        return {Trait.RECENT_SHARE: weights[:-1]}
 
     def check(self) -> None:
         require(0 < self.n_categories <= 256, "the number of categories")
@@ -124,6 +123,5 @@ class RecentClicks(Term):
         assert rows.recency is not None
         return [(0, rows.recency[recency.CLICKS])]
 
-    def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        assert offer.recency is not None
-        return weights[0] * offer.recency[:, recency.CLICKS]
+    def log_value(self, weights: Floats) -> dict[Trait, Floats]:
+        return {Trait.RECENT_CLICKS: weights}

@@ -10,7 +10,7 @@ from upliftrec._native.jit import kernel, step
 from upliftrec.data.lists import Candidates
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows
-from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Offer, Survey, Term
+from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Survey, Term
 from upliftrec.errors import require
 
 _QUANTILES = [0, 0.02, 0.15, 0.4, 0.6, 0.85, 0.98, 1]
@@ -52,7 +52,7 @@ class Score(Term):
     def columns(self, rows: SlateRows) -> list[Column]:
         if rows.log.score is None:
             return []
-        below, onward = self._locate(rows.log.score)
+        below, onward = _locate(rows.log.score.astype(float), self.is_chance, self.knots)
         return [(below, 1 - onward), (below + 1, onward)]
 
     def rising(self, weights: Floats) -> Floats:
@@ -65,19 +65,15 @@ class Score(Term):
         line = np.r_[0, np.cumsum(slopes * widths)]
         return line + np.median(weights - line)
 
-    def log_value(self, weights: Floats, offer: Offer) -> Floats:
-        below, onward = self._locate(offer.candidates.score)
-        return weights[below] * (1 - onward) + weights[below + 1] * onward
+    @property
+    def scale(self) -> tuple[Floats, bool, float, float, float]:
+        """The knots, then the arguments of `is_on_scale`."""
+        low, high = float(self.knots[0]), float(self.knots[-1] + self.body / 2)
+        return self.knots, self.is_chance, low, high, self.body / 50
 
     def recognises(self, candidates: Candidates) -> Bools:
         """For each user, whether their scores look like the log's rather than another ranker's."""
-        low, high = self.knots[0], self.knots[-1] + self.body / 2
-        return _within(
-            candidates.indptr, candidates.score, self.is_chance, low, high, self.body / 50
-        )
-
-    def _locate(self, score: Floats) -> tuple[Ints, Floats]:
-        return _locate(np.asarray(score, float), self.is_chance, self.knots)
+        return _within(candidates.indptr, candidates.score, *self.scale[1:])
 
     def check(self) -> None:
         require(self.knots.dtype == float, "the score's scale")
@@ -96,18 +92,31 @@ def _scaled(score: float, is_chance: bool) -> float:
     return np.log(chance / (1 - chance)) if is_chance else score
 
 
+@step
+def place_on(knots: Floats, is_chance: bool, score: float) -> tuple[int, float]:
+    """The knot below a score, or the nearest, and how far on the score lies toward the next."""
+    at, k = _scaled(score, is_chance), 0
+    for inner in range(1, len(knots) - 1):
+        k += knots[inner] < at
+    return k, min(max((at - knots[k]) / (knots[k + 1] - knots[k]), -1e3), 1e3)
+
+
+@step
+def is_on_scale(
+    score: Floats, first: int, last: int, is_chance: bool, low: float, high: float, narrowest: float
+) -> bool:
+    """Whether the best of a user's falling scores lies in the range, and well above the worst."""
+    if last == first:
+        return False
+    best = _scaled(score[first], is_chance)
+    return low < best < high and best - _scaled(score[last - 1], is_chance) > narrowest
+
+
 @kernel
 def _locate(score: Floats, is_chance: bool, knots: Floats) -> tuple[Ints, Floats]:
-    """The knot below each score, or the nearest, and how far on the score lies toward the next."""
     below, onward = np.zeros(len(score), np.int64), np.empty(len(score))
     for row in range(len(score)):
-        at, k = _scaled(score[row], is_chance), 0
-        for inner in range(1, len(knots) - 1):
-            k += knots[inner] < at
-        below[row], onward[row] = (
-            k,
-            min(max((at - knots[k]) / (knots[k + 1] - knots[k]), -1e3), 1e3),
-        )
+        below[row], onward[row] = place_on(knots, is_chance, score[row])
     return below, onward
 
 
@@ -115,11 +124,8 @@ def _locate(score: Floats, is_chance: bool, knots: Floats) -> tuple[Ints, Floats
 def _within(
     indptr: Ints, score: Floats, is_chance: bool, low: float, high: float, narrowest: float
 ) -> Bools:
-    """Whether each user's best score lies in the range, and well above their worst."""
     found = np.zeros(len(indptr) - 1, np.bool_)
     for user in range(len(found)):
-        if indptr[user + 1] > indptr[user]:
-            best = _scaled(score[indptr[user]], is_chance)
-            spread = best - _scaled(score[indptr[user + 1] - 1], is_chance)
-            found[user] = low < best < high and spread > narrowest
+        first, last = indptr[user], indptr[user + 1]
+        found[user] = is_on_scale(score, first, last, is_chance, low, high, narrowest)
     return found
