@@ -362,3 +362,37 @@ def test_awkward_ids_and_short_lists(spark):
         model.rerank(awkward.CANDIDATES.with_columns(score=float("nan"))).collect()
     with pytest.raises(ur.InputError, match="needs both outcomes"):
         SparkUpliftRec().fit(log.filter("click = 1"))
+
+
+def test_repeats_and_boredom_are_the_same_on_spark_and_over_http(spark, tmp_path):
+    for module in ("fastapi", "uvicorn", "prometheus_client", "httpx"):
+        pytest.importorskip(module)
+    from servers import server
+
+    both = ur.simulate("repeats", users=700, boredom=4, uneven=0, boredom_hours=32, churn=0)
+    local = ur.UpliftRec().fit(ur.Log(both.log, both.items))
+    remote = SparkUpliftRec(partitions=2).fit(both.log, both.items)
+    here, there = (x.state.method.shared.clicks.memory for x in (local, remote.to_local([])))
+    assert here.repeats and here.bores and here.weights.keys() == there.weights.keys()
+    for name, weights in here.weights.items():
+        assert there.weights[name] == pytest.approx(weights, abs=1e-3)
+
+    served, later = both.visit(local.rerank(both.candidates(30)))
+    some = pl.col("user_id") < 20
+    offer = later.candidates(30).filter(some)
+    # The fit saw the first rows, and never saw item 9000.
+    new = served.filter(some).with_columns(pl.col("item_id").replace(offer["item_id"][0], 9000))
+    recent = pl.concat([both.log.filter(some), new], how="diagonal_relaxed")
+    remote.save(tmp_path / "folder")
+    collected = load(tmp_path / "folder").to_local()
+    expected = collected.rerank(offer, recent=new)
+    assert not expected.equals(collected.rerank(offer))
+    same_lists(load(tmp_path / "folder").rerank(offer, recent=recent), expected)
+
+    collected.save(tmp_path / "model")
+    with server(tmp_path / "model") as client:
+        for (user,), rows in offer.group_by("user_id"):
+            body = {"item_ids": rows["item_id"].to_list(), "scores": rows["score"].to_list()}
+            body["recent"] = recent.filter(user_id=user).to_dict(as_series=False)
+            answer = client.post("/rerank", json=body | {"user_id": user}).json()
+            assert answer["item_ids"] == expected.filter(user_id=user)["item_id"].to_list()
