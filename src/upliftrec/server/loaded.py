@@ -4,6 +4,7 @@ import struct
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,6 @@ class LoadedModel:
         describing: list[dict[str, Any]] = [
             {"categories": {ids[-1]: "a new category"}},
             {"score_kind": "value", "max_slots": 2, "min_slots": {self.model.categories[0]: 1}},
-            *({"recent": recent} for recent in self._recent_logs(items)),
         ]
         # A method may lack an option. Requests for it will be refused too.
         for keywords in steering:
@@ -107,6 +107,10 @@ class LoadedModel:
         for keywords in steering + describing:
             with suppress(InputError):
                 self.rerank(user, item_ids=ids, scores=scores, **keywords)
+        # Recent rows may teach nothing about a user whom the fit knew, but do about a visitor.
+        for who, recent in product((user, None), self._recent_logs(items)):
+            with suppress(InputError):
+                self.rerank(who, item_ids=ids, scores=scores, recent=recent)
 
     def _counted(self, arm: str) -> str:
         if self.metrics is not None:
@@ -131,7 +135,10 @@ class LoadedModel:
         ones = [1] * len(items)
         least: dict[str, Any] = {ITEM_ID: items, columns.kind: [row % 2 for row in rows]}
         most = {STANDARD[word]: ones for word in OPTIONAL}
-        return [least, least | most | {STANDARD["position"]: list(rows)}]
+        most[STANDARD["position"]] = list(rows)
+        if (log := self.model.state.shared.log) and log.period:  # Older rows would be dropped.
+            most[STANDARD["time"]] = [log.period[1] + 60] * len(items)
+        return [least, least | most]
 
 
 def _packed(values: list[Any], code: str) -> Any:
