@@ -122,6 +122,7 @@ def test_the_quick_reader_gives_what_the_general_one_does(seed):
         {"score": [np.inf, 0]},
         {"slate_id": [1, None]},
         {"slate_id": [1, 1.5]},
+        {"slate_id": ["7", "007"]},
         {"item_id": [1, 99]},
         {"user_id": [7, 8]},
     ],

@@ -111,8 +111,10 @@ def _slates(values: Any) -> tuple[Ints, Ints | None]:
     place = {name: k for k, name in enumerate(distinct)}
     if all(type(name) is str for name in distinct):
         short = hashed([name.encode() for name in distinct])  # type: ignore[union-attr]
+    elif (numbers := packed(distinct, "q")) is None:
+        raise ValueError
     else:
-        short = shortened(np.array(distinct, np.int64))
+        short = shortened(numbers)
         place |= {str(name): k for name, k in place.items()}
     return np.array([place[name] for name in values]), short
 
