@@ -48,6 +48,7 @@ _NEXT_STEP = (
     "To see what this would gain over your own ranker, make a report with `candidates=` from "
     "that ranker."
 )
+_NEGLIGIBLE = 0.0005  # A lower bound below this prints as 0.0%, and is no promise of a gain.
 _OUTCOMES = {"click": "click", "reward": "reward", "rating": "like"}
 """What fills `{click}`."""
 
@@ -144,7 +145,7 @@ def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
     predicted = f"{flat}{outcome} predicted to change by {gain} against {against}"
     if gain.high < 0:
         return replace(found, reason=f"{predicted}, which is a loss. `strength=0` avoids it.")
-    if gain.low <= 0:
+    if gain.low < _NEGLIGIBLE:
         return replace(found, reason=f"{predicted}, which cannot be told from no gain.")
     return replace(found, kind="gain", reason=f"{predicted}.")
 

@@ -134,7 +134,7 @@ class LoadedModel:
         columns, rows = self.model.state.shared.columns, range(len(items))
         ones = [1] * len(items)
         least: dict[str, Any] = {ITEM_ID: items, columns.kind: [row % 2 for row in rows]}
-        most = {STANDARD[word]: ones for word in OPTIONAL}
+        most: dict[str, Any] = {STANDARD[word]: ones for word in OPTIONAL}
         most[STANDARD["position"]] = list(rows)
         if (log := self.model.state.shared.log) and log.period:  # Older rows would be dropped.
             most[STANDARD["time"]] = [log.period[1] + 60] * len(items)
