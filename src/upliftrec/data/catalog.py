@@ -78,6 +78,8 @@ class Catalog:
     """Whether each item may be recommended."""
     categorised: bool = True
     """False when nobody gave categories. All items then share one, until a method clusters them."""
+    facets: Ints | None = None
+    """Items by facets: the code of each one's value, or -1 where it has none (int32)."""
 
     @classmethod
     def plain(cls, categories: Membership, categorised: bool = True) -> Self:

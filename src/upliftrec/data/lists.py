@@ -11,8 +11,19 @@ NO_ITEM = -1
 """Pads a short list, and stands for an item or a user that the model does not know."""
 
 
+class Above(NamedTuple):
+    """What each list's page already holds, from the top."""
+
+    indptr: Ints
+    """List u's rows are `indptr[u]:indptr[u + 1]` (int64)."""
+    set_of: Ints
+    """Each row's categories, as a row of the candidates' `categories.sets` (int32)."""
+    facets: Ints | None = None
+    """As the candidates' own, and in the same codes."""
+
+
 class Candidates(NamedTuple):
-    """Each user's distinct candidates, best score first."""
+    """Each list's distinct candidates, best score first."""
 
     indptr: Ints
     """User u's rows are `indptr[u]:indptr[u + 1]` (int64)."""
@@ -24,6 +35,13 @@ class Candidates(NamedTuple):
     """One entry per row. Codes past the fitted categories are new ones."""
     pinned: Bools | None = None
     """Rows that the list must hold."""
+    place: Ints | None = None
+    """For each row, the place from 0 that it is pinned at, or -1 (int32). It is also `pinned`."""
+    facets: Ints | None = None
+    """Rows by facets, the model's first (int32). Equal values have equal codes, and none has -1."""
+    context: Ints | None = None
+    """Lists by context columns, coded as `Impressions.context` is (int32)."""
+    above: Above | None = None
 
 
 class Lists(NamedTuple):

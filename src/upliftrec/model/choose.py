@@ -55,7 +55,7 @@ def _rerank(
     if some is None:
         return method.rerank(users, candidates, plan)
     indptr, rows = gather(candidates.indptr, some)
-    columns: list[Any] = [x if x is None else x.take(rows) for x in candidates[1:]]
+    columns: list[Any] = [x if x is None else x.take(rows) for x in candidates[1:5]]
     index, score = method.rerank(users[some], Candidates(indptr, *columns), plan)
     return Lists(np.append(rows, NO_ITEM)[index], score)
 

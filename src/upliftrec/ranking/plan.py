@@ -43,6 +43,10 @@ class Plan(ListOptions):
     """The policy, built. At strength 0 there is none, because nothing is to change."""
     slots: Ints | None = None
     """Category codes by 2: `min_slots` and `max_slots`, once `coded` has read them."""
+    per: Ints | None = None
+    """For each column of the candidates' facets, `max_per` or else `UNLIMITED` (int64)."""
+    contexts: Ints | None = None
+    """One row of `Candidates.context`, for lists that have none of their own."""
 
     def coded(self, categories: Categories) -> Self:
         """With `slots` for these categories, which may include some that came with the request."""
