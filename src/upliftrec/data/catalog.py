@@ -80,6 +80,8 @@ class Catalog:
     """False when nobody gave categories. All items then share one, until a method clusters them."""
     facets: Ints | None = None
     """Items by facets: the code of each one's value, or -1 where it has none (int32)."""
+    facet_names: tuple[str, ...] = ()
+    """The column that each facet came from."""
 
     @classmethod
     def plain(cls, categories: Membership, categorised: bool = True) -> Self:
@@ -95,3 +97,6 @@ class Catalog:
         require(self.available.dtype == bool and self.available.ndim == 1, "availability")
         require(len(self.categories.set_of) == len(self.features) == self.n_items, "item counts")
         require((self.features.values < self.n_features).all(), "feature codes")
+        facets = np.zeros((self.n_items, 0), np.int32) if self.facets is None else self.facets
+        require(facets.shape == (self.n_items, len(self.facet_names)), "facets")
+        require(facets.dtype == np.int32 and facets.min(initial=0) >= -1, "facet codes")

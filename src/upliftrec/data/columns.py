@@ -58,6 +58,9 @@ class Columns:
     rating: str | None = _word("Ratings, which need a threshold", "rating", "outcome")
     features: tuple[str, ...] = _word("Item columns to learn from", role="list", metavar="A,B")
     context: tuple[str, ...] = _word("Log columns to adjust for", role="list", metavar="A,B")
+    facets: tuple[str, ...] = _word(
+        "Item columns that users may tire of, such as creator", role="list", metavar="A,B"
+    )
 
     def __post_init__(self) -> None:
         for word, declared in WORDS.items():
@@ -113,7 +116,7 @@ class Columns:
         from upliftrec.data.tables import open_table
 
         named = [getattr(self, word) for word in STANDARD]
-        return open_table(source, what, [*named, *STANDARD.values(), *self.features])
+        return open_table(source, what, [*named, *STANDARD.values(), *self.features, *self.facets])
 
     def need(self, table: "Table", word: str, strict: bool = False) -> str:
         """The table's column for `word`. Unless `strict`, the standard name will do as well."""
@@ -155,6 +158,7 @@ class ColumnKeywords(TypedDict, total=False):
     rating: str | None
     features: str | Sequence[str] | None
     context: str | Sequence[str] | None
+    facets: str | Sequence[str] | None
 
 
 WORDS: dict[str, Word] = {x.name: x.metadata["word"] for x in fields(Columns)}

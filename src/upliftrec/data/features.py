@@ -49,17 +49,25 @@ class Feature:
         if several:
             levels = read_labels(column, np.zeros(len(column.values), np.int32), 1).names
         else:
-            levels = _levels(column.values)[0]
+            levels = read_levels(column.values)[0]
         at_most(len(levels), MAX_FEATURE_VALUES, f"Values of {column}", "Is it a column of ids?")
         return cls(name, levels=levels)
 
     def __len__(self) -> int:
         return len(self.levels) if self.levels is not None else np.size(self.edges) + 1  # type: ignore[arg-type]
 
+    def label(self, code: int) -> str:
+        """What messages call one of its codes: the value, or the range of a bin."""
+        if self.levels is not None:
+            return str(self.levels.series[int(code)])
+        edges = np.asarray(self.edges)
+        bounds = [f"above {edges[code - 1]:g}"] if code else []
+        return " and ".join(bounds + [f"up to {edge:g}" for edge in edges[code : code + 1]])
+
     def encode(self, column: Column) -> Ints:
         """Each row's code, or -1 for a value that is missing or new (int32)."""
         if self.levels is not None:
-            levels, codes = _levels(column.values)
+            levels, codes = read_levels(column.values)
             return np.append(self.levels.find(levels), np.int32(-1))[codes]
         numbers, is_word = _numbers(column.values)
         column.refuse(is_word, "a value that is not a number", "The log has numbers there.")
@@ -127,7 +135,7 @@ def _numbers(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     return numbers.set(~numbers.is_finite().fill_null(False), None), is_word
 
 
-def _levels(values: pl.Series) -> tuple[Ids, Ints]:
+def read_levels(values: pl.Series) -> tuple[Ids, Ints]:
     """The distinct values as text, and each row's code, or -1 where it is empty."""
     if values.dtype.is_float():
         values = values.fill_nan(None)

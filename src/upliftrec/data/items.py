@@ -9,6 +9,7 @@ import numpy as np
 from upliftrec._native.arrays import Ints
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.columns import ITEM_ID, Columns
+from upliftrec.data.facets import NO_VALUE, read_facet
 from upliftrec.data.features import Feature, one_hot
 from upliftrec.data.ids import Ids
 from upliftrec.data.labels import Labels, label_ids, membership, read_labels, with_default
@@ -20,6 +21,8 @@ from upliftrec.spelling import spelled
 
 logger = logging.getLogger("upliftrec")
 
+_Names = Sequence[str | None]
+
 
 class ItemRows(NamedTuple):
     """A table that describes items. An item may have several rows, and gets the labels of all."""
@@ -30,6 +33,7 @@ class ItemRows(NamedTuple):
     """Each row's item, among `ids`."""
     category: Column | None
     features: list[Column | None]
+    facets: list[Column | None]
 
     def labels(self, items: Ids, separator: str | None) -> Labels:
         """The categories of each of `items`. Those that the table lacks have none."""
@@ -45,6 +49,14 @@ class ItemRows(NamedTuple):
             return Ragged.empty(len(items))
         return one_hot(features, self.features, items.find(self.ids)[self.codes], len(items))
 
+    def facet_values(self, items: Ids) -> list[tuple[Ids, Ints]]:
+        """For each facet, its values and the place among them of each of `items`, or -1."""
+        blank = label_ids([])[0], np.full(len(items), NO_VALUE, np.int32)
+        return [
+            blank if x is None else read_facet(x, items.find(self.ids)[self.codes], len(items))
+            for x in self.facets
+        ]
+
 
 class Items(NamedTuple):
     """Every item of a fit."""
@@ -54,14 +66,16 @@ class Items(NamedTuple):
     categories: Ids
     """The categories' names, by code."""
     features: tuple[Feature, ...]
+    facets: tuple[Ids, ...]
+    """Each facet's values, by code."""
 
 
 def read_items(source: Source, columns: Columns, known: Ids, strict: bool = False) -> ItemRows:
-    """`known` are the log's items. If `strict`, the features that `columns` names must be there."""
+    """`known` are the log's items. If `strict`, the columns that describe them must be there."""
     table = columns.open(source, "the items table")
     item = table.need(columns.item, ITEM_ID, keyword="item" if strict else None)
-    category, features = _described(table, columns, strict)
-    table.prefetch([item, category, *features])
+    category, features, facets = _described(table, columns, strict)
+    table.prefetch([item, category, *features, *facets])
     column = table.column(item)
     ids, codes = Ids.read(column)
     if not len(ids):
@@ -71,7 +85,7 @@ def read_items(source: Source, columns: Columns, known: Ids, strict: bool = Fals
         is_word = codes == len(ids.numbers)
         if is_word[-1] and is_word.sum() == 1:
             column.fail(is_word, "text among integer ids", "If it is a total or a note, remove it.")
-    return _item_rows(table, ids, codes, category, features)
+    return _item_rows(table, ids, codes, category, features, facets)
 
 
 def build_items(
@@ -93,7 +107,7 @@ def build_items(
         described = categorised = _item_rows(log, logged, item, *_described(log, columns, True))
     elif listed.category is None:
         described = listed
-        categorised = _item_rows(log, logged, item, columns.find(log, "category"), [])
+        categorised = _item_rows(log, logged, item, columns.find(log, "category"), [], [])
     else:
         described = categorised = listed
         if missing := len(ids) - len(listed.ids):
@@ -109,26 +123,32 @@ def build_items(
         for name, column in zip(columns.features, described.features, strict=True)
         if column is not None
     )
+    facets = described.facet_values(ids)
     catalog = Catalog(
         membership(rows, len(names)),
         described.feature_values(ids, features),
         sum(map(len, features)),
         np.ones(len(ids), bool),
         has_categories,
+        np.column_stack([codes for _, codes in facets]) if facets else None,
+        columns.facets,
     )
-    return Items(ids, catalog, names, features)
+    return Items(ids, catalog, names, features, tuple(values for values, _ in facets))
 
 
-def _described(table: Table, columns: Columns, strict: bool) -> tuple[str | None, list[str | None]]:
-    features = [
-        table.need(name, keyword="features") if strict else table.find(name)
-        for name in columns.features
-    ]
-    return columns.find(table, "category"), features
+def _described(table: Table, columns: Columns, strict: bool) -> tuple[str | None, _Names, _Names]:
+    """The table's columns for the category, the features and the facets."""
+    features, facets = (
+        [table.need(x, keyword=word) if strict else table.find(x) for x in getattr(columns, word)]
+        for word in ("features", "facets")
+    )
+    return columns.find(table, "category"), features, facets
 
 
 def _item_rows(
-    table: Table, ids: Ids, codes: Ints, category: str | None, features: Sequence[str | None]
+    table: Table, ids: Ids, codes: Ints, category: str | None, features: _Names, facets: _Names
 ) -> ItemRows:
-    read = [None if x is None else table.column(x, repetitive=True) for x in (category, *features)]
-    return ItemRows(table, ids, codes, read[0], read[1:])
+    def read(name: str | None) -> Column | None:
+        return None if name is None else table.column(name, repetitive=True)
+
+    return ItemRows(table, ids, codes, read(category), [*map(read, features)], [*map(read, facets)])

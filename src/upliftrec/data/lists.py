@@ -1,11 +1,12 @@
 """What goes into choosing lists, and what comes out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
-from upliftrec.data.catalog import Membership
+from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.ragged import gather
 
 NO_ITEM = -1
 """Pads a short list, and stands for an item or a user that the model does not know."""
@@ -20,6 +21,10 @@ class Above(NamedTuple):
     """Each row's categories, as a row of the candidates' `categories.sets` (int32)."""
     facets: Ints | None = None
     """As the candidates' own, and in the same codes."""
+
+    def of_lists(self, lists: Ints) -> Self:
+        indptr, rows = gather(self.indptr, lists)
+        return type(self)(indptr, self.set_of[rows], _taken(self.facets, rows))
 
 
 class Candidates(NamedTuple):
@@ -43,6 +48,27 @@ class Candidates(NamedTuple):
     """Lists by context columns, coded as `Impressions.context` is (int32)."""
     above: Above | None = None
 
+    @classmethod
+    def of(cls, catalog: Catalog, indptr: Ints, item: Ints, score: Floats) -> Self:
+        """Items of the catalogue, with its categories and facets."""
+        facets = _taken(catalog.facets, item)
+        return cls(indptr, item, score, catalog.categories.take(item), facets=facets)
+
+    def with_rows(self, indptr: Ints, rows: Ints) -> Self:
+        """The same lists, with only these of their rows, in this order."""
+        pinned, place, facets = (_taken(x, rows) for x in (self.pinned, self.place, self.facets))
+        return type(self)(
+            *(indptr, self.item[rows], self.score[rows], self.categories.take(rows)),
+            *(pinned, place, facets, self.context, self.above),
+        )
+
+    def of_lists(self, lists: Ints) -> tuple[Self, Ints]:
+        """Some of the lists, and the row here of each of their rows."""
+        indptr, rows = gather(self.indptr, lists)
+        above = None if self.above is None else self.above.of_lists(lists)
+        some = self.with_rows(indptr, rows)
+        return some._replace(context=_taken(self.context, lists), above=above), rows
+
 
 class Lists(NamedTuple):
     """Users by n, in list order, padded at the end with `NO_ITEM`."""
@@ -50,6 +76,10 @@ class Lists(NamedTuple):
     index: Ints  # type: ignore[assignment]
     """Item codes from `recommend`; rows of the candidates from `rerank` (int64)."""
     score: Floats
+
+
+def _taken(values: Any, rows: Ints) -> Any:
+    return None if values is None else values.take(rows, 0)
 
 
 def list_shares(candidates: Candidates, n: int) -> Floats:

@@ -43,6 +43,8 @@ class Log:
         rating: In place of `click`, ratings of items that users chose. Needs `threshold`.
         features: Columns of the items table for the model to learn from.
         context: Columns of the log for the estimate to adjust for.
+        facets: Columns of the items table that users may tire of, such as creator or brand. Each
+            has one value for an item, or none.
 
     >>> log = Log({"user_id": ["b", "a", "a"], "item_id": [7, 7, 9], "click": [0, 1, 0]})
     >>> log
@@ -69,6 +71,7 @@ class Log:
         rating: str | None = None,
         features: str | Sequence[str] | None = None,
         context: str | Sequence[str] | None = None,
+        facets: str | Sequence[str] | None = None,
     ) -> None:
         self.columns = Columns(**{word: x for word, x in locals().items() if word in WORDS})
         reader = LogReader(impressions, self.columns, strict=True)
@@ -79,7 +82,7 @@ class Log:
             raise InputError(f"{self.name} has no rows. It needs one for each item served.")
         people, user_codes = reader.people(item_codes)
         self.users = people.users
-        self.items, self.catalog, self.categories, self.features = build_items(
+        self.items, self.catalog, self.categories, self.features, self.facets = build_items(
             self.columns, logged, item_codes, reader.table, items
         )
         if self.items is not logged:
@@ -120,6 +123,7 @@ class Log:
             None if user_features is None else self._user_features(user_features),
             None if random_log is None else self.align(random_log, "the random log"),
             None if validation is None else self.clicks(validation, "the validation table"),
+            self.contexts,
         )
 
     def align(self, source: Source, what: str = "the other log") -> Impressions:

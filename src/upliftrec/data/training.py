@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from upliftrec.data.catalog import Catalog
+from upliftrec.data.features import Feature
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
 
@@ -20,3 +21,5 @@ class Training:
     """Randomly assigned impressions, with the log's user and item codes."""
     validation: Ragged | None = None
     """Each user's held-out clicks, for early stopping."""
+    contexts: tuple[Feature, ...] = ()
+    """What the columns of `log.context` are called, and what their codes stand for."""

@@ -79,7 +79,7 @@ class Comparison(NamedTuple):
 def as_candidates(lists: Lists, catalog: Catalog) -> Candidates:
     listed = lists.index != NO_ITEM
     item, score = lists.index[listed].astype(np.int32), lists.score[listed].astype(float)
-    return Candidates(offsets(listed.sum(1)), item, score, catalog.categories.take(item))
+    return Candidates.of(catalog, offsets(listed.sum(1)), item, score)
 
 
 def _idle(plan: Plan) -> Plan:

@@ -129,7 +129,9 @@ def read_pool(
         rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
     pins = _pinned_rows(rows, read_pinned(plan.pinned))
     indptr, order = by_user(rows.user, len(rows.people))
-    return Pool(indptr, order, rows.item, rows.score, pins, entries, categories)
+    facets = inventory.facet_codes
+    facets = None if facets is None else facets[inventory.ids.find(rows.items)][rows.item]
+    return Pool(indptr, order, rows.item, rows.score, pins, entries, categories, facets)
 
 
 def report_unknown(
@@ -251,7 +253,7 @@ def _jittered(
     kept = np.hstack([listed, is_spare])
     item = np.hstack([lists.index, spare.index])[kept].astype(np.int32)
     score = np.hstack([lists.score, np.minimum(spare.score, lowest)])[kept].astype(np.float64)
-    pool = Candidates(offsets(kept.sum(1)), item, score, inventory.catalog.categories.take(item))
+    pool = Candidates.of(inventory.catalog, offsets(kept.sum(1)), item, score)
     rows = np.where(listed, pool.indptr[:-1, None] + np.arange(plan.n), NO_ITEM)
     moved, marks = with_jitter(Lists(rows, lists.score), recipients, pool, plan)
     return Lists(np.append(item, NO_ITEM)[moved.index], moved.score), marks
@@ -279,9 +281,9 @@ def _own_pool(
     user, item = owners(offsets(listed.sum(1))), index[listed]
     is_pinned = np.isin(item, pins) if len(pins) else None
     entry, (indptr, order) = inventory.position[item], by_user(user, len(users))
-    return Pool(
-        indptr, order, entry, score[listed], is_pinned, inventory.entries, inventory.categories
-    )
+    facets = None if inventory.facet_codes is None else inventory.facet_codes[entry]
+    entries, categories = inventory.entries, inventory.categories
+    return Pool(indptr, order, entry, score[listed], is_pinned, entries, categories, facets)
 
 
 def _pinned_codes(inventory: Inventory, pinned: Ids, n: int) -> Ints:

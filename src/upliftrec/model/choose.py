@@ -1,13 +1,12 @@
 """Choose lists from arranged candidates: by the method or a policy, and then the jitter."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from upliftrec._native.arrays import Ints
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
-from upliftrec.data.ragged import gather, owners
+from upliftrec.data.ragged import owners
 from upliftrec.data.tables import shown
 from upliftrec.errors import InputError
 from upliftrec.methods.protocol import Method
@@ -54,9 +53,8 @@ def _rerank(
 ) -> Lists:
     if some is None:
         return method.rerank(users, candidates, plan)
-    indptr, rows = gather(candidates.indptr, some)
-    columns: list[Any] = [x if x is None else x.take(rows) for x in candidates[1:5]]
-    index, score = method.rerank(users[some], Candidates(indptr, *columns), plan)
+    own, rows = candidates.of_lists(some)
+    index, score = method.rerank(users[some], own, plan)
     return Lists(np.append(rows, NO_ITEM)[index], score)
 
 

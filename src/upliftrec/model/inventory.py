@@ -1,6 +1,6 @@
 """The items on offer: those of the fit, or today's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ import polars as pl
 from upliftrec._native.arrays import Ints
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.categories import Categories, Combinations
+from upliftrec.data.facets import NO_VALUE, Facet
 from upliftrec.data.ids import Ids
 from upliftrec.data.items import read_items
 from upliftrec.data.labels import NO_CATEGORY, Labels, membership
@@ -29,19 +30,21 @@ class Inventory:
     """The item code of each of `ids` (int32)."""
     catalog: Catalog
     categories: Categories
+    facets: tuple[Facet, ...] = ()
 
     @classmethod
     def fitted(cls, shared: Shared, catalog: Catalog) -> Self:
         code = np.arange(len(shared.items), dtype=np.int32)
-        return cls(
-            shared.items, code, catalog, Categories(shared.categories, catalog.categories.sets)
-        )
+        categories = Categories(shared.categories, catalog.categories.sets)
+        facets = tuple(map(Facet.fitted, catalog.facet_names, shared.facets))
+        return cls(shared.items, code, catalog, categories, facets)
 
     @classmethod
     def today(cls, shared: Shared, catalog: Catalog, source: Source) -> Self:
         """The catalogue of the fit, with the items that `source` adds, and without those it lacks.
 
-        An item follows the table's categories where it gives any, unless the fit had none.
+        An item follows the table's categories where it gives any, unless the fit had none, and
+        likewise its facets.
         """
         listed = read_items(source, shared.columns, shared.items)
         ids = shared.items.union(listed.ids)
@@ -51,9 +54,9 @@ class Inventory:
 
         labels = listed.labels(ids, shared.columns.category_sep)
         changed = np.flatnonzero(is_new | (shared.categorised & (labels.rows.lengths > 0)))
-        fitted = Categories(shared.categories, catalog.categories.sets)
+        fitted = cls.fitted(shared, catalog)
         given = Combinations.of(Labels(labels.names, labels.rows.take(changed)))
-        categories, sets = fitted.adopt(given)
+        categories, sets = fitted.categories.adopt(given)
         set_of = np.resize(catalog.categories.set_of, len(ids))
         set_of[code[changed]] = sets
         categories, set_of = _without_repeats(categories, set_of)
@@ -65,10 +68,17 @@ class Inventory:
         )
         available = np.zeros(len(ids), bool)
         available[code[ids.find(listed.ids)]] = True
-        today = Catalog(
-            categories.members(set_of), features, catalog.n_features, available, catalog.categorised
+        today = replace(
+            catalog, categories=categories.members(set_of), features=features, available=available
         )
-        return cls(ids, code, today, categories)
+        if catalog.facets is None:
+            return cls(ids, code, today, categories)
+        facets = list(fitted.facets)
+        held = np.pad(catalog.facets, ((0, is_new.sum()), (0, 0)), constant_values=NO_VALUE)
+        for k, (values, place) in enumerate(listed.facet_values(ids)):
+            facets[k] = facets[k].extended(values)
+            held[code[place >= 0], k] = facets[k].encode(values)[place[place >= 0]]
+        return cls(ids, code, replace(today, facets=held), categories, tuple(facets))
 
     @cached_property
     def open_categories(self) -> Categories:
@@ -85,6 +95,13 @@ class Inventory:
         ]
         unknown = [[NO_ITEM, len(self.categories.sets), True]]
         return np.concatenate([np.column_stack(known), unknown]).astype(np.int32, order="C")
+
+    @cached_property
+    def facet_codes(self) -> Ints | None:
+        """The facets of each of `entries`, if the model has any (int32)."""
+        if self.catalog.facets is None:
+            return None
+        return np.pad(self.catalog.facets[self.code], ((0, 1), (0, 0)), constant_values=NO_VALUE)
 
     def encode(self, ids: Ids) -> Ints:
         """The item code of each of `ids`, or -1."""

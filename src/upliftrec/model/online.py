@@ -119,6 +119,7 @@ def rerank_one(
     if recent is not None:
         recipients = recipients.with_recent(recent, inventory, None, plan.explore > 0)
     pinned = None if plan.pinned is None else _pinned_rows(inventory, ids, entry, plan.pinned)
+    facets = None if inventory.facet_codes is None else inventory.facet_codes.take(entry, 0)
     entries, names = inventory.entries, inventory.open_categories
     separator, new = state.shared.columns.category_sep, recipients.new
     read = None if categories is None else _category_reader(categories, ids, separator)
@@ -132,7 +133,7 @@ def rerank_one(
     excluded = None if plan.exclude is None else recipients.excluded(plan.exclude)
     try:
         candidates, source = prepare(
-            _one_user(len(key)), key, entry, score, entries, names, pinned, excluded
+            _one_user(len(key)), key, entry, score, entries, names, pinned, excluded, facets
         )
     except NonFiniteScoreError as error:
         raise _bad_score(ids, score, error.row) from None

@@ -47,6 +47,8 @@ class Shared:
     trial: Trial | None = None
     notes: tuple[str, ...] = ()
     """Why a trial in the log was not used."""
+    facets: tuple[Ids, ...] = ()
+    """Each facet's values, by code."""
 
     @classmethod
     def of(
@@ -69,6 +71,7 @@ class Shared:
             *(name, settings, seed, log.columns, log.items, categories),
             *(log.features, log.contexts, log.catalog.categorised, backend),
             Profile.of(blocks, log.impressions, log.catalog.categories),
+            facets=log.facets,
         )
 
     def check(self) -> None:
@@ -77,6 +80,7 @@ class Shared:
         require(len(label_ids(list(self.categories))[0]) == len(self.categories), "category names")
         require(len(self.features) == len(self.columns.features), "features")
         require(len(self.contexts) == len(self.columns.context), "contexts")
+        require(len(self.facets) == len(self.columns.facets), "facets")
         if self.log and self.categorised:
             require(len(self.log.share) == len(self.categories), "the log's shares")
 
@@ -129,6 +133,9 @@ class State:
         require(catalog.categories.n_categories == n_categories, "numbers of categories")
         require(len(self.method.group) == n_categories, "numbers of categories")
         require(catalog.n_features == sum(map(len, self.shared.features)), "numbers of features")
+        require(catalog.facet_names == self.shared.columns.facets, "facets")
+        if catalog.facets is not None:
+            require((catalog.facets < [*map(len, self.shared.facets)]).all(), "facet codes")
         for history in (self.users.clicked, self.users.seen):
             require(history.values.max(initial=-1) < catalog.n_items, "histories")
         require(self.method.n_users == len(self.users.ids), "numbers of users")

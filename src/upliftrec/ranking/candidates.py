@@ -35,12 +35,13 @@ def prepare(
     categories: Categories,
     pinned: Bools | None,
     excluded: Ragged | None,
+    facets: Ints | None = None,
 ) -> tuple[Candidates, Ints]:
     """Each user's distinct, live candidates, best first, and the raw row that each came from.
 
     `key` identifies a row's item and sorts as its id does (int64), and `entry` is its row of
     `entries` (int32). `pinned` marks rows. `excluded` has each user's item codes to leave out,
-    even if they are pinned.
+    even if they are pinned. `facets` has a row for each raw one.
     """
     marks = NO_MARKS if pinned is None else pinned.astype(np.int8)  # True is `PINNED`.
     if excluded is not None:
@@ -52,7 +53,8 @@ def prepare(
     if broken >= 0:
         raise NonFiniteScoreError(broken)
     held = pins if pinned is not None and np.count_nonzero(pins) else None
-    return Candidates(indptr, item, score, categories.members(set_of), held), source
+    facets = None if facets is None else facets.take(source, 0)
+    return Candidates(indptr, item, score, categories.members(set_of), held, None, facets), source
 
 
 def categorise_new_items(
@@ -79,6 +81,7 @@ class Pool(NamedTuple):
     pinned: Bools | None
     entries: Ints
     categories: Categories
+    facets: Ints | None = None
 
     def prepare(
         self, users: slice | Ints, excluded: Ragged | None = None
@@ -100,6 +103,7 @@ class Pool(NamedTuple):
             self.categories,
             None if self.pinned is None else self.pinned[rows],
             excluded,
+            None if self.facets is None else self.facets[rows],
         )
         return candidates, rows[source]
 

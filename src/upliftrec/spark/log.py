@@ -53,7 +53,8 @@ def count_rows(table: Remote, columns: Columns) -> int:
 def item_columns(table: Remote, columns: Columns) -> list[str]:
     """The columns of the log that describe its items."""
     names = [columns.need(table, "item", strict=True), columns.find(table, "category")]
-    return list(dict.fromkeys(filter(None, [*names, *map(table.find, columns.features)])))
+    names += map(table.find, (*columns.features, *columns.facets))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 class SparkLog(Log):
@@ -97,7 +98,7 @@ class SparkLog(Log):
         remedy = "Describe the items in a table of their own, and drop those columns from the log."
         at_most(len(rows), MAX_ITEM_ROWS, f"Distinct rows of {', '.join(names)}", remedy)
         described = local_table(rows, names, "the log")
-        self.items, self.catalog, self.categories, self.features = build_items(
+        self.items, self.catalog, self.categories, self.features, self.facets = build_items(
             self.columns, *Ids.read(described.column(names[0])), described, items
         )
 
