@@ -32,6 +32,7 @@ from upliftrec.model.effects import Effect, average_effects, effects_table, past
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.predict import predict
 from upliftrec.model.recipients import Recipients
+from upliftrec.model.related import require_related
 from upliftrec.model.state import Shared, State, Users
 from upliftrec.model.trial_fit import keeping_trial, over_users, warn_if_forgotten, with_trial
 from upliftrec.persistence.modelfile import read_state, write_state
@@ -295,14 +296,15 @@ class UpliftRec:
         plan = plan_for_call(locals(), inventory.categories)
         with self._working():
             rows = read_candidates(candidates, state.shared.columns)
-            inventory.ids.require_overlap(rows.items, rows.table.name)
+            offered = rows.offered
+            require_related(state.shared, inventory.ids, offered, rows.category, rows.table.name)
             recipients = Recipients.of(state, rows.people)
             if recent is not None:
                 recipients = recipients.with_recent(
                     recent, inventory, rows.people.users, plan.explore > 0
                 )
             frame = batch.rerank(recipients, inventory, rows, plan)
-        batch.report_unknown(recipients, inventory, rows.items)
+        batch.report_unknown(recipients, inventory, offered)
         return to_library(frame, rows.table.library or self._library)
 
     @describes_options
@@ -370,7 +372,7 @@ class UpliftRec:
         plan = make_plan(at=at)
         with self._working():
             rows = read_pairs(pairs, state.shared.columns)
-            inventory.ids.require_overlap(rows.items, rows.table.name)
+            require_related(state.shared, inventory.ids, rows.items, rows.category, rows.table.name)
             recipients = Recipients.of(state, rows.people)
             if recent is not None:
                 recipients = recipients.with_recent(recent, inventory, rows.people.users)

@@ -12,6 +12,7 @@ from upliftrec.backends.factors import Factors, click_matrix
 from upliftrec.backends.frozen import Frozen
 from upliftrec.backends.protocol import NoEmbeddings, Scorer
 from upliftrec.data.ragged import Ragged, offsets
+from upliftrec.data.scores import RULED_OUT
 from upliftrec.data.training import Training
 from upliftrec.errors import InputError
 
@@ -83,12 +84,16 @@ class Scores:
 
     def fit(self, data: Training) -> Frozen:
         user, item = np.asarray(self.user, np.int64), np.asarray(self.item, np.int64)
-        score = np.asarray(self.score, np.float32)
+        with np.errstate(over="ignore"):
+            score = np.asarray(self.score, np.float32)
         n_users, n_items = data.log.n_users, data.catalog.n_items
-        if not np.isfinite(score).all():
-            row = np.flatnonzero(~np.isfinite(score))[0]
-            raise InputError(f"Row {row} of the scores is {score[row]}. Give finite numbers.")
+        if not (score < np.inf).all():
+            row = np.flatnonzero(~(score < np.inf))[0]
+            raise InputError(
+                f"Row {row + 1} of the scores is {self.score[row]}. Give numbers up to 3e38."
+            )
         known = (user >= 0) & (user < n_users) & (item >= 0) & (item < n_items)
+        known &= score > np.float32(RULED_OUT)
         if not known.any():
             raise InputError("No score is for a user and an item of the log. Use the same ids.")
         user, item, score = user[known], item[known], score[known]

@@ -13,6 +13,7 @@ from upliftrec.data import values
 from upliftrec.data.columns import STANDARD
 from upliftrec.data.ids import Ids
 from upliftrec.data.log import Log
+from upliftrec.data.scores import read_scores
 from upliftrec.data.tables import Column, Source
 from upliftrec.errors import InputError
 
@@ -52,7 +53,7 @@ class Scores:
         if not len(users[1]):
             raise InputError(f"{table.name} has no rows. It needs one for each pair scored.")
         codes = log.codes(table.name, users, items)
-        return pretrained.Scores(*codes, values.small_numbers(table.column(score)))
+        return pretrained.Scores(*codes, read_scores(table.column(score)))
 
 
 def rows_by_id(ids: Ids, noun: str) -> Ints:

@@ -13,6 +13,7 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data import values
 from upliftrec.data.columns import Columns
 from upliftrec.data.ids import Ids
+from upliftrec.data.scores import RULED_OUT, read_scores
 from upliftrec.data.tables import (
     PARQUET_SUFFIXES,
     TEXT_SUFFIXES,
@@ -42,6 +43,13 @@ class CandidateRows(NamedTuple):
     """Read on demand, since only items that the model does not know need it."""
     slate: Column | None
 
+    @property
+    def offered(self) -> Ids:
+        """`items`, less those whose every row is ruled out by its score."""
+        if self.score.min(initial=0) > RULED_OUT:
+            return self.items
+        return Ids.of(self.items.decode(np.unique(self.item[self.score > RULED_OUT])))[0]
+
     def scores_as_given(self, rows: Ints) -> pl.Series | Floats:
         given = self.score_column.values
         return given.gather(rows) if given.dtype.is_numeric() else self.score[rows]
@@ -58,7 +66,7 @@ def read_candidates(source: Source, columns: Columns) -> CandidateRows:
         table,
         *read_roster(table.column(user, repetitive=True), slates),
         *Ids.read(table.column(item, repetitive=True)),
-        values.numbers(score_column, "Give each candidate a finite score, or remove those rows."),
+        read_scores(score_column),
         score_column,
         None if pinned is None else values.flags(values.filled(table.column(pinned))),
         None if category is None else partial(table.column, category, repetitive=True),

@@ -71,7 +71,7 @@ class Items(NamedTuple):
 
 
 def read_items(source: Source, columns: Columns, known: Ids, strict: bool = False) -> ItemRows:
-    """`known` are the log's items. If `strict`, the columns that describe them must be there."""
+    """`known` are the log's items. If `strict`, it must have some, and every column named."""
     table = columns.open(source, "the items table")
     item = table.need(columns.item, ITEM_ID, keyword="item" if strict else None)
     category, features, facets = _described(table, columns, strict)
@@ -80,7 +80,8 @@ def read_items(source: Source, columns: Columns, known: Ids, strict: bool = Fals
     ids, codes = Ids.read(column)
     if not len(ids):
         raise InputError(f"{table.name} has no rows. It should list every item.")
-    known.require_overlap(ids, table.name)
+    if strict:
+        known.require_overlap(ids, table.name)
     if not table.typed and len(ids.words) == 1 and not len(known.words):
         is_word = codes == len(ids.numbers)
         if is_word[-1] and is_word.sum() == 1:

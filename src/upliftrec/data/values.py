@@ -124,6 +124,12 @@ def numbers(column: Column, remedy: str = FILL_IN) -> Floats:
     return to_array(_numeric(column, remedy), np.float64)
 
 
+def any_numbers(column: Column, remedy: str = FILL_IN) -> Floats:
+    """Numbers that may be NaN or infinite (float64)."""
+    values = _parsed(column, remedy, False) if column.plain is None else column.plain
+    return to_array(values, np.float64)
+
+
 def small_numbers(column: Column, remedy: str = FILL_IN) -> Floats:
     """Finite numbers (float32)."""
     with np.errstate(over="ignore"):

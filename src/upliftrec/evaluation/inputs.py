@@ -14,6 +14,7 @@ from upliftrec.data.items import read_items
 from upliftrec.data.labels import membership, with_default
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged
+from upliftrec.data.scores import RULED_OUT, read_scores
 from upliftrec.data.tables import Source, Table
 from upliftrec.data.visitors import VISITOR, Roster, counted, read_roster
 from upliftrec.errors import InputError
@@ -50,8 +51,10 @@ def read_lists(source: Source, columns: Columns, what: str) -> Pairs:
     score = None if table.find("rank") else columns.find(table, "score")
     name = score or table.need("rank")
     pairs, column = _read_pairs(table, columns, name), table.column(name)
-    place = -values.numbers(column) if score else values.numbers(column)
+    place = -read_scores(column) if score else values.numbers(column)
     order = np.lexsort((pairs.item, place, pairs.user))
+    if score:
+        order = order[place[order] < -RULED_OUT]
     pair = pairs.user[order].astype(np.int64) << 32 | pairs.item[order]
     order = order[np.sort(np.unique(pair, return_index=True)[1])]
     if not score:

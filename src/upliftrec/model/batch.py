@@ -18,6 +18,7 @@ from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.data.order import user_blocks
 from upliftrec.data.pairs import Pairs
 from upliftrec.data.ragged import Ragged, offsets, owners
+from upliftrec.data.scores import RULED_OUT
 from upliftrec.data.tables import shown
 from upliftrec.data.visitors import counted
 from upliftrec.errors import InputError
@@ -126,7 +127,8 @@ def read_pool(
         remedy = (
             f"Expected values are 0 or more. For other scores use {spelled('score_kind', 'rank')}."
         )
-        rows.score_column.refuse(rows.score < 0, "a negative score", remedy)
+        negative = (rows.score < 0) & (rows.score > RULED_OUT)
+        rows.score_column.refuse(negative, "a negative score", remedy)
     pins = _pinned_rows(rows, read_pinned(plan.pinned))
     indptr, order = by_user(rows.user, len(rows.people))
     facets = inventory.facet_codes

@@ -17,6 +17,7 @@ from upliftrec.methods.protocol import Method
 from upliftrec.model import batch
 from upliftrec.model.arms import as_served
 from upliftrec.model.inventory import Inventory
+from upliftrec.model.related import require_related
 from upliftrec.model.state import State
 from upliftrec.ranking.plan import Plan
 
@@ -107,7 +108,7 @@ def _reranker(
     state: State, inventory: Inventory, plan: Plan, source: Source, user: Roster | None
 ) -> Callable[[Method, Plan], Compared]:
     rows = read_candidates(source, state.shared.columns)
-    inventory.ids.require_overlap(rows.items, rows.table.name)
+    require_related(state.shared, inventory.ids, rows.offered, rows.category, rows.table.name)
     if not len(rows.people):
         raise InputError(f"{rows.table.name} has no rows. Give one for each user and candidate.")
     chosen = _sample(len(rows.people), state) if user is None else _find(user, rows)

@@ -17,6 +17,7 @@ from upliftrec.data.labels import NO_CATEGORY, Labels, membership
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.data.tables import Source
+from upliftrec.model.related import check_catalogue
 from upliftrec.model.state import Shared
 from upliftrec.ranking.arrange import CODE
 
@@ -47,6 +48,7 @@ class Inventory:
         likewise its facets.
         """
         listed = read_items(source, shared.columns, shared.items)
+        check_catalogue(shared, listed)
         ids = shared.items.union(listed.ids)
         code = shared.items.find(ids)
         is_new = code < 0

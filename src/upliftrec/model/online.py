@@ -137,8 +137,8 @@ def rerank_one(
         )
     except NonFiniteScoreError as error:
         raise _bad_score(ids, score, error.row) from None
-    if plan.score_kind == "value" and score.min(initial=0) < 0:
-        raise _bad_score(ids, score, int(np.argmax(score < 0)))
+    if plan.score_kind == "value" and candidates.score.min(initial=0) < 0:
+        raise _bad_score(ids, score, int(source[candidates.score < 0].min()))
     lists, jitter = choose(recipients, candidates, plan.coded(names))
     picked = lists.index[0]
     if picked.item(-1) < 0:
@@ -175,7 +175,7 @@ def _take(ids: Sequence[Any] | Array, rows: Ints) -> Array:
 def _bad_score(ids: Any, score: Floats, row: int) -> InputError:
     return InputError(
         f"The score in row {row + 1} (item {shown(ids[row])}) is {score[row]}. "
-        "Scores must be finite, and expected values 0 or more."
+        "Scores must be finite, or -inf to leave an item out, and expected values 0 or more."
     )
 
 

@@ -6,6 +6,7 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.hashtable import find_slot, slots_for
 from upliftrec._native.jit import kernel
 from upliftrec._native.sort import best_first, workspace
+from upliftrec.data.scores import RULED_OUT
 
 CODE, SET, LIVE = range(3)
 """The columns of a table of entries."""
@@ -25,7 +26,7 @@ def arrange(
     and is pinned if any of its rows is.
 
     Returns the new offsets; the source row, item code, score, category set and pin of each row
-    kept; and -1, or else the first row whose score is not finite.
+    kept; and -1, or else the first row whose score is NaN or plus infinity.
     """
     n_rows, n_users, longest = len(key), len(indptr) - 1, 0
     for user in range(n_users):
@@ -37,7 +38,7 @@ def arrange(
     table = np.empty(slots_for(2 * longest), np.int32)
     kept, broken = 0, -1
     for row in range(n_rows - 1, -1, -1):
-        if not np.isfinite(score[row]):
+        if not score[row] < np.inf:
             broken = row
     for user in range(n_users if broken < 0 else 0):
         start, count = indptr[user], indptr[user + 1] - indptr[user]
@@ -47,7 +48,7 @@ def arrange(
         for place in range(count):
             row = start + order[place]
             mark = marks[row] if len(marks) else 0
-            if mark == DROPPED or not entries[entry[row], LIVE]:
+            if mark == DROPPED or score[row] <= RULED_OUT or not entries[entry[row], LIVE]:
                 continue
             slot = find_slot(slots, kept_key, key[row])
             if slots[slot] < 0:

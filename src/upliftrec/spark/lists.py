@@ -22,6 +22,7 @@ from upliftrec.data.pairs import PREDICTION
 from upliftrec.data.tables import Source, Table
 from upliftrec.estimator import UpliftRec
 from upliftrec.model.inventory import Inventory
+from upliftrec.model.related import in_known_categories
 from upliftrec.model.state import State
 from upliftrec.ranking.options import Time
 from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
@@ -218,5 +219,10 @@ def _require_overlap(base: UpliftRec, table: Remote, may_be_new: bool = False) -
     for rows in (items.limit(few), items.distinct().limit(many)):
         theirs = Ids.read(local_table(rows.toArrow(), names, table.name).column(names[0]))[0]
         if (ours.find(theirs) >= 0).any():
+            return
+    if category := base.state.shared.columns.find(table, "category"):
+        cells = table.select([category]).distinct().limit(many).toArrow()
+        column = local_table(cells, [category], table.name).column(category)
+        if in_known_categories(base.state.shared, column):
             return
     (ours.require_same_kind if may_be_new else ours.require_overlap)(theirs, table.name)
