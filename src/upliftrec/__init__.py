@@ -1,9 +1,12 @@
 """Learn how much of each category each user should see, and fill lists for the most clicks."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+FIRST_PROCESS = os.getpid()
+"""A process with another id was forked from this one."""
 
 # Imported on first use, so that `upliftrec --help` never waits for NumPy, Numba or Polars.
 _HOMES = {

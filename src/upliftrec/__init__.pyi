@@ -13,6 +13,7 @@ from upliftrec.simulation import simulate
 from upliftrec.tuning.tuner import tune
 
 __version__: str
+FIRST_PROCESS: int
 __all__ = [
     "Backend",
     "Embeddings",

@@ -17,6 +17,7 @@ from upliftrec.data.arms import Arm
 from upliftrec.data.candidates import read_candidates, read_users
 from upliftrec.data.columns import ITEM_ID, USER_ID
 from upliftrec.data.files import FilePath
+from upliftrec.data.forks import require_polars
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
 from upliftrec.data.pairs import read_pairs
@@ -207,6 +208,7 @@ class UpliftRec:
 
         `save` writes the catalogue of the fit, not this one.
         """
+        require_polars()
         state, model = self.state, copy(self)
         model._fitted = state, Inventory.today(state.shared, state.method.catalog, items)
         return model
@@ -491,6 +493,7 @@ class UpliftRec:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
+        require_polars()
         with limit_threads(self.threads), progress_bars():
             yield
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import upliftrec as ur
-from upliftrec.data.labels import split_cell
+from upliftrec.data.cells import split_cells
 from upliftrec.data.rows import LogReader
 
 
@@ -175,9 +175,9 @@ def test_several_categories(cells, separator):
 
 
 def test_category_names_keep_their_punctuation():
-    assert split_cell("""['Food, fast', "Children's"]""", None) == ("Children's", "Food, fast")
-    assert split_cell("[new] toys|R&B, soul", None) == ("R&B, soul", "[new] toys")
-    assert split_cell("cafe\u0301|caf\u00e9", None) == ("caf\u00e9",)
+    assert split_cells(["""['Food, fast', "Children's"]"""], None) == [("Children's", "Food, fast")]
+    assert split_cells(["[new] toys|R&B, soul"], None) == [("R&B, soul", "[new] toys")]
+    assert split_cells(["cafe\u0301|caf\u00e9"], None) == [("caf\u00e9",)]
 
 
 def test_category_parser_fuzz():
@@ -199,8 +199,7 @@ def test_category_parser_fuzz():
             part.check()
         found = categories(log)
         assert all(name and name == name.strip() for names in found for name in names)
-        for cell, names in zip(cells[:100], found, strict=False):
-            assert list(split_cell(cell, separator) or ["(none)"]) == names
+        assert [list(x or ["(none)"]) for x in split_cells(cells, separator)] == found
 
 
 @pytest.mark.parametrize(

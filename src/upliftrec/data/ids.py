@@ -15,7 +15,7 @@ import polars as pl
 from upliftrec._native.arrays import Array, Ints
 from upliftrec._native.hashtable import Lookup, is_dense
 from upliftrec.data.limits import MAX_ID_LENGTH
-from upliftrec.data.plain import packed
+from upliftrec.data.plain import FEW, packed, short_list
 from upliftrec.data.tables import Column, as_categorical, open_table, shown
 from upliftrec.data.values import FILL_IN, is_text, pieces, to_array, unescaped
 from upliftrec.errors import InputError, require
@@ -29,8 +29,6 @@ _TYPES = {
     )
 }
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_FEW = 10_000
-"""Up to this many ids are found faster in a dict than by Polars."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +57,43 @@ class Ids:
     @classmethod
     def only(cls, value: object) -> Self:
         """One id, without Polars."""
-        key = plain_id(value)
-        if isinstance(key, int):
-            return cls(np.array([key]), np.zeros(0, np.uint8))
-        spelling = np.frombuffer(f"{key}\0".encode(errors="replace"), np.uint8)
-        return cls(np.zeros(0, np.int64), spelling, "String")
+        return cls._of_plain([plain_id(value)])
+
+    @classmethod
+    def _of_plain(cls, keys: list[int | str], dtype: str = "Int64") -> Self:
+        """`keys` are as `id_order` gives them."""
+        words = "".join(f"{key}\0" for key in keys if isinstance(key, str))
+        numbers = np.array([key for key in keys if isinstance(key, int)], np.int64)
+        spelling = np.frombuffer(words.encode(errors="replace"), np.uint8)
+        return cls(numbers, spelling, "String" if words else dtype)
+
+    @classmethod
+    def read_few(cls, column: Column) -> tuple[Self, Ints] | None:
+        """As `read` without Polars, if the column is as short as a request's and has no fault."""
+        given, dtype = column.given, "Int64"
+        if type(given) is np.ndarray and given.dtype.kind in "iu" and len(given) <= FEW:
+            given, dtype = given.tolist(), str(pl.Series(given[:0].ravel()).dtype)
+        values = short_list(given)
+        kinds = set(map(type, values or ()))
+        if values is None or not column.table.typed or not kinds <= {int, str, np.int64, np.str_}:
+            return None
+        keys: dict[Any, int | str] = dict.fromkeys(values, 0)
+        for value in keys:
+            if isinstance(value, str):
+                if not (value.strip() and value.isprintable() and 4 * len(value) <= MAX_ID_LENGTH):
+                    return None
+                dtype = "String"
+            elif not -(2**63) <= value < 2**63:
+                return None
+            keys[value] = plain_id(value)
+        code = {key: k for k, key in enumerate(id_order(keys.values()))}
+        return cls._of_plain(list(code), dtype), np.array([code[keys[x]] for x in values], np.int32)
 
     @classmethod
     def read(cls, column: Column, remedy: str = FILL_IN) -> tuple[Self, Ints]:
         """The distinct ids of a column, and the code of each row (int32)."""
+        if (few := cls.read_few(column)) is not None:
+            return few
         values = column.values
         if values.null_count():
             column.fail(values.is_null(), "no id", remedy)
@@ -121,8 +147,10 @@ class Ids:
 
     @cached_property
     def words(self) -> pl.Series:
-        """The ids that are not integers."""
-        return pl.Series([self.spelling.tobytes().decode()]).str.split("\0")[0][:-1]
+        """The ids that are not integers. Python splits them, so a load starts no Polars thread."""
+        pieces = np.split(self.spelling, np.flatnonzero(self.spelling == 0)[FEW::FEW] + 1)
+        lists = (piece.tobytes().decode().split("\0")[:-1] for piece in pieces)
+        return pl.concat([pl.Series(words, dtype=pl.String) for words in lists], rechunk=True)
 
     @cached_property
     def series(self) -> pl.Series:
@@ -160,7 +188,7 @@ class Ids:
         """The code of each id in a sequence or a `Column`, or -1."""
         if not isinstance(values, Column):
             values = open_table({"id": values}, "the ids").column("id")
-        if isinstance(values.given, list | tuple | np.ndarray) and len(values.given) <= _FEW:
+        if isinstance(values.given, list | tuple | np.ndarray) and len(values.given) <= FEW:
             with suppress(InputError):  # Below, the same refusal names the row.
                 return self.find_each(values.given)[0]
         distinct, codes = Ids.read(values)

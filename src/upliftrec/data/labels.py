@@ -1,6 +1,5 @@
 """Cells that hold several labels: an item's categories, or the values of one of its features."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from upliftrec.data.catalog import Membership
 from upliftrec.data.ids import Ids, dictionary
 from upliftrec.data.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_LABELS_PER_ITEM
 from upliftrec.data.ragged import Ragged, offsets
-from upliftrec.data.tables import Column, open_table
+from upliftrec.data.tables import Column
 from upliftrec.data.values import is_text, unescaped
 from upliftrec.errors import InputError
 
@@ -61,18 +60,6 @@ def read_labels(column: Column, owner: Ints, n_owners: int, separator: str | Non
     pairs = Ragged.from_pairs(owner[owner >= 0], entry[owner >= 0].astype(np.int32), n_owners)
     found = of_cell.take(pairs.values)
     return Labels(names, Ragged.from_pairs(pairs.rows[found.rows], found.values, n_owners))
-
-
-@lru_cache(maxsize=1 << 14)
-def split_cell(cell: str | tuple[str, ...], separator: str | None) -> tuple[str, ...]:
-    """The labels of one cell. They are remembered, so that requests rarely wait for the parser.
-
-    >>> split_cell("[27, 9]", None), split_cell("b; a", ";")
-    (('9', '27'), ('a', 'b'))
-    """
-    cells = pl.Series([cell], dtype=pl.String if isinstance(cell, str) else pl.List(pl.String))
-    column = open_table({"category": cells}, "the categories").column("category")
-    return tuple(read_labels(column, np.zeros(1, np.int32), 1, separator).names.series)
 
 
 def tidy(labels: pl.Series) -> pl.Series:

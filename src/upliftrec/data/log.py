@@ -8,6 +8,7 @@ import numpy as np
 from upliftrec._native.arrays import Ints
 from upliftrec.data.columns import WORDS, Columns
 from upliftrec.data.features import Feature, one_hot
+from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.items import build_items
@@ -73,6 +74,7 @@ class Log:
         context: str | Sequence[str] | None = None,
         facets: str | Sequence[str] | None = None,
     ) -> None:
+        require_polars()
         self.columns = Columns(**{word: x for word, x in locals().items() if word in WORDS})
         reader = LogReader(impressions, self.columns, strict=True)
         self.name = reader.table.name

@@ -9,6 +9,9 @@ import numpy as np
 
 from upliftrec._native.arrays import Array
 
+FEW = 10_000
+"""Up to this many values are read without Polars."""
+
 
 def packed(values: Sequence[Any], code: str) -> Array | None:
     """`values` as int64 (code "q") or float64 ("d"), or None if one of them is no such number.
@@ -29,6 +32,13 @@ def packed(values: Sequence[Any], code: str) -> Array | None:
 @lru_cache(maxsize=1024)
 def _packer(count: int, code: str) -> Callable[..., None]:
     return struct.Struct(f"{count}{code}").pack_into
+
+
+def short_list(values: Any) -> Sequence[Any] | None:
+    """A list, or an array of text or objects, if it has rows but no more than a request may."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "OU":
+        return values.tolist() if 0 < len(values) <= FEW else None
+    return values if isinstance(values, list | tuple) and 0 < len(values) <= FEW else None
 
 
 def plain_numbers(values: Any) -> Array | None:

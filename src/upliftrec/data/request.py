@@ -3,6 +3,7 @@
 Anything else is left to `LogReader`, which gives the same result or says what is wrong.
 """
 
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from upliftrec.data.order import order_users
 from upliftrec.data.plain import packed, plain_numbers
 from upliftrec.data.rows import LogReader
 from upliftrec.data.slate_ids import hashed, shortened
-from upliftrec.data.times import PLAIN_SECONDS, moment
+from upliftrec.data.times import PLAIN_SECONDS, plain_times
 from upliftrec.errors import InputError
 
 _MOST_ROWS = 1000
@@ -48,8 +49,10 @@ def read_request(
         table = np.zeros((len(_NUMBERS), count))
         for k, name in numbers:
             values = source[name]
-            if k == _TIME and type(values[0]) is str:
-                values = _moments(values)
+            if k == _TIME and isinstance(values[0], str | datetime):
+                values = plain_times(values)
+                if values is None:
+                    return None
             elif type(values) is not list and plain_numbers(values) is None:
                 return None
             table[k] = values
@@ -90,15 +93,6 @@ def _names(
 def _all(values: Any, user: object) -> bool:
     values = values if type(values) is list else values.tolist()
     return type(values[0]) is type(user) and values.count(user) == len(values)
-
-
-def _moments(values: Any) -> list[float]:
-    """ISO times of one layout."""
-    distinct = set(values)
-    if len({(len(x), x[4:5]) for x in distinct} | {(len(values[0]), "-")}) > 1:
-        raise ValueError
-    seconds = {x: moment(x) for x in distinct}
-    return [seconds[x] for x in values]
 
 
 def _slates(values: Any) -> tuple[Ints, Ints | None]:

@@ -15,11 +15,12 @@ from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.limits import MAX_REWARD
 from upliftrec.data.order import group_rows, sort_within_users, take_rows
+from upliftrec.data.plain import short_list
 from upliftrec.data.slate_ids import read_slates, shortened
 from upliftrec.data.tables import Column, Source, shown
 from upliftrec.data.times import seconds
 from upliftrec.data.trials import read_arms
-from upliftrec.data.visitors import Roster, find_visitors, read_optional_ids, recoded
+from upliftrec.data.visitors import Roster, find_visitors, is_anonymous, read_optional_ids, recoded
 from upliftrec.errors import InputError
 from upliftrec.progress import track
 from upliftrec.spelling import spelled
@@ -100,6 +101,8 @@ class LogReader:
         """0 for each row of one user, and -1 for the rest. None stands for rows with no user."""
         column = self._user_column()
         if user is None:
+            if (rows := short_list(column.given)) is not None:
+                return np.array([0 if is_anonymous(x) else -1 for x in rows], np.int32)
             return np.where(read_optional_ids(column)[1] < 0, 0, -1).astype(np.int32)
         only = Ids.only(user)
         with suppress(InputError):  # The quick way, unless some row has no user.

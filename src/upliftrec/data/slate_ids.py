@@ -18,6 +18,8 @@ def read_slates(column: Column, remedy: str) -> tuple[Ints, Ids | None]:
     """Integers that sort as the ids do. Unless they are the ids, also the ids that they index."""
     if column.plain is not None and column.plain.dtype.kind == "i":
         return _narrowed(column.plain), None
+    if (few := Ids.read_few(column)) is not None and few[0].dtype == "String":
+        return few[1], few[0]
     if column.values.dtype.is_temporal():  # The request's time serves as its id.
         column = Column(column.values.to_physical(), column.table)
     if column.values.dtype.is_signed_integer() and column.values.dtype != pl.Int128:

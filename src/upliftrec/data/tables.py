@@ -12,6 +12,7 @@ import polars as pl
 
 from upliftrec._native.arrays import Array, Bools
 from upliftrec.data.dialect import find_dialect, not_utf8, plain_name
+from upliftrec.data.forks import require_polars
 from upliftrec.data.limits import MAX_ROWS, at_most
 from upliftrec.data.plain import plain_numbers
 from upliftrec.errors import InputError
@@ -42,6 +43,7 @@ class Column:
 
     @cached_property
     def values(self) -> pl.Series:
+        require_polars()
         with self.table._reading():
             return to_series(self.given).alias(self.name)
 
@@ -300,6 +302,8 @@ def open_table(source: Source, what: str, expected: Collection[str | None] = ())
     """
     if isinstance(source, Table):
         return source
+    if not isinstance(source, Mapping | list):
+        require_polars()
     if isinstance(source, str | os.PathLike):
         return _open_file(Path(source).expanduser(), [name for name in expected if name])
     name = what[0].upper() + what[1:]

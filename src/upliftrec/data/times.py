@@ -1,15 +1,18 @@
 """Read a column of times, or one time, as seconds since 1970."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Floats
+from upliftrec.data.plain import FEW, short_list
 from upliftrec.data.tables import Column, Table, shown
 from upliftrec.data.values import FILL_IN, is_text, numbers, parse_numbers, require_values
 from upliftrec.errors import InputError
@@ -19,6 +22,7 @@ _CLOCKS = (" %H:%M:%S%.f", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")
 _CLEAR_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 _UNIT_FLOORS = (1e11, 1e14, 1e17)
 _LAST_DIGIT_DATE = 2100_01_01
 PLAIN_SECONDS = _LAST_DIGIT_DATE, _UNIT_FLOORS[0]
@@ -28,6 +32,8 @@ _USE_ISO = "Write times as 2024-03-04 15:30:00, or as seconds since 1970."
 
 def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
     """Dates, text, or numbers in any unit from seconds to nanoseconds (float64)."""
+    if column.plain is None and (few := plain_times(column.given)) is not None:
+        return few
     require_values(column, remedy)
     if column.plain is None:
         values = column.values
@@ -38,6 +44,29 @@ def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
             if parse_numbers(text.head(100)).null_count():
                 return _from_text(column, text)
     return _from_numbers(numbers(column, remedy), column.table.typed)
+
+
+def plain_times(given: Any) -> Floats | None:
+    """As `seconds` without Polars, for a few datetimes or ISO times, all with a zone or none."""
+    if type(given) is np.ndarray and given.dtype.kind == "M" and len(given) <= FEW:
+        given = given.astype("datetime64[us]").astype(object)
+    if (values := short_list(given)) is None or not isinstance(values[0], str | datetime):
+        return None
+    try:
+        times = {x: _exact(x) for x in set(values)}
+        (naive,) = {x.tzinfo is None for x in times.values()}
+        found = {k: (x.replace(tzinfo=UTC) if naive else x).timestamp() for k, x in times.items()}
+    except (TypeError, ValueError):
+        return None
+    return np.array([found[x] for x in values])
+
+
+def _exact(time: Any) -> datetime:
+    if isinstance(time, datetime):
+        return time
+    if not _ISO.fullmatch(time):
+        raise ValueError(time)
+    return datetime.fromisoformat(time)
 
 
 def moment(at: object) -> float:

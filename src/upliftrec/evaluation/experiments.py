@@ -12,6 +12,7 @@ import polars as pl
 from upliftrec._native.arrays import Floats
 from upliftrec.data.arms import ARMS, MODEL
 from upliftrec.data.columns import ColumnKeywords, Columns, takes_columns
+from upliftrec.data.forks import require_polars
 from upliftrec.data.output import to_library
 from upliftrec.data.tables import Source, shown
 from upliftrec.data.visitors import counted
@@ -104,6 +105,7 @@ def experiment(
             go with `n` and `score_kind` as in `rerank`.
         columns: The words of `Log`. By default the model's.
     """
+    require_polars()
     if candidates is not None and model is None:
         raise InputError(
             f"{spelled('candidates')} is for the model's prediction. "

@@ -10,6 +10,7 @@ import polars as pl
 
 from upliftrec._native.arrays import Bools
 from upliftrec.data.columns import OUTCOMES, ColumnKeywords, Columns, takes_columns
+from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
 from upliftrec.data.rows import read_people
 from upliftrec.data.tables import Column, Source, Table
@@ -48,6 +49,7 @@ def split(
     >>> [part["item_id"].to_list() for part in split(log)]
     [[8, 9], [7]]
     """
+    require_polars()
     if by not in ("user", "time", "random"):
         raise InputError(f"by = {by!r}. Use 'user', 'time' or 'random'.")
     if not isinstance(fraction, Real) or not 0 < fraction < 1:

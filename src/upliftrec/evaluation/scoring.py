@@ -10,6 +10,7 @@ import polars as pl
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.catalog import Membership
 from upliftrec.data.columns import SLATE_ID, USER_ID, ColumnKeywords, Columns, takes_columns
+from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
 from upliftrec.data.limits import MAX_N
 from upliftrec.data.log import Log
@@ -57,6 +58,7 @@ def evaluate(
     >>> evaluate(lists, {"user_id": [1, 1], "item_id": ["b", "c"]}).row(0)
     ('recall', 0.5, 0.0, 1.0, 1)
     """
+    require_polars()
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= MAX_N:
         raise InputError(f"n = {n!r}. Give a whole number from 1 to {MAX_N:,}.")
     names = (log.columns if isinstance(log, Log) else Columns()).updated(columns)

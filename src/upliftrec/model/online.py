@@ -8,8 +8,8 @@ import numpy as np
 
 from upliftrec._native.arrays import Array, Bools, Floats, Ints
 from upliftrec.data.categories import Categories, Combinations
+from upliftrec.data.cells import combined, split_cells
 from upliftrec.data.ids import plain_id
-from upliftrec.data.labels import NO_CATEGORY, split_cell
 from upliftrec.data.limits import MAX_CANDIDATES, at_most
 from upliftrec.data.lists import Candidates
 from upliftrec.data.plain import packed
@@ -210,16 +210,6 @@ def _category_reader(
         else:
             given = list(categories)
             cells = [given[row] for row in rows.tolist()]
-        named = [split_cell(_hashable(cell), separator) or (NO_CATEGORY,) for cell in cells]
-        distinct = {names: k for k, names in enumerate(dict.fromkeys(named))}
-        return Combinations(list(distinct), np.array([distinct[names] for names in named]))
+        return combined(split_cells(cells, separator))
 
     return read
-
-
-def _hashable(cell: Any) -> str | tuple[str, ...]:
-    if isinstance(cell, str):
-        return cell.encode(errors="replace").decode()
-    if np.iterable(cell):
-        return tuple(str(label) for label in cell if label is not None)
-    return "" if cell is None or cell != cell else str(cell)

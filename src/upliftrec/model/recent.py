@@ -7,9 +7,10 @@ import numpy as np
 
 from upliftrec._native.arrays import Ints
 from upliftrec.data.categories import Combinations
+from upliftrec.data.cells import read_combinations
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.labels import NO_CATEGORY, read_labels
+from upliftrec.data.labels import NO_CATEGORY
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.request import read_request
 from upliftrec.data.rows import LogReader
@@ -50,12 +51,14 @@ def read_for_one(
         if quick is not None:
             return quick, None
     reader = LogReader(source, shared.columns, _WHAT)
-    if (item := inventory.entries[reader.item_codes(inventory.ids), CODE]).min(initial=0) >= 0:
-        items = None  # None is new, so Polars need not be called.
-    else:
-        items, item = reader.items()
-    owner = reader.rows_of(user) if reader.has_users else np.zeros(len(item), np.int32)
-    return _read(reader, shared, inventory, items, item, owner, 1)
+    known = inventory.entries[reader.item_codes(inventory.ids), CODE]
+    owner = reader.rows_of(user) if reader.has_users else np.zeros(len(known), np.int32)
+    if known.min(initial=0) >= 0:
+        return reader.impressions(owner, 1, known, inventory.catalog.n_items, shared.contexts), None
+    items, item = reader.items()
+    code = np.empty(len(items), np.int32)
+    code[item] = known
+    return _read(reader, shared, inventory, items, code, item, owner, 1)
 
 
 def read_for_many(
@@ -70,24 +73,22 @@ def read_for_many(
         logger.warning(
             f"{reader.table.name}: passed over {counted(anonymous, 'row')} with no user."
         )
-    return _read(reader, shared, inventory, items, item, recoded(user, users, ids), n_users)
+    code, user = inventory.encode(items), recoded(user, users, ids)
+    return _read(reader, shared, inventory, items, code, item, user, n_users)
 
 
 def _read(
-    reader: LogReader, shared: Shared, inventory: Inventory, items: Ids | None, item: Ints,
+    reader: LogReader, shared: Shared, inventory: Inventory, items: Ids, code: Ints, item: Ints,
     user: Ints, n_users: int,
 ) -> tuple[Impressions, NewItems | None]:  # fmt: skip
-    """`item` holds places in `items`, or without them codes in the inventory."""
+    """`item` holds places in `items`, and `code` their codes in the inventory, or -1."""
     n_items, new = inventory.catalog.n_items, None
-    if items is None:
-        return reader.impressions(user, n_users, item, n_items, shared.contexts), None
-    code = inventory.encode(items)
     if count := int(np.count_nonzero(code < 0)):
         code[code < 0] = n_items + np.arange(count)
         named = Combinations([[NO_CATEGORY]], np.zeros(count, np.int32))
         if shared.categorised and (column := shared.columns.find(reader.table, "category")):
             cells, owner = reader.table.column(column, True), np.maximum(code - n_items, -1)[item]
-            named = Combinations.of(read_labels(cells, owner, count, shared.columns.category_sep))
+            named = read_combinations(cells, owner, count, shared.columns.category_sep)
         categories, sets = inventory.categories.adopt(named)
         new = NewItems(items, np.append(code, -1), categories.sets.take(sets), n_items)
     return reader.impressions(user, n_users, code[item], n_items + count, shared.contexts), new

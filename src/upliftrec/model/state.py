@@ -11,7 +11,6 @@ from upliftrec.data.columns import Columns
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.labels import label_ids
 from upliftrec.data.log import Log
 from upliftrec.data.order import user_blocks
 from upliftrec.data.ragged import Ragged
@@ -77,7 +76,8 @@ class Shared:
     def check(self) -> None:
         require(isinstance(self.settings, find_method(self.method).settings), "settings")
         require(0 <= self.seed < 2**32, "seed")
-        require(len(label_ids(list(self.categories))[0]) == len(self.categories), "category names")
+        named = {name for name in self.categories if name.strip() and "\0" not in name}
+        require(len(named) == len(self.categories), "category names")
         require(len(self.features) == len(self.columns.features), "features")
         require(len(self.contexts) == len(self.columns.context), "contexts")
         require(len(self.facets) == len(self.columns.facets), "facets")

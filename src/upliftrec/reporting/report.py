@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from upliftrec._native.threads import limit_threads
 from upliftrec.data.files import FilePath, atomic
+from upliftrec.data.forks import require_polars
 from upliftrec.data.log import Log
 from upliftrec.data.tables import Source, shown
 from upliftrec.errors import InputError
@@ -49,6 +50,7 @@ def report(
         n: Items in each list.
         score_kind: As for `rerank`.
     """
+    require_polars()
     fitted = load(model) if isinstance(model, str | PathLike) else model
     if not isinstance(fitted, UpliftRec):
         raise InputError("report needs a fitted model, or the name of its file.")

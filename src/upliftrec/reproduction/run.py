@@ -8,6 +8,7 @@ import polars as pl
 
 from upliftrec._native.threads import thread_count
 from upliftrec.data.files import FilePath
+from upliftrec.data.forks import require_polars
 from upliftrec.errors import InputError, import_extra
 from upliftrec.progress import track
 from upliftrec.reproduction.dataset import load_dataset
@@ -57,6 +58,7 @@ def reproduce(
         jobs: Processes to run at once. The default is one for each core.
         device: Where PyTorch trains.
     """
+    require_polars()
     protocol = _checked_protocol(dataset, protocol)
     if candidates not in ("all", "observed"):
         raise InputError(f"candidates is '{candidates}'. Use all or observed.")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from upliftrec.data.cells import split_cells
 from upliftrec.data.ids import plain_id
-from upliftrec.data.labels import split_cell
 from upliftrec.model.predict import predict_one
 from upliftrec.progress import report_progress
 from upliftrec.ranking.plan import make_plan
@@ -14,14 +14,9 @@ from upliftrec.server.schema import PredictRequest
 def predictions(loaded: LoadedModel, body: PredictRequest) -> dict[str, Any]:
     state, inventory, categories = loaded.model.state, loaded.model.inventory, None
     if body.categories:
-        cells = {
-            plain_id(item): tuple(map(str, cell)) if isinstance(cell, list) else str(cell)
-            for item, cell in body.categories.items()
-        }
-        separator = state.shared.columns.category_sep
-        categories = [
-            list(split_cell(cells.get(plain_id(x), ""), separator)) for x in body.item_ids
-        ]
+        by_id = {plain_id(item): cell for item, cell in body.categories.items()}
+        cells = [by_id.get(plain_id(item)) for item in body.item_ids]
+        categories = list(map(list, split_cells(cells, state.shared.columns.category_sep)))
     plan = make_plan(at=loaded.defaults.get("at") if body.at is None else body.at)
     with report_progress(lambda *_: None):  # No bars on the server's terminal.
         values, unknown_user, unknown_items = predict_one(

@@ -11,6 +11,7 @@ import polars as pl
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.threads import map_threads, spans
+from upliftrec.data.forks import require_polars
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source
 from upliftrec.errors import InputError
@@ -43,6 +44,7 @@ def simulate(preset: str = "default", **settings: Any) -> "World":
     """
     if preset not in PRESETS:
         raise InputError(f"There is no preset '{preset}'. The presets are: {', '.join(PRESETS)}.")
+    require_polars()
     return World(WorldSettings(**PRESETS[preset] | settings))
 
 
