@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import socket
 import subprocess
@@ -6,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from threading import Event
 
 import polars as pl
@@ -54,6 +56,25 @@ def client(model):
     with server(model) as client:
         yield client
         assert "Traceback" not in client.log() and "nobody" not in client.log()
+
+
+HEAD = b"POST /rerank HTTP/1.1\r\nHost: localhost\r\n"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stalled(client):
+    """Connections that stall while the other tests run: at once, in the head, and in the body."""
+    length = b"Content-Length: 50\r\n"
+    starts = [b"", HEAD, HEAD + length + b"\r\n{", HEAD + length + b"Expect: 100-continue\r\n\r\n"]
+    with ExitStack() as stack:
+        opened = [stack.enter_context(connect(client)) for _ in starts]
+        for connection, start in zip(opened, starts, strict=True):
+            connection.sendall(start)
+        yield opened
+
+
+def connect(client):
+    return socket.create_connection(("127.0.0.1", client.base_url.port), 60)
 
 
 def test_a_request_with_no_user_gets_the_populations_list(client):
@@ -154,13 +175,62 @@ def test_bodies_that_are_not_json(client, body):
 
 
 def test_a_large_body_is_refused_before_it_is_sent(client):
-    with socket.create_connection(("127.0.0.1", client.base_url.port), 60) as connection:
+    with connect(client) as connection:
         connection.sendall(
             b"POST /rerank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n"
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     chunks = (b" " * 65_536 for _ in range(schema.MAX_BODY_BYTES // 65_536 + 1))
     assert client.post("/rerank", content=chunks).status_code == 413
+
+
+def test_an_offer_of_http2_is_declined_and_the_body_is_read(client):
+    expected = client.post("/rerank", json=request()).json()
+    offer = {
+        "Connection": "Upgrade, HTTP2-Settings",
+        "Upgrade": "h2c",
+        "HTTP2-Settings": "AAMA",
+    }
+    for content in (body := json.dumps(request()).encode(), iter([body[:9], body[9:]])):
+        assert client.post("/rerank", content=content, headers=offer).json() == expected
+    head = HEAD + b"Content-Length: %d\r\nConnection: upgrade, close\r\nUPGRA" % len(body)
+    with connect(client) as connection:
+        connection.sendall(head)
+        client.get("/health")  # So that the header arrives in two pieces.
+        connection.sendall(b"DE: h2c\r\n\r\n" + body)
+        assert json.loads(connection.makefile("rb").read().partition(b"\r\n\r\n")[2]) == expected
+    assert "upgrade" not in client.log()
+
+
+def test_a_crowded_body_costs_little(client):
+    ids = [f'urn:a:b:[{{":{k}' for k in range(3000)]
+    crowded = {"user_id": 3, "item_ids": ids, "scores": [1] * len(ids)}
+    crowded["categories"] = {x: f"new {k}" if k % 2 else f"[{k}]" for k, x in enumerate(ids[:1000])}
+    before = metric(client, "process_cpu_seconds_total")
+    assert client.post("/rerank", json=crowded).json()["categories"][:2] == ["0", "new 1"]
+    for more in (dict.fromkeys(map(str, range(300_000)), 0), {"recent": [[]] * 500_000}):
+        for path in ("/rerank", "/predict"):
+            response = client.post(path, json=request() | more)
+            assert response.status_code == 422 and "10,000 keys" in response.json()["detail"]
+    assert metric(client, "process_cpu_seconds_total") - before < 1
+
+
+def test_ruled_out_candidates_are_left_out(client):
+    body = b'{"user_id":3,"item_ids":[1,2,-1],"scores":[0.5,-Infinity,-3.4028235e38]}'
+    assert client.post("/rerank", content=body).json()["item_ids"] == [1]
+
+
+def test_ids_that_javascript_would_round_are_text_and_a_new_catalogue_is_served(model, tmp_path):
+    from upliftrec.server.live import LiveModel
+
+    today = world().items.with_columns(pl.col("item_id").cast(pl.Int64) + 2**53)
+    today.write_parquet(tmp_path / "items.parquet")
+    loaded = LiveModel(model, tmp_path / "items.parquet").loaded
+    ids = loaded.recommend("3")["item_ids"]
+    expected = fitted().recommend([3], items=today)["item_id"]
+    assert len(ids) == 10 and ids == expected.cast(pl.String).to_list()
+    answer = loaded.rerank(3, ids, list(range(10, 0, -1)))
+    assert sorted(answer["item_ids"]) == sorted(ids) and not answer["unknown_items"]
 
 
 def test_requests_cannot_add_metric_labels(client):
@@ -339,3 +409,9 @@ def test_the_papers_methods_are_served_too(method, tmp_path):
         expected = fitted(method).rerank_one(3, request()["item_ids"], request()["scores"])
         assert client.post("/rerank", json=request()).json()["item_ids"] == expected[0].tolist()
         assert client.post("/rerank", json=request(explore=1)).status_code == 422
+
+
+def test_stalled_requests_are_timed_out(stalled):
+    answers = [connection.makefile("rb").read() for connection in stalled]
+    assert answers[:2] == [b"", b""]
+    assert all(b"HTTP/1.1 408" in x and b"did not arrive" in x for x in answers[2:])

@@ -29,6 +29,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     for status, description in {
         401: "The token is missing or wrong.",
         403: "There is no token, and the Host is not localhost.",
+        408: "The body did not arrive in time.",
         413: f"The body is beyond {schema.MAX_BODY_BYTES:,} bytes.",
         422: "The request is malformed, beyond a limit, or does not fit the model.",
     }.items()

@@ -63,8 +63,9 @@ class LoadedModel:
         with report_progress(lambda *_: None):  # No bars on the server's terminal.
             # In a list, because a bare string could name a file.
             lists = self.model.recommend([user], **keywords)
+        items = lists[ITEM_ID]
         answer = {
-            "item_ids": lists[ITEM_ID].to_list(),
+            "item_ids": (items.cast(str) if self._has_huge_ids else items).to_list(),
             "scores": lists["score"].to_list(),
             "categories": lists["category"].to_list(),
             "unknown_user": is_anonymous(user) or self.model.state.users.ids.find_one(user) < 0,
@@ -116,6 +117,12 @@ class LoadedModel:
         if self.metrics is not None:
             self.metrics.arms[arm].inc()
         return arm
+
+    @cached_property
+    def _has_huge_ids(self) -> bool:
+        """Whether JavaScript would round any, were they sent as numbers."""
+        ids = self.model.inventory.ids.series
+        return ids.dtype.is_integer() and max(-ids[0], ids[-1]) >= 2**53
 
     @cached_property
     def _metric_labels(self) -> Labels:

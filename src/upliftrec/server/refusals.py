@@ -14,7 +14,8 @@ def bad_input(error: Exception) -> Response:
     if not isinstance(error, RequestValidationError | ValidationError):
         return refusal(422, str(error))
     causes = {}
-    for problem in error.errors()[:50]:
+    brief = {"include_input": False} if isinstance(error, ValidationError) else {}
+    for problem in error.errors(**brief)[:50]:
         # Of the ways that a field may be written, the last tried is the most general.
         field, *within = [x for x in problem["loc"] if x != "query"] or ["The body"]
         place = str(field)[:60] + "".join(f"[{x}]" for x in within if isinstance(x, int))
