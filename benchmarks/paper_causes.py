@@ -13,10 +13,10 @@ import numpy as np
 from upliftrec.backends.popularity import ItemScores
 from upliftrec.backends.registry import make_backend
 from upliftrec.backends.top import top_items
-from upliftrec.reproduction.bench import padded
+from upliftrec.reproduction.bench import fit_backend, padded
 from upliftrec.reproduction.dataset import load_dataset
 from upliftrec.reproduction.published import published
-from upliftrec.reproduction.rows import BASELINES, WITH_RANDOM_DATA
+from upliftrec.reproduction.rows import BASELINES, ROWS, WITH_RANDOM_DATA
 from upliftrec.reproduction.splits import authors_split, union
 from upliftrec.reproduction.tables import markdown
 from upliftrec.stats.metrics import ndcg, recall
@@ -28,7 +28,7 @@ DATA = Path(os.environ.get("UPLIFTREC_DATA", Path(__file__).parents[2] / "shared
 
 class AuthorsSplit:
     def __init__(self, name, folder):
-        dataset = load_dataset(name, DATA / name / folder)
+        self.dataset = dataset = load_dataset(name, DATA / name / folder)
         self.training, self.split = dataset.training, authors_split(name, dataset.unbiased)
         self.clicked = self.training.log.clicked()
 
@@ -46,16 +46,16 @@ class AuthorsSplit:
 
         def objective(settings):
             backend = make_backend(row.spec, settings | {"stop_on": "recall", "cutoff": 10})
-            return self.measure(backend.fit(data))
+            return self.measure(fit_backend(backend, data, self.dataset, self.split))
 
         return best(search(backend_space(row.spec), objective, 20, first=[{}])).metrics["recall"]
 
 
 def main():
     coat = AuthorsSplit("coat", "original")
-    rows = [x for x in BASELINES + WITH_RANDOM_DATA if backend_space(x.spec)]
+    rows = [x for x in [*BASELINES, ROWS["ips"], *WITH_RANDOM_DATA] if backend_space(x.spec)]
     lines = [
-        [x.title, f"{coat.chosen_on_test(x):.4f}", f"{published('coat', x.name, 'recall'):.4f}"]
+        [x.title, f"{coat.chosen_on_test(x):.4f}", published("coat", x.name, "recall") or ""]
         for x in rows
     ]
     print(markdown(["Coat", "Recall@10 chosen on test", "Published"], lines), end="\n\n")

@@ -9,18 +9,28 @@ import polars as pl
 import pytest
 import releases
 
-from upliftrec import InputError, Log
+from upliftrec import InputError, Log, __version__
 from upliftrec.cli import main
 from upliftrec.datasets.readers import load
 from upliftrec.datasets.sources import SOURCES
 from upliftrec.progress import report_progress
 
 
+class Choosy(SimpleHTTPRequestHandler):
+    """It refuses a client that does not say who it is."""
+
+    def do_GET(self):
+        if self.headers["User-Agent"] == f"upliftrec/{__version__}":
+            super().do_GET()
+        else:
+            self.send_error(403)
+
+
 @pytest.fixture
 def server(tmp_path):
     """A loopback server of `tmp_path / "www"`."""
     (tmp_path / "www").mkdir()
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "www")
+    handler = partial(Choosy, directory=tmp_path / "www")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{httpd.server_port}"
@@ -99,6 +109,16 @@ def test_yahoo_is_read_from_ones_own_copy(tmp_path):
     assert (len(tables.log), len(tables.random), tables.log["user_id"].min()) == (640, 320, 1)
     assert tables.users["user_id"].to_list() == list(range(1, 21))
     assert (tables.log["click"] == (tables.log["rating"] >= 4)).all()
+
+
+def test_yahoo_as_research_code_holds_it_gives_the_same_tables(tmp_path):
+    released = load("yahoo", releases.write(tmp_path / "released", releases.yahoo()))
+    (folder := tmp_path / "copy").mkdir()
+    for name, table in {"user.txt": released.log, "random.txt": released.random}.items():
+        rows = table.select(pl.col("user_id", "item_id") - 1, "rating")
+        rows.write_csv(folder / name, include_header=False)
+    copy = load("yahoo", folder)
+    assert all(getattr(copy, x).equals(getattr(released, x)) for x in ("log", "random", "items"))
 
 
 @pytest.mark.parametrize(

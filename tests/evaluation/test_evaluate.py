@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.metrics import average_precision_score, precision_score
 
 import upliftrec as ur
 
@@ -29,7 +30,8 @@ def run(*arguments):
 
 
 def test_a_short_list_is_not_padded_with_item_zero():
-    assert values(ur.evaluate(ranked({1: [5]}), pairs({1: [0]}), n=3)) == {"recall": 0, "ndcg": 0}
+    found = values(ur.evaluate(ranked({1: [5]}), pairs({1: [0]}), n=3))
+    assert found == dict.fromkeys(["recall", "ndcg", "precision", "mrr", "map"], 0)
 
 
 def test_users_with_truth_count_and_others_do_not(caplog):
@@ -40,7 +42,35 @@ def test_users_with_truth_count_and_others_do_not(caplog):
 
 def test_a_repeated_row_counts_once():
     table = ur.evaluate(ranked({1: [4, 4, 5]}), pairs({1: [4, 4, 5, 6]}), n=2)
-    assert values(table) == pytest.approx({"recall": 2 / 3, "ndcg": 1})
+    assert values(table) == pytest.approx(
+        {"recall": 2 / 3, "ndcg": 1, "precision": 1, "mrr": 1, "map": 1}
+    )
+
+
+def test_precision_mrr_and_map_by_hand():
+    lists, truth = ranked({1: [9, 4, 8, 5], 2: [4]}), pairs({1: [4, 5, 6], 2: [4], 3: [4]})
+    each = ur.evaluate(lists, truth, n=5, per_user=True).select("precision", "mrr", "map")
+    np.testing.assert_allclose(
+        each, [[2 / 5, 1 / 2, (1 / 2 + 2 / 4) / 3], [1 / 5, 1, 1], [0, 0, 0]]
+    )
+
+
+@pytest.mark.parametrize("n", [1, 4, 12])
+def test_precision_mrr_and_map_agree_with_scikit_learn(n):
+    rng = np.random.default_rng(n)
+    lists = {user: rng.permutation(12)[:n].tolist() for user in range(30)}
+    truth = {user: rng.permutation(12)[: rng.integers(1, 9)].tolist() for user in range(30)}
+    each = ur.evaluate(ranked(lists), pairs(truth), n=n, per_user=True)
+    for user, precision, mrr, mean in each.select("user_id", "precision", "mrr", "map").rows():
+        hit, scores = np.isin(lists[user], truth[user]), -np.arange(n)
+        assert precision == pytest.approx(precision_score(hit, np.ones(n, bool)))
+        if not hit.any():
+            assert mrr == mean == 0
+            continue
+        # The reciprocal rank is the average precision of the first hit alone.
+        assert mrr == pytest.approx(average_precision_score(hit & (hit.cumsum() == 1), scores))
+        reached = hit.sum() / min(n, len(truth[user]))
+        assert mean == pytest.approx(average_precision_score(hit, scores) * reached)
 
 
 def test_lists_follow_rank_or_else_score_but_never_row_order():
@@ -90,7 +120,7 @@ def test_the_log_and_the_items_add_the_other_metrics():
     log = pairs({1: [0, 1, 2, 3], 2: [1]}, click=[1, 1, 1, 0, 1])
     lists, truth = ranked({1: [8, 5, 77]}), pairs({1: [1, 5, 8, 9, 99]})
     table = ur.evaluate(lists, truth, log=log, items=items)
-    assert values(table.filter(pl.col("metric") != "ndcg")) == (
+    assert values(table.filter(~pl.col("metric").is_in(["ndcg", "precision", "mrr", "map"]))) == (
         {
             "recall": 2 / 5,
             "rue": 1 / 3,
@@ -101,7 +131,7 @@ def test_the_log_and_the_items_add_the_other_metrics():
         }
     )
     assert ur.evaluate(lists, truth, log=ur.Log(log, items)).equals(table)
-    assert ur.evaluate(lists, truth, log=ur.Log(log), items=items)[2].equals(table[2])
+    assert ur.evaluate(lists, truth, log=ur.Log(log), items=items)[5].equals(table[5])
 
 
 def test_pairing_finds_a_gain_that_separate_intervals_hide():

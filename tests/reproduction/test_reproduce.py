@@ -11,6 +11,7 @@ from scipy import stats
 import upliftrec as ur
 from upliftrec.backends.popularity import ItemScores
 from upliftrec.cli import main
+from upliftrec.reproduction.dataset import load_dataset
 from upliftrec.reproduction.rows import ROWS
 from upliftrec.reproduction.runner import diversity
 
@@ -173,6 +174,24 @@ def test_diversity_policies_give_up_at_most_a_tenth_of_validation_recall(coat, t
     assert runs.filter(method="mmr")["validation_recall"].item() == chosen["recall"].item()
 
 
+def test_the_papers_ips_is_schnabels_and_takes_the_owners_propensities(quick, coat, tmp_path):
+    summary = pl.read_csv(quick / "summary.csv").filter(n=10, metric="recall")
+    paper = dict(summary.select("method", "published").rows())
+    assert (paper["ips-explicit"], paper["ips"]) == (0.0686, None)
+    page = (quick / "results.md").read_text(encoding="utf-8")
+    assert "| IPS (Schnabel 2016) |" in page and "| IPS (Saito 2020) |" in page
+
+    given = shutil.copytree(coat, tmp_path / "given")
+    chance = np.random.default_rng(0).uniform(0.01, 0.5, (40, 60))
+    np.savetxt(given / "coat" / "propensities.ascii", chance)
+    dataset = load_dataset("coat", given)
+    pairs = dataset.training.log.user, dataset.training.log.item
+    np.testing.assert_array_equal(dataset.propensities[pairs], chance[pairs])
+    run(given, tmp_path / "out", ["ips-explicit"], quick=True)
+    lists = [pl.read_parquet(x / "lists.parquet") for x in (quick, tmp_path / "out")]
+    assert not lists[0].filter(method="ips-explicit")["item_id"].equals(lists[1]["item_id"])
+
+
 def test_diversity_is_the_mean_cosine_distance():
     vectors = np.array([[1, 0], [0, 2], [3, 0]], np.float32)
     assert diversity(np.array([[0, 1, 2, -1]]), vectors) == pytest.approx(2 / 3)
@@ -201,9 +220,13 @@ def test_the_simulator_scores_true_clicks(tmp_path):
 
 def test_published_kuairec_says_what_it_cannot_feed(data, tmp_path):
     folder = data / "kuairec" / "published"
-    summary = run(folder, tmp_path, ["popularity", "dose", "interd-0.05"], "kuairec")
+    summary = run(
+        folder, tmp_path, ["popularity", "dose", "interd-0.05", "ips-explicit"], "kuairec"
+    )
     assert summary["mean"][0] == pytest.approx(0.0837, abs=1e-4)
-    assert "only clicks: dose, interd-0.05" in (tmp_path / "results.md").read_text("utf-8")
+    assert "only clicks: dose, interd-0.05, ips-explicit" in (tmp_path / "results.md").read_text(
+        "utf-8"
+    )
 
 
 @pytest.mark.parametrize(

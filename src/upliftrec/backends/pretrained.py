@@ -1,16 +1,14 @@
-"""Backends trained elsewhere: one's own embeddings or scores, and fitted `implicit` models."""
+"""Backends trained elsewhere: one's own embeddings or scores."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.vectors import checked_vectors
-from upliftrec.backends.als import AlsFactors
-from upliftrec.backends.factors import Factors, click_matrix
+from upliftrec.backends.factors import Factors
 from upliftrec.backends.frozen import Frozen
-from upliftrec.backends.protocol import NoEmbeddings, Scorer
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.data.scores import RULED_OUT
 from upliftrec.data.training import Training
@@ -18,7 +16,7 @@ from upliftrec.errors import InputError
 
 
 @dataclass(frozen=True)
-class _OwnRows:
+class OwnRows:
     """Until told otherwise, row r belongs to the user or item with code r."""
 
     user_rows: Ints | None = field(default=None, kw_only=True)
@@ -27,10 +25,17 @@ class _OwnRows:
     def with_rows(self, user_rows: Ints, item_rows: Ints) -> Self:
         return replace(self, user_rows=user_rows, item_rows=item_rows)
 
-    def _users(self, data: Training, size: int) -> Ints:
+    def rows_needed(self, data: Training) -> tuple[int, int]:
+        """How many rows would hold every user of the log, and every item."""
+        users, items = self.user_rows, self.item_rows
+        if users is None or items is None:
+            return data.log.n_users, data.catalog.n_items
+        return int(np.max(users, initial=-1)) + 1, int(np.max(items, initial=0)) + 1
+
+    def user_places(self, data: Training, size: int) -> Ints:
         return _within(self.user_rows, data.log.n_users, size)
 
-    def _items(self, data: Training, size: int) -> Ints:
+    def item_places(self, data: Training, size: int) -> Ints:
         rows = _within(self.item_rows, data.catalog.n_items, size)
         if (rows < 0).all():
             raise InputError(
@@ -46,7 +51,7 @@ def _within(rows: Ints | None, n_codes: int, size: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class Embeddings(_OwnRows):
+class Embeddings(OwnRows):
     """One's own vectors, scored by inner product.
 
     A user without a row gets the users' mean, and an item without one gets zeros.
@@ -56,6 +61,7 @@ class Embeddings(_OwnRows):
     item: Floats
     logistic: bool = False
     """Whether the products are logits."""
+    if_swapped: str = field(default="They seem to be swapped. Give users first", kw_only=True)
 
     def fit(self, data: Training) -> Factors:
         user, item = checked_vectors(self.user, "user"), checked_vectors(self.item, "item")
@@ -64,11 +70,25 @@ class Embeddings(_OwnRows):
                 f"The user vectors have {user.shape[1]} columns and the item vectors "
                 f"{item.shape[1]}. Give both from the same model."
             )
-        users, items = self._users(data, len(user)), self._items(data, len(item))
+        self._refuse_swapped(np.array([len(user), len(item)]), np.array(self.rows_needed(data)))
+        users, items = self.user_places(data, len(user)), self.item_places(data, len(item))
         item = item[items]
         item[items < 0] = 0
         given = Factors(user, item, self.logistic)
         return replace(given, user=given.rows(users), population=given.average_user)
+
+    def _refuse_swapped(self, sizes: Ints, needed: Ints) -> None:
+        """Refuse matrices that lack rows, and would be of about the right sizes if swapped."""
+        if (sizes >= needed).all() or not (sizes.all() and needed.all()):
+            return
+        straight, swapped = (np.abs(np.log(x / needed)).sum() for x in (sizes, sizes[::-1]))
+        if swapped < min(straight / 4, 0.5):
+            raise InputError(
+                f"The backend has vectors for {sizes[0]:,} users and {sizes[1]:,} items, but the "
+                f"log's ids need {needed[0]:,} rows for users and {needed[1]:,} for items. "
+                f"{self.if_swapped}. If it is right, give each row's id: "
+                "upliftrec.Embeddings((user_ids, user_vectors), (item_ids, item_vectors))."
+            )
 
 
 @dataclass(frozen=True)
@@ -107,60 +127,3 @@ class Scores:
         order = np.lexsort((score, user))  # Of a repeated pair, the last and highest counts.
         items = Ragged(offsets(np.bincount(user)), item[order].astype(np.int32))
         return Frozen(items, score[order].astype(np.float32), n_items)
-
-
-@dataclass(frozen=True)
-class Implicit(_OwnRows):
-    """A fitted `implicit` model.
-
-    Only its arrays are read. Its own `recommend` pads short lists with things that look like items.
-    """
-
-    model: Any
-
-    def fit(self, data: Training) -> Scorer:
-        model = self.model.to_cpu() if hasattr(self.model, "to_cpu") else self.model
-        model = getattr(model, "model", model)  # The approximate indexes wrap a model.
-        if getattr(model, "similarity", None) is not None:
-            rows = self._items(data, model.similarity.shape[0])
-            pick = click_matrix(
-                Ragged(offsets(rows >= 0), rows[rows >= 0].astype(np.int32)),  # type: ignore[arg-type]
-                model.similarity.shape[0],
-            )
-            return _ItemNeighbors(data.log.clicked(), pick @ model.similarity @ pick.T)
-        if getattr(model, "item_factors", None) is None:
-            raise InputError(
-                f"This {type(model).__name__} has not been fitted. Call its fit first, "
-                "or use backend='als' to have one trained on the log."
-            )
-        factors = Embeddings(
-            model.user_factors,
-            model.item_factors,
-            user_rows=self.user_rows,
-            item_rows=self.item_rows,
-        ).fit(data)
-        if not hasattr(model, "alpha"):
-            return factors
-        return AlsFactors(
-            factors.user,
-            factors.item,
-            population=factors.population,
-            regularization=float(model.regularization),
-            confidence=float(model.alpha),
-        )
-
-
-@dataclass(frozen=True)
-class _ItemNeighbors(NoEmbeddings):
-    """Scores an item by its summed similarity to those that the user clicked."""
-
-    clicked: Ragged
-    similarity: Any
-
-    def score(self, users: Ints) -> Floats:
-        histories = self.clicked.take(users)
-        scores = (click_matrix(histories, self.similarity.shape[0]) @ self.similarity).toarray()
-        if not histories.lengths.all():
-            clickers = np.bincount(self.clicked.values, minlength=scores.shape[1])
-            scores[histories.lengths == 0] = clickers / len(self.clicked) @ self.similarity
-        return np.where(scores == 0, -np.inf, scores)

@@ -31,7 +31,7 @@ def make_backend(spec: object, settings: Mapping[str, Any] | None = None) -> Bac
     8
     """
     if any(base.__module__.startswith("implicit.") for base in type(spec).__mro__):
-        from upliftrec.backends.pretrained import Implicit
+        from upliftrec.backends.implicit_models import Implicit
 
         spec = Implicit(spec)
     return build(spec, settings or {}, BACKENDS, "backend", "fit")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from upliftrec.datasets.sources import fetch, locate, source_of
+from upliftrec.datasets.sources import SOURCES, fetch, locate, source_of
 from upliftrec.errors import InputError
 
 LIKED = 4
@@ -38,13 +38,15 @@ def load(
     return _READERS[name](*locate(source, data or fetch(source, cache, url), cache))
 
 
-def read_columns(path: Path, columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
-    """Some columns of a file in a layout that its owners fixed."""
+def read_columns(
+    path: Path, columns: Mapping[str, type[pl.DataType]], separator: str = "\t"
+) -> pl.DataFrame:
+    """Some columns of a file in a layout that its owners fixed. `separator` is for a .txt."""
     try:
         if path.suffix == ".parquet":
             return pl.read_parquet(path, columns=list(columns))
         if path.suffix == ".txt":
-            return pl.read_csv(path, separator="\t", has_header=False, schema=columns)
+            return pl.read_csv(path, separator=separator, has_header=False, schema=columns)
         return pl.read_csv(path, columns=list(columns), schema_overrides=columns)
     except pl.exceptions.PolarsError as error:
         raise _not_as_released(path, str(error).splitlines()[0]) from None
@@ -67,9 +69,9 @@ def _complete(table: pl.DataFrame, path: Path) -> pl.DataFrame:
     return table
 
 
-def _matrix(path: Path, shape: tuple[int, int] | None = None) -> np.ndarray:
+def _matrix(path: Path, shape: tuple[int, int] | None = None, dtype: type = np.int64) -> np.ndarray:
     try:
-        matrix = np.loadtxt(path, dtype=np.int64, ndmin=2)
+        matrix = np.loadtxt(path, dtype=dtype, ndmin=2)
     except ValueError as error:
         raise _not_as_released(path, str(error).split(";")[0]) from None
     if shape not in (None, matrix.shape):
@@ -82,8 +84,9 @@ def _rated(ratings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _coat(
-    train: Path, test: Path, items: Path, item_map: Path, users: Path, user_map: Path
-) -> Tables:
+    train: Path, test: Path, items: Path, item_map: Path, users: Path, user_map: Path,
+    propensities: Path | None = None,
+) -> Tables:  # fmt: skip
     def ratings(matrix: np.ndarray) -> pl.DataFrame:
         user, item = np.nonzero(matrix)
         return _rated(
@@ -100,8 +103,12 @@ def _coat(
 
     chosen = _matrix(train)
     n_users, n_items = chosen.shape
+    log = ratings(chosen)
+    if propensities is not None:
+        chance = _matrix(propensities, (n_users, n_items), float)
+        log = log.with_columns(propensity=chance[chosen != 0])
     return Tables(
-        ratings(chosen),
+        log,
         ratings(_matrix(test, (n_users, n_items))),
         features(items, item_map, "item_id", n_items).rename({"jackettype": "category"}),
         features(users, user_map, "user_id", n_users),
@@ -156,8 +163,14 @@ def _kuairand(
 
 
 def _yahoo(train: Path, test: Path, survey: Path | None = None) -> Tables:
-    columns = dict.fromkeys(["user_id", "item_id", "rating"], pl.Int64)
-    log, random = (_rated(_complete(read_columns(path, columns), path)) for path in (train, test))
+    def ratings(path: Path) -> pl.DataFrame:
+        """Research code's copies have commas, and ids from 0. Those get the owners' ids back."""
+        is_copy = path.name in SOURCES["yahoo"].other_files
+        columns = dict.fromkeys(["user_id", "item_id", "rating"], pl.Int64)
+        table = _complete(read_columns(path, columns, "," if is_copy else "\t"), path)
+        return _rated(table.with_columns(pl.col("user_id", "item_id") + int(is_copy)))
+
+    log, random = ratings(train), ratings(test)
     items = pl.concat([log, random]).select(pl.col("item_id").unique().sort())
     if survey is None:
         return Tables(log, random, items)

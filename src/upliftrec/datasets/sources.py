@@ -8,10 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO
+from zlib import crc32
 
+from upliftrec import __version__
 from upliftrec.errors import InputError
 from upliftrec.progress import track
 from upliftrec.spelling import spelled
+
+_HEADERS = {"User-Agent": f"upliftrec/{__version__}"}  # Zenodo may refuse that of Requests.
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,10 @@ class Source:
     url: str | None = None
     """None where the owners do not let it be downloaded freely."""
     checksum: str = ""
-    users: str | None = None
-    """A file of user features, read if it is there."""
+    optional: tuple[str, ...] = ()
+    """Files that are read if they are there."""
+    other_files: tuple[str, ...] = ()
+    """`files`, as they are called in another common layout."""
 
 
 SOURCES = {
@@ -41,6 +47,7 @@ SOURCES = {
         ),
         "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",
         "sha256:6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",
+        optional=("propensities.ascii",),
     ),
     "kuairec": Source(
         "KuaiRec",
@@ -48,7 +55,7 @@ SOURCES = {
         ("big_matrix.csv", "small_matrix.csv", "item_categories.csv"),
         "https://zenodo.org/records/18164998/files/KuaiRec.zip",
         "md5:261550d472c48eff4990fb13c0e5bcf7",
-        users="user_features.csv",
+        optional=("user_features.csv",),
     ),
     "kuairand": Source(
         "KuaiRand-Pure",
@@ -61,13 +68,14 @@ SOURCES = {
         ),
         "https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz",
         "md5:0820331067a3784d9691136f772b35a7",
-        users="user_features_pure.csv",
+        optional=("user_features_pure.csv",),
     ),
     "yahoo": Source(
         "Yahoo!R3",
         "Marlin and Zemel, RecSys 2009. Licensed by Yahoo; it may not be redistributed.",
         ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
-        users="ydata-ymusic-rating-study-v1_0-survey-answers.txt",
+        optional=("ydata-ymusic-rating-study-v1_0-survey-answers.txt",),
+        other_files=("user.txt", "random.txt"),
     ),
 }
 
@@ -95,12 +103,12 @@ def fetch(source: Source, cache: Path | None = None, url: str | None = None) -> 
             source.checksum,
             fname=PurePosixPath(source.url).name,
             path=cache or default_cache(),
-            downloader=pooch.HTTPDownloader(progressbar=_Bar(), chunk_size=1 << 20),
+            downloader=pooch.HTTPDownloader(_Bar(), 1 << 20, headers=_HEADERS),
         )
     except OSError as error:
         raise InputError(
-            f"Could not download {url} ({error}). Try again, give {spelled('url')} a mirror, "
-            f"or fetch the archive yourself and give it to {spelled('data')}."
+            f"Could not download {url}: {_cause(error)}. Try again, give {spelled('url')} a "
+            f"mirror, or fetch the archive yourself and give it to {spelled('data')}."
         ) from error
     except ValueError as error:
         raise InputError(
@@ -108,6 +116,13 @@ def fetch(source: Source, cache: Path | None = None, url: str | None = None) -> 
             f"or unpack a copy that you trust and give {spelled('data')} its folder."
         ) from error
     return _unpack(Path(archive), source, Path(archive).parent)
+
+
+def _cause(error: OSError) -> str:
+    """In place of the text that Requests gives, which names its own classes."""
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code}"
+    return error.strerror or "the connection failed"
 
 
 def default_cache() -> Path:
@@ -128,8 +143,11 @@ def locate(source: Source, data: Path, cache: Path | None = None) -> list[Path]:
                 f"unpack it and give {spelled('data')} the folder."
             )
         data = _unpack(data, source, cache or default_cache())
-    optional = [source.users] if source.users and any(data.rglob(source.users)) else []
-    return [find(data, name) for name in (*source.files, *optional)]
+    names = source.files
+    if not any(data.rglob(names[0])) and any(any(data.rglob(x)) for x in source.other_files):
+        names = source.other_files
+    optional = [name for name in source.optional if any(data.rglob(name))]
+    return [find(data, name) for name in (*names, *optional)]
 
 
 def find(folder: Path, name: str) -> Path:
@@ -173,14 +191,15 @@ class _Bar:
 
 def _unpack(archive: Path, source: Source, cache: Path) -> Path:
     """Copy out only the files needed, by name alone, so that no stored path is ever followed."""
-    folder = cache / f"{source.title}-{source.checksum[-8:]}"
+    names = (*source.files, *source.optional)
+    folder = cache / f"{source.title}-{crc32(repr((source.checksum, names)).encode()):08x}"
     if folder.exists():
         return folder
     cache.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=cache) as scratch:
         (draft := Path(scratch, "files")).mkdir()
         for member, stream in _members(archive):
-            if (name := PurePosixPath(member).name) in (*source.files, source.users):
+            if (name := PurePosixPath(member).name) in names:
                 with (draft / name).open("wb") as file:
                     shutil.copyfileobj(stream, file)
         draft.replace(folder)

@@ -25,6 +25,14 @@ from upliftrec.stats.intervals import mean_interval, paired_difference
 
 logger = logging.getLogger("upliftrec")
 
+_ACCURACY = {
+    "recall": metrics.recall,
+    "ndcg": metrics.ndcg,
+    "precision": metrics.precision,
+    "mrr": metrics.reciprocal_rank,
+    "map": metrics.average_precision,
+}
+
 
 @takes_columns
 def evaluate(
@@ -149,7 +157,7 @@ class _Judge:
 
     def score(self, lists: Ints) -> dict[str, Floats]:
         truth = self.truth
-        scores = {"recall": metrics.recall(lists, truth), "ndcg": metrics.ndcg(lists, truth)}
+        scores = {name: metric(lists, truth) for name, metric in _ACCURACY.items()}
         if self.categories is not None and self.listed is not None and self.familiar is not None:
             own = inputs.with_unknown(self.categories, self.listed)
             scores["rue"] = metrics.rue(lists, truth, own, self.familiar)

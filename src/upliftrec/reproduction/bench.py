@@ -14,15 +14,17 @@ from upliftrec.backends.protocol import Backend, Scorer
 from upliftrec.backends.registry import make_backend
 from upliftrec.backends.top import Top, top_items
 from upliftrec.backends.trained.base import Trained
+from upliftrec.backends.trained.debiased import ExplicitIPS
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.training import Training
 from upliftrec.paper import PaperStages
 from upliftrec.persistence.modelfile import read_state, write_state
+from upliftrec.reproduction.dataset import Dataset
 from upliftrec.reproduction.experiment import Experiment
 from upliftrec.reproduction.rows import Row
 from upliftrec.reproduction.settings import Values
-from upliftrec.reproduction.splits import union
+from upliftrec.reproduction.splits import Split, union
 from upliftrec.reproduction.store import CUTOFFS, Result, digest
 from upliftrec.stats.metrics import recall
 
@@ -68,6 +70,9 @@ class Bench:
             return backend.model_copy(update={"device": self.experiment.device})
         return backend
 
+    def fit(self, backend: Backend, data: Training) -> Scorer:
+        return fit_backend(backend, data, self.experiment.dataset, self.split)
+
     def kept(self, row: Row, settings: Values) -> "Kept":
         return Kept(self, row, settings)
 
@@ -109,7 +114,7 @@ class Kept:
     def fit(self, data: Training) -> Scorer:
         data = replace(data, catalog=self.bench.training.catalog)
         if not self._path(data).exists():
-            self.keep(self.bench.backend(self.row, self.settings).fit(data), data)
+            self.keep(self.bench.fit(self.bench.backend(self.row, self.settings), data), data)
         return read_state(self._path(data))
 
     def keep(self, scorer: Scorer, data: Training) -> None:
@@ -119,6 +124,13 @@ class Kept:
 
     def _path(self, data: Training) -> Path:
         return self.bench.path(self.row.name, ".fit", self.row.version, self.settings, data.log)
+
+
+def fit_backend(backend: Backend, data: Training, dataset: Dataset, split: Split) -> Scorer:
+    """Explicit IPS takes the owners' propensities, or else the validation half's click rate."""
+    if isinstance(backend, ExplicitIPS):
+        return backend.fit(replace(data, random_log=split.rows), dataset.propensities)
+    return backend.fit(data)
 
 
 def padded(top: Top, n: int) -> Ints:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from upliftrec._native.arrays import Ints
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.log import Log
@@ -43,6 +43,8 @@ class Dataset:
     """The item groups of those samples."""
     world: World | None = None
     """The truth behind a simulated log."""
+    propensities: Floats | None = None
+    """Users by items: the chance that a logged pair was observed, where the owners give it."""
 
     @property
     def clicks_only(self) -> bool:
@@ -51,7 +53,8 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the data, so that saved work is never used for other data."""
-        return digest(self.name, self.training, self.unbiased, self.samples, self.groups)
+        given = self.samples, self.groups, self.propensities
+        return digest(self.name, self.training, self.unbiased, *given)
 
     def observed_only(self) -> "Dataset":
         """The same, with only the items of the unbiased part as candidates."""
@@ -88,7 +91,13 @@ def _from_tables(name: str, tables: readers.Tables) -> Dataset:
     )
     # Without times and slates, rows keep the order that the authors' split relies on.
     random = tables.random.drop("timestamp", "slate_id", strict=False)
-    return _dataset(name, log, log.training(user_features=tables.users), random)
+    dataset = _dataset(name, log, log.training(user_features=tables.users), random)
+    if "propensity" not in tables.log.columns:
+        return dataset
+    chance = np.ones((len(log.users), len(log.items)))
+    pairs = log.users.encode(tables.log["user_id"]), log.items.encode(tables.log["item_id"])
+    chance[pairs] = tables.log["propensity"].to_numpy()
+    return replace(dataset, propensities=chance)
 
 
 def _dataset(name: str, log: Log, training: Training, unbiased: pl.DataFrame) -> Dataset:

@@ -46,7 +46,9 @@ PLAIN = _rows("backend", {"mf": "MF", "fm": "FM", "lightgcn": "LightGCN"})
 BASELINES = [
     *_rows("backend", {"random": "Random"}),
     *PLAIN,
-    *_rows("backend", {"ips": "IPS", "bc-loss": "BC Loss", "idcf": "iDCF"}),
+    *_rows(
+        "backend", {"ips-explicit": "IPS (Schnabel 2016)", "bc-loss": "BC Loss", "idcf": "iDCF"}
+    ),
     *_rows("policy", {"mmr": "MMR", "pmf": "PMF-α-β", "linucb": "LinUCB", "hcb": "HCB"}),
 ]
 """Those of the paper's Table 2."""
@@ -63,6 +65,7 @@ ROWS = {
         Row("adrf", "UpliftRec-ADRF", "adrf"),
         Row("mtef-tuned", "UpliftRec-MTEF, tuned here", "mtef"),
         *_rows("backend", {"popularity": "Popularity", "als": "ALS", "ease": "EASE"}),
+        *_rows("backend", {"ips": "IPS (Saito 2020)"}),
         *_rows("policy", {"calibration": "Calibration", "dpp": "DPP"}),
         Row("dose", "dose", "dose"),
         *WITH_RANDOM_DATA,
@@ -137,7 +140,7 @@ def obstacle(row: Row, dataset: Dataset) -> str | None:
     """Why the data cannot feed this row, if it cannot."""
     if dataset.samples is not None and row.change.keys() & {"groups", "history_share"}:
         return "the published samples fix the groups and the dividing ratio"
-    if dataset.clicks_only and (row.kind == "dose" or row.random_share or row.name == "idcf"):
+    if dataset.clicks_only and (row.random_share or row.name in ("dose", "idcf", "ips-explicit")):
         return "it needs the impressions that were not clicked, and these files hold only clicks"
     if row.name == "idcf" and dataset.training.user_features is None:
         return "it needs the data set's file of user features"

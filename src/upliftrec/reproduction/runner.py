@@ -138,7 +138,7 @@ class _Backend(_Trials):
     def fit(self, settings: Values) -> Ranker:
         backend = self.bench.backend(self.row, settings)
         self.device = backend.device if isinstance(backend, Trained) else "cpu"
-        return _Scored(self, backend.fit(self.training))
+        return _Scored(self, self.bench.fit(backend, self.training))
 
     def final(self, settings: Values) -> Ranker:
         rank = super().final(settings)

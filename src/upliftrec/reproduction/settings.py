@@ -103,6 +103,7 @@ AUTHORS: dict[str, dict[str, Values]] = {
     "coat": {
         "fm": _FM,
         "lightgcn": _LIGHTGCN,
+        "ips-explicit": _blockwise(64, 64, 1e-4, 10),
         "bc-loss": _BC_LOSS,
         "idcf": _IDCF | {"learning_rate": 5e-4, "regularization": 1e-6},
         "autodebias": _autodebias(
@@ -128,6 +129,7 @@ AUTHORS: dict[str, dict[str, Values]] = {
     "yahoo": {
         "mf": _MF | {"dimensions": 512, "batch_size": 256, "epochs": 30},
         "lightgcn": _LIGHTGCN,
+        "ips-explicit": _blockwise(6000, 500, 1e-5, 0),
         "ips": _IPS,
         "bc-loss": _BC_LOSS,
         "idcf": _IDCF | {"learning_rate": 5e-5, "regularization": 1e-5},
@@ -182,7 +184,7 @@ BACKEND = {"coat": "fm", "yahoo": "mf", "kuairec": "mf"}
 
 _BRIEF = {"epochs": 5, "dimensions": 16}
 QUICK: dict[str, Values] = dict.fromkeys(
-    ["mf", "fm", "lightgcn", "ips", "bc-loss", "autodebias"], _BRIEF
+    ["mf", "fm", "lightgcn", "ips", "ips-explicit", "bc-loss", "autodebias"], _BRIEF
 ) | {
     "idcf": _BRIEF | {"vae_epochs": 3},
     "interd": _BRIEF | {"biased": {"epochs": 3}, "debiased": {"epochs": 3}},

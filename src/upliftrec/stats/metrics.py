@@ -39,6 +39,23 @@ def ndcg(lists: Ints, truth: Ragged) -> Floats:
     return _ratio(hits(lists, truth) @ gain, ideal)
 
 
+def precision(lists: Ints, truth: Ragged) -> Floats:
+    """The share of the n places that hold a relevant item. An empty place is a miss."""
+    return _ratio(hits(lists, truth).sum(1), lists.shape[1] * (truth.lengths > 0))
+
+
+def reciprocal_rank(lists: Ints, truth: Ragged) -> Floats:
+    """One over the rank of the first relevant item, or 0 if the list has none."""
+    found = hits(lists, truth)
+    return _ratio(found.any(1), (found.argmax(1) + 1) * (truth.lengths > 0))
+
+
+def average_precision(lists: Ints, truth: Ragged) -> Floats:
+    """The precision down to each hit, summed, over the most hits that n places could hold."""
+    found, n = hits(lists, truth), lists.shape[1]
+    return _ratio((found.cumsum(1) * found) @ (1 / np.arange(1, n + 1)), truth.lengths.clip(max=n))
+
+
 def rue(lists: Ints, truth: Ragged, categories: Membership, familiar: Ragged) -> Floats:
     """Recall of unexpected items: those with any category outside the user's `familiar` ones."""
     own = categories.take(truth.values).per_item()
@@ -92,5 +109,5 @@ def _keep(truth: Ragged, keep: Bools) -> Ragged:
     return Ragged(offsets(keep)[truth.indptr], truth.values[keep])  # type: ignore[arg-type]
 
 
-def _ratio(part: Floats, whole: Floats | Ints) -> Floats:
+def _ratio(part: Floats | Bools, whole: Floats | Ints) -> Floats:
     return np.divide(part, whole, out=np.full(len(whole), np.nan), where=whole > 0)
