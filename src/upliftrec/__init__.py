@@ -2,7 +2,6 @@
 
 import os
 from importlib import import_module
-from typing import Any
 
 __version__ = "0.1.0"
 FIRST_PROCESS = os.getpid()
@@ -30,7 +29,7 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'upliftrec' has no attribute {name!r}")
     return getattr(import_module(f"upliftrec.{_HOMES[name]}"), name)

@@ -68,7 +68,7 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     return app
 
 
-def main(arguments: list[str] | None = None) -> None:
+def run(arguments: list[str] | None) -> None:
     """Run a command and exit: with 2 if the input is at fault, and 3 if a guard refuses."""
     if arguments is None:
         arguments = sys.argv[1:]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from upliftrec.data.signals import unwinding
 from upliftrec.errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -34,18 +35,19 @@ def atomic(out: FilePath) -> Iterator[Path]:
     check_output(out)
     target = Path(out).expanduser().resolve()
     draft = target.with_name(f".{uuid4().hex}{target.suffix[:16]}")
-    try:
-        draft.touch()
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {out}: {error.strerror or error}. Any earlier file is intact. "
-            "Check the folder's permissions and free space."
-        ) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with unwinding():
+        try:
+            draft.touch()
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {out}: {error.strerror or error}. Any earlier file is intact. "
+                "Check the folder's permissions and free space."
+            ) from error
+        finally:
+            draft.unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from typing import IO
 from zlib import crc32
 
 from upliftrec import __version__
+from upliftrec.data.signals import unwinding
 from upliftrec.errors import InputError
 from upliftrec.progress import track
 from upliftrec.spelling import spelled
@@ -86,6 +87,7 @@ def source_of(name: str) -> Source:
     return SOURCES[name]
 
 
+@unwinding()
 def fetch(source: Source, cache: Path | None = None, url: str | None = None) -> Path:
     """Download the owners' archive unless the cache has it, and return its unpacked folder."""
     import pooch
@@ -196,7 +198,7 @@ def _unpack(archive: Path, source: Source, cache: Path) -> Path:
     if folder.exists():
         return folder
     cache.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=cache) as scratch:
+    with unwinding(), TemporaryDirectory(dir=cache) as scratch:
         (draft := Path(scratch, "files")).mkdir()
         for member, stream in _members(archive):
             if (name := PurePosixPath(member).name) in names:

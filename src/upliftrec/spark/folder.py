@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from upliftrec.data.files import FilePath
+from upliftrec.data.signals import unwinding
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec, load
 from upliftrec.persistence.migrations import FORMAT_VERSION
@@ -29,7 +30,7 @@ def write_folder(base: UpliftRec, users: DataFrame, folder: FilePath) -> None:
             "it. Save each model under a new name, such as one with the date."
         )
     users.write.parquet(path(root, USERS).toString())
-    with TemporaryDirectory() as scratch:
+    with unwinding(), TemporaryDirectory() as scratch:
         base.save(copy := Path(scratch, SHARED))
         files.copyFromLocalFile(path(f"file:{copy}"), path(root, SHARED))
 
@@ -44,7 +45,7 @@ def read_folder(spark: SparkSession, folder: FilePath) -> tuple[UpliftRec, DataF
             f"Name a model file, or a folder that holds '{SHARED}' and '{USERS}'."
         )
     source = root if is_file else path(root, SHARED)
-    with TemporaryDirectory() as scratch:
+    with unwinding(), TemporaryDirectory() as scratch:
         copy = Path(scratch, SHARED)
         files.copyToLocalFile(False, source, path(f"file:{copy}"), True)
         try:
