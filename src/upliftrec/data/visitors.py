@@ -132,7 +132,8 @@ def find_visitors(
         by_time = _repeats(entry, place[anonymous], len(names)) | (names == "").to_numpy()
         timed = by_time[entry]
         moments, moment = np.unique(time[anonymous[timed]], return_inverse=True)
-        pairs, pair = np.unique(entry[timed] * np.int64(len(moments)) + moment, return_inverse=True)
+        keys = entry[timed].astype(np.int64) * len(moments) + moment
+        pairs, pair = np.unique(keys, return_inverse=True)
         which, when = np.divmod(pairs, max(len(moments), 1))
         entry[timed] = len(names) + pair
         names = pl.concat(

@@ -43,7 +43,7 @@ def _calibrate(
 ) -> Calibration | None:
     """Learn each user without some of their items, and predict those."""
     draws = np.random.default_rng(seed).random(1 << 16)
-    held = draws[(log.user * np.int64(40_503) + log.item) % len(draws)] < _HELD_OUT
+    held = draws[(log.user.astype(np.int64) * 40_503 + log.item) % len(draws)] < _HELD_OUT
     viewed = np.ones(len(log), bool) if log.viewed is None else log.viewed
     # Rows that count as unviewed teach nothing, but still set their slate's shares.
     users, taught = np.arange(log.n_users), replace(log, viewed=viewed & ~held, score=None)

@@ -98,8 +98,9 @@ class Lives:
 
     def quantile(self, values: Floats, level: float, items: Ints | slice = slice(None)) -> float:
         """Over the rows of `items`."""
-        weights = self.shown[items]
-        return float(np.quantile(values[items], level, weights=weights, method="inverted_cdf"))
+        order = np.argsort(values := values[items])  # NumPy 1 has no weighted quantile.
+        rows = self.shown[items][order].cumsum(dtype=float)
+        return float(values[order[np.searchsorted(rows / rows[-1], level)]])
 
 
 def _some_times(log: Impressions) -> list[Floats]:
