@@ -9,13 +9,13 @@ from small_logs import membership
 
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
-from upliftrec.dose.estimation import remember
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.memory import Recalled
 from upliftrec.dose.multiplier import Tables
 from upliftrec.dose.recency import Clock
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.slates import SlateDefinition
+from upliftrec.dose.study import remember
 from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Specification, Survey
 from upliftrec.dose.terms.past import COUNTS, ClickedBefore, PassedOver, RecentClicks, RecentShare
 from upliftrec.dose.terms.place import Context, Position
@@ -27,6 +27,7 @@ from upliftrec.persistence.classes import name_of
 
 USERS, SLATES, LENGTH, N = 60, 6, 7, 3
 GROUPS = membership([[0], [1], [2], [0, 1], [0, 1, 2]] * 2, N)
+FACETS = np.int32([np.arange(10) % 4 - 1, np.arange(10) // 4]).T
 EVERY_TERM = pytest.mark.parametrize("kind", TERMS, ids=lambda kind: kind.__name__)
 
 
@@ -51,13 +52,12 @@ def lives():
 
 
 def survey_of(log):
-    return Survey(
-        log, N, LENGTH, (0.0, 86_400.0 * (SLATES - 1)), None if log.time is None else lives()
-    )
+    times = 0.0, 86_400.0 * (SLATES - 1)
+    return Survey(log, N, LENGTH, times, None if log.time is None else lives(), FACETS.shape[1])
 
 
 def rows_of(log, source="slate_id"):
-    rows = SlateRows.of(log, GROUPS, SlateDefinition(source, 4, 1800), N)
+    rows = SlateRows.of(log, GROUPS, SlateDefinition(source, 4, 1800), N, FACETS)
     rows = rows.having(weight=rows.weights_from(np.full(len(log), -1.5, np.float32)))
     rows = rows.having(score_weight=np.zeros(len(log)) if log.score is None else log.score)
     return remember(np.eye(N), Clock(1e5, 86_400.0, LENGTH, 5e5), rows)
@@ -85,8 +85,8 @@ def test_columns_fit_the_rows_and_the_prior(kind, source):
     term, rows = laid_out(kind, source)
     prior, columns = term.prior(), term.columns(rows)
     assert set(term.fits) <= {BASELINE, SEQUENTIAL, WITHIN}
-    assert prior.ndim == 2 and np.isfinite(prior).all() and prior.any(1)[1:].all()
-    assert prior[0].any() or not any(np.any((at == 0) * x) for at, x in columns)
+    assert prior.ndim == 2 and np.isfinite(prior).all() and prior.any()
+    assert not any(np.any(~prior.any(1)[at] * x) for at, x in columns)
     assert source == "windows" or any(np.any(x) for _, x in columns)
     for at, x in columns:
         assert {np.shape(at), np.shape(x)} <= {(), (len(rows.log),), rows.category.shape}
@@ -162,7 +162,7 @@ def test_the_tables_that_rows_are_divided_by_hold_the_same_sums_as_the_terms(sou
     tables = Tables(
         weights["position"][spec["position"].levels(np.arange(LENGTH))],
         weights["context"][spec["context"].level],
-        0.0, 0.0, weights["share"].reshape(1, -1, WIDTH), np.zeros(0),
+        0.0, 0.0, weights["share"].reshape(1, -1, WIDTH), 0, np.zeros(0),
         np.array([weights["passed over"], weights["clicked before"]]) * (COUNTS > 0),
         np.array([weights["recent share"], weights["recent clicks"].repeat(N + 1)]),
     )  # fmt: skip

@@ -160,11 +160,6 @@ def test_crowding_with_several_categories_comes_close_to_brute_force_and_never_l
     assert np.mean(reached) > 0.98
 
 
-def test_a_maximum_shortens_a_list_that_cannot_be_filled_without_breaking_it():
-    flat = np.ones((2, 11))
-    assert fill([[0], [0], [0], [1]], [4, 3, 2, 1], flat, 4, slots=[[0, 1], [0, 9]]) == [0, 3]
-
-
 def test_the_coin_is_fair_and_marks_only_rows_that_both_sides_show():
     users, category = 4000, [0, 1, 0, 1, 2, 1, 0]
     score = np.tile(np.arange(7.0, 0, -1), users)

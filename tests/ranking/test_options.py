@@ -128,5 +128,4 @@ def test_slot_limits_go_from_names_to_groups():
     assert plan.slots.tolist() == [[0, 5], [0, 5], [1, 2]]
     free = [0, UNLIMITED]
     assert slot_table(plan, np.array([1, 1, 0])).tolist() == [[1, 2], free, free]
-    with pytest.raises(ur.InputError, match="shares its group"):
-        slot_table(plan, np.array([0, 1, 1]))
+    assert slot_table(plan, np.array([0, 1, 1])).tolist() == [[0, 5], free, free]

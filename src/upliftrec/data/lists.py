@@ -77,6 +77,11 @@ class Lists(NamedTuple):
     """Item codes from `recommend`; rows of the candidates from `rerank` (int64)."""
     score: Floats
 
+    def reordered(self, order: Ints) -> Self:
+        """`order` has, for each list, which of its places goes at each place."""
+        index, score = self
+        return type(self)(np.take_along_axis(index, order, 1), np.take_along_axis(score, order, 1))
+
 
 def _taken(values: Any, rows: Ints) -> Any:
     return None if values is None else values.take(rows, 0)

@@ -2,21 +2,40 @@
 
 import numpy as np
 
+from upliftrec._native.arrays import Ints
 from upliftrec.data.impressions import Impressions
 from upliftrec.dose import wording
-from upliftrec.dose.forecast import forecast
+from upliftrec.dose.forecast import Forecast, forecast
+from upliftrec.dose.preferences.users import LEVEL
 from upliftrec.dose.state import Shared, UserStates, Validation
-from upliftrec.methods.change import Comparison
+from upliftrec.dose.surfaces import UNKNOWN
+from upliftrec.methods.change import Change, Comparison
 from upliftrec.methods.diagnosis import Diagnosis, Finding
 from upliftrec.methods.protocol import Judgement
+from upliftrec.ranking.parts import by_key
 from upliftrec.stats.calibration import Calibration
 
 _ROWS = 500_000
 
 
-def judge(shared: Shared, people: UserStates, lists: Comparison, against: str) -> Judgement:
-    predicted = forecast(shared, people.take(lists.users), lists)
-    return Judgement(wording.verdict(shared, predicted, against), predicted.change)
+def judge(
+    shared: Shared, people: UserStates, lists: Comparison, surface: Ints, against: str
+) -> Judgement:
+    """`surface` is each list's."""
+    people, parts, sizes = people.take(lists.users), [], []
+    context = lists.pool.context
+    clicks = np.ones(len(surface)) if context is None else shared.clicks.in_context(context)
+    for k, some in by_key(surface):
+        own = (
+            (people, lists)
+            if isinstance(some, slice)
+            else (people.take(some), lists.of_lists(some))
+        )
+        parts.append(forecast(shared.on(k), *own))
+        sizes.append(clicks[some].sum())
+    verdict = wording.verdict(shared, Forecast.mean(parts, sizes), against, UNKNOWN in surface)
+    interest = people.response.interest[:, LEVEL]
+    return Judgement(verdict, Change.of(lists, shared.group, people.share, interest))
 
 
 def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Diagnosis:
@@ -31,8 +50,8 @@ def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Di
         text = "A fit did not converge, so the model may miss effects that are there."
         size.append(Finding("Convergence", "caution", text))
     established = {
-        "shares": model.curves.segments.any(),
-        "crowding": model.crowds,
+        "shares": any(x.curves.segments.any() for x in shared.models),
+        "crowding": any(x.crowds for x in shared.models),
         "missed interests": "missed interests" in model.findings,
         "age": shared.missed.ageing is not None,
         "drift": shared.missed.drift is not None,
@@ -67,7 +86,7 @@ def _calibration_on(shared: Shared, people: UserStates, log: Impressions) -> dic
     log = log.take_users(users)
     rows = slice(None) if log.viewed is None else log.viewed
     groups = shared.catalog.categories.regroup(shared.group, shared.n_groups)
-    outcome = shared.weights.rows(log, groups, shared.clicks).outcome
+    outcome = shared.weights.rows(log, groups, shared.catalog.facets, shared.clicks).outcome
     found = Calibration.of(shared.expected(people, users, log)[rows], outcome[rows], log.user[rows])
     return {} if found is None else {label: found}
 

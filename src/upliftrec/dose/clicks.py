@@ -13,6 +13,7 @@ from upliftrec.dose import history, recency, showings
 from upliftrec.dose.layout import Weights
 from upliftrec.dose.memory import BOREDOM, NOTHING_RECALLED, Memory, Recalled
 from upliftrec.dose.multiplier import NO_TABLE, Tables
+from upliftrec.dose.page import Page
 from upliftrec.dose.ranker import Ranker
 from upliftrec.dose.regression import Estimate
 from upliftrec.dose.rows import SlateRows
@@ -71,10 +72,14 @@ class Place:
     """The log-multiplier of a prominent place, which counts as 1."""
     typical: float
     """The multiplier of the log's average place."""
+    usual_context: tuple[float, ...] = ()
+    """For each context column, the log of its mean multiplier."""
 
     def check(self) -> None:
         require(self.weights.keys() <= {Position.name, Context.name}, "places")
-        require(np.isfinite(self.best) and 0 < self.typical <= 1, "places")
+        require(
+            np.isfinite([self.best, *self.usual_context]).all() and 0 < self.typical <= 1, "places"
+        )
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,8 @@ class ClickModel:
     """Figures and conclusions by name, which `dose.wording` puts into sentences."""
     memory: Memory | None = None
     """None unless the log says what each user was shown before what."""
+    page: Page | None = None
+    """None unless the log has whole slates, with positions or facets."""
 
     @cached_property
     def spec(self) -> Specification:
@@ -108,6 +115,15 @@ class ClickModel:
     def score(self) -> Score:
         return self.spec[Score.name]  # type: ignore[return-value]
 
+    @property
+    def share(self) -> Share:
+        return self.spec[Share.name]  # type: ignore[return-value]
+
+    @cached_property
+    def page_weights(self) -> Weights:
+        """The established effects of neighbours and facets."""
+        return self.page.weights if self.page else {}
+
     @cached_property
     def crowds(self) -> bool:
         """Whether one crowded category costs a whole list clicks, or later lists."""
@@ -120,7 +136,9 @@ class ClickModel:
     @cached_property
     def acts(self) -> bool:
         """Whether any effect is established. If not, a ranker's list stands."""
-        return not self.is_flat or self.misses_interests or self.remembers
+        return (
+            not self.is_flat or self.misses_interests or self.remembers or bool(self.page_weights)
+        )
 
     @cached_property
     def is_old(self) -> bool:
@@ -152,16 +170,28 @@ class ClickModel:
         Without a score, clicks that fall with position may be the ranker's skill. Its log holds
         only items that it liked, so our own predictions understate how far its candidates differ.
         """
+        return _SKILL * self.falloff if self.ranker is None else 0.0
+
+    @cached_property
+    def falloff(self) -> float:
+        """Clicks fall about as the position does to the power of minus this, which is 0 or more."""
         position = self.tables.position
-        if self.ranker is not None or not len(position):
+        if not len(position):
             return 0.0
         top = position[self.spec[Position.name].first :][: self.curves.length]  # type: ignore[attr-defined]
         slope = np.polyfit(np.log1p(np.arange(len(top))), top, 1)[0] if len(top) > 1 else 0.0
-        return _SKILL * max(-float(slope), 0.0)
+        return max(-float(slope), 0.0)
 
     def rows(self, log: Impressions, groups: Membership) -> SlateRows:
         log = log if self.unit == 1 else replace(log, outcome=log.outcome / np.float32(self.unit))
         return SlateRows.of(log, groups, self.slates, self.n_categories)
+
+    def on_the_page(self, log: Impressions, slates: Slates, facets: Ints | None) -> Floats | float:
+        """What its neighbours and its facets' slots did to each row, against the log's mean."""
+        if self.page is None or not self.page.weights:
+            return 1.0
+        rows = SlateRows(log, slates, self.n_categories, True, facets)
+        return np.exp(self.spec.log_weight(rows, self.page.weights) - np.float32(self.page.usual))
 
     @cached_property
     def tables(self) -> Tables:
@@ -178,10 +208,18 @@ class ClickModel:
         weights, curves = memory.weights if memory else {}, np.array(self.curves.segments, float)
         return Tables(
             position.astype(float), context.astype(float), float(place.best),
-            float(np.log(place.typical)), curves if curves.any() else curves[:0], crowding,
+            float(np.log(place.typical)), curves if curves.any() else curves[:0],
+            self.share.out_of, crowding,
             memory.divided_out if memory else np.zeros((2, 0)),
             np.array([weights.get(name, 0) + np.zeros(n + 1) for name in BOREDOM]),
         )  # fmt: skip
+
+    def in_context(self, context: Ints) -> Floats:
+        """For each row of context codes, its multiplier against the log's mean."""
+        usual, weights = self.place.usual_context, self.tables.context
+        if not usual:
+            return np.ones(len(context))
+        return np.exp(np.where(context < 0, 0, weights[context] - usual).sum(1))
 
     def recall(
         self, log: Impressions, slates: Slates, traces: Floats | None, shown: Ragged | None,
@@ -239,7 +277,8 @@ class ClickModel:
             (ranker.baseline, ranker.acted_on, ranker.weights) if ranker else ()
         )
         tables += (memory.weights, memory.estimates) if memory else ()
-        roots = (x.root for x in (ranker, memory) if x)
+        tables += (self.page.weights, self.page.estimates) if self.page else ()
+        roots = (x.root for x in (ranker, memory, self.page) if x)
         for weights in (self.place.weights, *tables):
             require(all(x.ndim == 1 for x in weights.values()), "weights")
         for weights in (self.place.weights, *tables, *roots):

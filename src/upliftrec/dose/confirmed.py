@@ -12,8 +12,10 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.arms import SUGGESTED, Arm
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.forecast import level_with
+from upliftrec.dose.layout import Weights
 from upliftrec.dose.state import Shared
 from upliftrec.dose.suggested import suggestion
+from upliftrec.dose.surfaces import UNKNOWN
 
 _NOTE = (
     "This log shows less than half of the effect that the trial confirmed, as a log of the model's "
@@ -33,11 +35,20 @@ def keeping(shared: Shared, earlier: Shared, category: Ints, arm: Arm) -> Shared
         np.add.at(mean, shared.group, own / np.bincount(shared.group)[shared.group, None])
         return np.vstack([mean, curves[-1]])
 
+    # Of effects that differed by surface, only the mildest is known to hold on all of this log's.
+    earlier = earlier.on(UNKNOWN)
     if arm == SUGGESTED:
         shared = replace(shared, confirmed=recoded(suggestion(earlier)))
-    kept = _with_curves(model, recoded(earlier.clicks.curves.acted_on))
-    kept = _with_crowding(kept, earlier.clicks)
-    return shared if kept is model else replace(shared, clicks=kept, notes=(_NOTE, *shared.notes))
+    theirs = earlier.clicks
+    curves = recoded(theirs.curves.acted_on)
+    same_facets = shared.catalog.facet_names == earlier.catalog.facet_names
+    alike = theirs.page_weights if same_facets else {}
+    kept = shared.with_models(
+        lambda x: _with_page(_with_crowding(_with_curves(x, curves), theirs), alike)
+    )
+    if all(new is old for new, old in zip(kept.models, shared.models, strict=True)):
+        return shared
+    return replace(kept, notes=(_NOTE, *shared.notes))
 
 
 def _with_curves(model: ClickModel, curves: Floats) -> ClickModel:
@@ -56,6 +67,16 @@ def _with_crowding(model: ClickModel, earlier: ClickModel) -> ClickModel:
         return model
     totals = replace(own, crowding=theirs.crowding, root=theirs.root, later=theirs.later)
     return replace(model, totals=totals)
+
+
+def _with_page(model: ClickModel, earlier: Weights) -> ClickModel:
+    if model.page is None:
+        return model
+    own, kept = model.page.weights, {}
+    for name, then in earlier.items():
+        if name in model.spec and _has_faded(own.get(name, 0 * then), then):
+            kept[name] = then
+    return replace(model, page=replace(model.page, weights=own | kept)) if kept else model
 
 
 def _has_faded(now: Floats, then: Floats) -> bool:

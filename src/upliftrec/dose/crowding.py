@@ -15,7 +15,7 @@ from upliftrec.data.ragged import owners
 from upliftrec.dose.evidence import informative, support_for
 from upliftrec.dose.layout import Layout, Weights
 from upliftrec.dose.recency import MEMORY
-from upliftrec.dose.regression import Column, Design, Likelihood, fit
+from upliftrec.dose.regression import Column, Design, Estimate, Likelihood, fit
 from upliftrec.dose.rows import SlateRows, running_sums
 from upliftrec.dose.shrinkage import root_of, shrink
 from upliftrec.dose.terms.averages import n_periods, period
@@ -53,6 +53,10 @@ class _Slates(Layout):
             "context": np.eye(1) if context is None else context.prior(),
             "past": np.eye(3),
         }
+
+    @property
+    def start(self) -> Floats:
+        return self.embed("level", np.array([np.log(self.counts.rate), 0, 0]))
 
     def without(self, *names: str) -> list[str]:
         return [name for name in self.priors if name not in names]
@@ -93,7 +97,8 @@ class _Slates(Layout):
         }
         flat = [(self.spans[name].start + at, x) for name in columns for at, x in columns[name]]
         offset = self.counts.elasticity * (items + curves)
-        design = partial(Design.of, flat, rows.clicks, depth > 0, users, offset=offset)
+        keep = rows.by_slate(rows.counted) > 0
+        design = partial(Design.of, flat, rows.clicks, keep, users, offset=offset)
         return design(strata=None), design(strata=users)
 
 
@@ -106,14 +111,10 @@ def fit_totals(
     Where the ranker `reacts` to clicks, earlier lists say how later ones were chosen, so no cost to
     later slates can be told.
     """
-    plain = {name: x for name, x in weights.items() if name != Share.name}
-    mean, rows, met, slates = blocks.sum(partial(_sums, spec, plain))
-    centred = weights | {Category.name: weights[Category.name] - mean / rows}
-    layout = _Slates(survey, counts, spec, centred)
+    layout, met = _lay_out(blocks, survey, counts, spec, weights)
     designs = blocks.map(layout.designs)
-    start = layout.embed("level", np.array([np.log(counts.rate), 0, 0]))
-    sequential = fit(designs.map(itemgetter(0)), layout.prior(layout.priors), start)
-    within = fit(designs.map(itemgetter(1)), layout.prior(layout.without("past")), start)
+    sequential = fit(designs.map(itemgetter(0)), layout.prior(layout.priors), layout.start)
+    within = fit(designs.map(itemgetter(1)), layout.prior(layout.without("past")), layout.start)
     converged = sequential.converged and within.converged
 
     def likelihoods(name: str, direction: Floats) -> tuple[list[Likelihood], float]:
@@ -145,7 +146,7 @@ def fit_totals(
     fits, support = likelihoods("carried", np.ones(1))
     if support and not reacts:
         weakest = max(x.multiple_of(np.ones(1)) for x in fits)
-        later = np.outer(weakest, line[level] - line[level[0]]) * support * met / slates
+        later = np.outer(weakest, line[level] - line[level[0]]) * support * met
 
     change, errors = _elasticities(layout, sequential.likelihood, crowding)
     totals = Totals(
@@ -153,6 +154,27 @@ def fit_totals(
         counts.elasticity + change, errors, crowding, root, later,
     )  # fmt: skip
     return totals, sequential.weights[layout.spans["context"]], converged
+
+
+def crowding_slopes(
+    blocks: Blocks[SlateRows], survey: Survey, counts: Counts, spec: Specification, weights: Weights
+) -> list[Estimate]:
+    """By the sequential fit, what the largest category does to its own slate, and to later ones."""
+    layout, _ = _lay_out(blocks, survey, counts, spec, weights)
+    designs = blocks.map(layout.designs).map(itemgetter(0))
+    whole = fit(designs, layout.prior(layout.priors), layout.start).likelihood
+    lines = {"crowding": np.log(LEVELS[: len(layout.priors["crowding"])]), "carried": np.ones(1)}
+    return [layout.multiple(whole, {name: x}, layout.priors) for name, x in lines.items()]
+
+
+def _lay_out(
+    blocks: Blocks[SlateRows], survey: Survey, counts: Counts, spec: Specification, weights: Weights
+) -> tuple[_Slates, float]:
+    """The regression, and how much of a slate's trace later slates meet on average."""
+    plain = {name: x for name, x in weights.items() if name != Share.name}
+    mean, rows, met, slates = blocks.sum(partial(_sums, spec, plain))
+    centred = weights | {Category.name: weights[Category.name] - mean / rows}
+    return _Slates(survey, counts, spec, centred), met / slates
 
 
 def _elasticities(layout: _Slates, whole: Likelihood, crowding: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Fit `dose`. Choices are made on a sample in memory, and the rest is sums over blocks of users."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,15 +13,15 @@ from upliftrec.backends.als import ALS
 from upliftrec.backends.frozen import freeze
 from upliftrec.backends.protocol import Backend
 from upliftrec.data.catalog import Catalog, Membership
+from upliftrec.data.features import Feature
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.sampling import sample_users, split_users
 from upliftrec.data.training import Training
-from upliftrec.dose import discovery, passes, segments, wording
+from upliftrec.dose import discovery, notes, passes, segments
 from upliftrec.dose.census import Census
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.estimation import fit_clicks
 from upliftrec.dose.folding import fold_in
-from upliftrec.dose.freshness import describe
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.freshness.model import Ageing, Freshness
 from upliftrec.dose.freshness_fit.fitting import fit_freshness
@@ -48,7 +49,9 @@ def fit(data: Training, settings: DoseSettings, backend: Backend | None = None) 
     log = data.log
     sample = sample_users(log, settings.sample_rows, data.seed)
     catalog, group = choose_groups(data, settings)
-    shared, people = fit_blocks(split_users(log), sample, catalog, group, settings, data.seed)
+    shared, people = fit_blocks(
+        split_users(log), sample, catalog, group, data.contexts, settings, data.seed
+    )
     assert isinstance(people, LocalBlocks)
     dose = Dose(shared, UserStates.join([*people.blocks, shared.population()]))
     if backend is not None:
@@ -75,6 +78,7 @@ def fit_blocks(
     sample: Impressions,
     catalog: Catalog,
     group: Ints,
+    contexts: Sequence[Feature],
     settings: DoseSettings,
     seed: int,
 ) -> tuple[Shared, Blocks[UserStates]]:
@@ -92,14 +96,16 @@ def fit_blocks(
     census = logs.sum(partial(Census.of, groups, slates))
     timed = sample.time is not None and sample.kind != "rating"  # Nothing was shown to a rater.
     lives = Lives.of(logs) if timed else None
-    model = fit_clicks(logs, sample, groups, slates, census, lives, settings, seed)
+    model, surfaces = fit_clicks(
+        logs, sample, groups, catalog.facets, contexts, slates, census, lives, settings, seed
+    )
     weights = RowWeights.of(sample, settings.half_life, max(census.times), seed)
 
     def train(ageing: Ageing | None, shown: Floats) -> tuple[Trainer, _Blocks, _Blocks]:
         """Interests and qualities, with the blocks of the sample and those of the log."""
         bounded, binary = sample.kind != "reward", sample.kind == "click"
         trainer = Trainer.start(catalog, groups, shown, _plain_rate(model), bounded, binary)
-        begin = partial(passes.begin, weights, groups, model)
+        begin = partial(passes.begin, weights, groups, catalog.facets, model)
         few: _Blocks = split_users(sample).map(partial(begin, trainer.prior, ageing))
         every = few
         trainer.learn_interests(few, settings.user_groups, seed)
@@ -121,15 +127,9 @@ def fit_blocks(
     if freshness.acts:
         response = response.with_quality(freshness.at_the_end)
 
-    *found, next_step = wording.notes(model, sample.kind, len(group))
-    # That `rerank` changes nothing is the click model's last word, and may not be the whole truth.
-    notes = (
-        *found,
-        *describe.notes(freshness, missed),
-        *[next_step] * (model.acts or not missed.acts),
-    )
-    shared = Shared(settings, catalog, group, weights, model, response, notes, amounts)
-    shared = replace(shared, freshness=freshness, missed=missed)
+    shared = Shared(settings, catalog, group, weights, model, response, (), amounts)
+    shared = replace(shared, freshness=freshness, missed=missed, surfaces=surfaces)
+    shared = replace(shared, notes=notes.of(shared, sample.kind))
     if model.curves.acted_on.any() and len(response.prior.weights) > 1:
         if blocks is not sample_blocks:
             trainer.finish(sample_blocks)

@@ -4,9 +4,10 @@ The interval carries the errors of the model's coefficients and of the choice of
 widens to hold the same interval under each other reading that the log cannot rule out.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from upliftrec.dose import history, totals
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.layout import Weights
 from upliftrec.dose.preferences.scoring import predict
-from upliftrec.dose.preferences.users import LEVEL
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.showings import counts_of
 from upliftrec.dose.slates import SlateDefinition
@@ -27,7 +27,7 @@ from upliftrec.dose.support import nearest_knot
 from upliftrec.dose.terms.past import RecentShare
 from upliftrec.dose.terms.place import Position
 from upliftrec.dose.terms.share import KNOTS, STEPS, Share
-from upliftrec.methods.change import Change, Comparison
+from upliftrec.methods.change import Comparison
 from upliftrec.stats.lift import Lift
 
 
@@ -36,11 +36,21 @@ class Forecast:
     gain: Lift
     checks: dict[str, Lift]
     """The gain by each fit of the curves."""
-    change: Change
     borrowed: float
     """The fraction of users whose candidates were valued from their order alone."""
     unsupported: float
     """The fraction of slots, in either list, at a larger share than the log supports."""
+
+    @classmethod
+    def mean(cls, parts: Sequence[Self], sizes: Sequence[float]) -> Self:
+        """Of lists on several surfaces, by their clicks. Errors are taken to go together."""
+        if len(parts) == 1:
+            return parts[0]
+        figures = [
+            (x.gain.value, x.gain.low, x.gain.high, x.borrowed, x.unsupported) for x in parts
+        ]
+        *gain, borrowed, unsupported = np.average(figures, 0, sizes).tolist()
+        return cls(Lift(*gain), {}, borrowed, unsupported)
 
 
 class _Reading(NamedTuple):
@@ -74,14 +84,14 @@ class _Gain(NamedTuple):
 def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
     """`people` has a row for each of the users of `lists`."""
     model = shared.clicks
-    change = Change.of(lists, shared.group, people.share, people.response.interest[:, LEVEL])
     slots = _Slots(shared, people, lists)
     borrowed = float((~slots.scored_users).mean()) if lists.ranked and not lists.valued else 0.0
     if not slots.differ:
-        return Forecast(Lift(0.0, 0.0, 0.0), {}, change, borrowed, slots.unsupported)
+        return Forecast(Lift(0.0, 0.0, 0.0), {}, borrowed, slots.unsupported)
 
     remembered = model.spec.log_weight(slots.rows, model.memory.weights if model.memory else {})
-    value, *other_values = (x + remembered for x in slots.values())
+    on_the_page = model.spec.log_weight(slots.rows, model.page_weights)
+    value, *other_values = (x + remembered + on_the_page for x in slots.values())
     acted = _Reading(value, model.curves.acted_on)
     fits = {
         name: acted._replace(curves=level_with(model, x))
@@ -107,7 +117,7 @@ def forecast(shared: Shared, people: UserStates, lists: Comparison) -> Forecast:
         readings += [readings[0]._replace(later=part) for part in (0.0, 1.0)]
     lifts = [Lift.from_log(x.value, slots.error(x)) for x in map(slots.gain, readings)]
     whole = Lift(lifts[0].value, min(x.low for x in lifts), max(x.high for x in lifts))
-    return Forecast(whole, checks, change, borrowed, slots.unsupported)
+    return Forecast(whole, checks, borrowed, slots.unsupported)
 
 
 def level_with(model: ClickModel, curves: Floats) -> Floats:
@@ -159,8 +169,9 @@ class _Slots:
             np.zeros(len(rank), np.float32), len(pool.item), slate=np.zeros(len(rank), np.int32),
             position=(rank + first).astype(np.int32), score=pool.score[self.row],
         )  # fmt: skip
-        whole = SlateDefinition("slate_id", 0, 0.0)
-        self.rows = SlateRows.of(log, lists.groups(shared.group), whole, model.n_categories)
+        whole, facets = SlateDefinition("slate_id", 0, 0.0), pool.facets
+        facets = None if facets is None else facets[:, : len(shared.catalog.facet_names)]
+        self.rows = SlateRows.of(log, lists.groups(shared.group), whole, model.n_categories, facets)
         if people.history is not None:
             past = people.history[:, : len(history.FEATURES)]
             past = np.pad(past, ((0, 0), (0, 0), (0, 1)))
@@ -315,9 +326,8 @@ class _Slots:
             errors.append(
                 self._along(model.ranker.root, gain.by_slot * self.scored_users[self.user])
             )
-        if model.memory is not None:
-            root = model.memory.root
-            errors += [self._along({x: root[x]}, gain.by_slot) for x in model.memory.weights]
+        for part in (x for x in (model.memory, model.page) if x is not None):
+            errors += [self._along({x: part.root[x]}, gain.by_slot) for x in part.weights]
         if fitted is not None:
             errors.append(gain.by_elasticity @ fitted.elasticity_root)
             levels = np.column_stack([fitted.root * fitted.crowding.any(), fitted.later[1]])

@@ -76,6 +76,11 @@ class Memory:
         revealed = None if weights.keys() & set(REPEATS) else found.revealed()
         return cls(clock, weights, estimates, root, revealed), found.slopes
 
+    def within(self, whole: "Memory | None") -> Self:
+        """Without the terms that `whole` lacks, for which users' states hold nothing."""
+        weights = {name: x for name, x in self.weights.items() if whole and name in whole.weights}
+        return replace(self, weights=weights, revealed=whole.revealed if whole else None)
+
     @cached_property
     def repeats(self) -> bool:
         return any(name in self.weights for name in REPEATS)
@@ -154,7 +159,8 @@ class _Tests:
     def repeats(self, name: str, direction: int) -> None:
         """A rise is kept only after a click. Otherwise it is what the ranker knows of the item."""
         shapes = PassedOver.shapes
-        fits = self._by_fit(name, replace(self.spec, idle=(ShownBefore.name,)))
+        spec = self.spec.fitting(REPEATS)
+        fits = self._by_fit(name, replace(spec, idle=(*spec.idle, ShownBefore.name)))
         slopes = [x.multiple_of(shapes[:, 0]) for x in fits.values()]
         self.slopes[name] = max(slopes, key=lambda x: x.z)
         self.posteriors[name] = shrink(fits[SEQUENTIAL], shapes, np.arange(3), PassedOver.plausible)

@@ -10,7 +10,7 @@ from upliftrec.data.arms import Arm
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged, owners
-from upliftrec.dose import assessment, confirmed, past_curves
+from upliftrec.dose import assessment, confirmed, page_curves, past_curves
 from upliftrec.dose.folding import fold_in
 from upliftrec.dose.freshness import describe
 from upliftrec.dose.lately import Lately
@@ -47,16 +47,16 @@ class Dose(Recommender):
         return replace(self, people=rows)
 
     def suggested(self) -> Self:
-        if (found := self._cache.get("suggested")) is None:
-            found = self._cache["suggested"] = acting_on_suggestion(self.shared), {}
-        acting = replace(self, shared=found[0])
-        acting.__dict__["_cache"] = found[1]
-        return acting
+        return self._variant("suggested", acting_on_suggestion)
 
     def keeping(self, earlier: Self, category: Ints, arm: Arm) -> Self:
         return replace(self, shared=confirmed.keeping(self.shared, earlier.shared, category, arm))
 
     def multipliers(self, lists: Comparison) -> dict[str, Floats]:
+        if self.shared.surfaces is not None:  # They are asked for one list at a time.
+            return self.on(int(self.surfaces(1, lists.pool.context, lists.plan)[0])).multipliers(
+                lists
+            )
         model, found = self.shared.clicks, self._by_age(lists)
         if model.memory is not None and model.remembers:
             for name, acts in zip(PAST, (model.memory.repeats, model.memory.bores), strict=True):
@@ -79,7 +79,7 @@ class Dose(Recommender):
 
     def past_curves(self) -> list[PastCurve]:
         shared = self.shared
-        found = past_curves.curves(shared.clicks)
+        found = past_curves.curves(shared.clicks) + page_curves.curves(shared)
         return found + describe.age_curves(shared.freshness, shared.missed)
 
     def expected(self, users: Ints, log: Impressions) -> Floats:
@@ -144,7 +144,8 @@ class Dose(Recommender):
         return self._foreseen(lists.users, lists.pool, self.catalog, lists.plan)
 
     def judge(self, lists: Comparison, against: str) -> Judgement:
-        return assessment.judge(self.shared, self.people, lists, against)
+        surface = self.surfaces(len(lists.users), lists.pool.context, lists.plan)
+        return assessment.judge(self.shared, self.people, lists, surface, against)
 
     def diagnose(self, log: Impressions | None, seed: int) -> Diagnosis:
         return assessment.diagnosis(self.shared, self.people, log)

@@ -33,6 +33,8 @@ class Tables(NamedTuple):
     """As in `Place`, the second for rows that lack their position or their context."""
     curves: Floats
     """Segments by categories by the coefficients of a curve."""
+    out_of: int
+    """As in `Share`."""
     crowding: Floats
     """By the slots of the largest category, up to the usual length of a slate."""
     repeats: Floats
@@ -63,7 +65,8 @@ def _multiply(
     indptr: Ints, start: Ints, stop: Ints, entry_ptr: Ints, category: Ints, share: Floats,
     window: int, has_slates: bool, position: Ints, context: Ints, viewed: Bools, segment: Ints,
     recency: Floats, counts: Ints, by_position: Floats, by_context: Floats, best: float,
-    typical: float, curves: Floats, crowding: Floats, repeats: Floats, boredom: Floats,
+    typical: float, curves: Floats, out_of: int, crowding: Floats, repeats: Floats,
+    boredom: Floats,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     multiplier, teaches = np.empty(len(start), np.float32), np.empty(len(start), np.float32)
     lacking = (len(by_position) and not len(position)) or (len(by_context) and not len(context))
@@ -91,10 +94,11 @@ def _multiply(
                 c = min(category[entry], n)
                 usable &= c < n
                 if len(curves) and has_slates:
-                    knot = min(int(share[entry] * STEPS + 1e-4), STEPS - 1)
+                    at = STEPS * (min(share[entry] * size / out_of, 1) if out_of else share[entry])
+                    knot = min(int(at + 1e-4), STEPS - 1)
                     low, high = curves[own, c, knot], curves[own, c, knot + 1]
                     slope = curves[own, c, KNOTS] * np.log(np.float32(max(share[entry] * size, 1)))
-                    effect += part * (low + (share[entry] * STEPS - knot) * (high - low) + slope)
+                    effect += part * (low + (at - knot) * (high - low) + slope)
                 for k in (SHARE, CLICKS):
                     if recency.shape[1]:
                         effect += part * boredom[k, c] * recency[k, entry]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from upliftrec._native.arrays import Ints
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.dose import history, recency, showings
@@ -18,7 +19,7 @@ _CLEAR_REACTION = 3.5  # Standard errors. Losing the hint to a false alarm costs
 
 
 def begin(
-    weights: RowWeights, groups: Membership, model: ClickModel, prior: Prior,
+    weights: RowWeights, groups: Membership, facets: Ints | None, model: ClickModel, prior: Prior,
     ageing: Ageing | None, log: Impressions,
 ) -> UserBlock:  # fmt: skip
     # A ranker that reacts to this log's clicks only echoes them, and they must not count twice.
@@ -27,7 +28,7 @@ def begin(
         impressions = exposure(log, groups) * np.diff(log.indptr)[:, None]
         bands = exposure_bands(impressions, model.support.usual_share)
     users = Users.unseen(prior, log.n_users, bands)
-    rows = weights.rows(log, groups, model)
+    rows = weights.rows(log, groups, facets, model)
     if ageing is not None and log.time is not None:
         rows = rows._replace(offset=ageing.shift(log.item, log.time).astype(np.float32))
     return UserBlock(rows, users, None, log)

@@ -10,6 +10,7 @@ from upliftrec._native.arrays import Floats
 from upliftrec._native.blocks import Blocks
 from upliftrec.dose.layout import Weights
 from upliftrec.dose.memory import REPEATS
+from upliftrec.dose.page import PAGE_TERMS
 from upliftrec.dose.regression import Design, Estimate, Likelihood, fit
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.shrinkage import root_of, shrink
@@ -51,7 +52,8 @@ class Given(NamedTuple):
 
 
 def _others(names: list[str]) -> list[str]:
-    return [name for name in names if name not in (Share.name, RecentShare.name, *REPEATS)]
+    held = Share.name, RecentShare.name, *REPEATS, *PAGE_TERMS
+    return [name for name in names if name not in held]
 
 
 def score_slope(spec: Specification, baseline: Likelihood) -> Estimate:

@@ -11,15 +11,17 @@ from upliftrec.backends.factors import Factors
 from upliftrec.backends.top import top_items
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
-from upliftrec.data.ragged import Ragged, owners
+from upliftrec.data.ragged import Ragged, offsets, owners
 from upliftrec.dose import discovery
 from upliftrec.dose.preferences.ratings import with_new_items
 from upliftrec.dose.preferences.scoring import predict, row_means, shifted
 from upliftrec.dose.preferences.shortlist import ItemIndex, index_items, shortlist
 from upliftrec.dose.reranking import Reranker
 from upliftrec.dose.summary import usual_dose
+from upliftrec.dose.surfaces import UNKNOWN
 from upliftrec.dose.valuation import PAST
 from upliftrec.progress import track
+from upliftrec.ranking.parts import Some, rows_by
 from upliftrec.ranking.plan import Plan
 
 _MOST_TIMES, _BLOCK_ROWS = 3, 400_000
@@ -28,6 +30,9 @@ _MOST_TIMES, _BLOCK_ROWS = 3, 400_000
 @dataclass(frozen=True)
 class Recommender(Reranker):
     def recommend(self, users: Ints, catalog: Catalog, exclude: Ragged, plan: Plan) -> Lists:
+        if self.shared.surfaces is not None:
+            surface = int(self.surfaces(1, None, plan)[0])
+            return self.on(surface).recommend(users, catalog, exclude, plan)
         if self.backend is not None or not self.shared.freshness.acts or not len(users):
             return self._recommend(users, catalog, exclude, plan, None)
         times = self.times(users, plan)
@@ -39,11 +44,18 @@ class Recommender(Reranker):
         return lists
 
     def predict(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
-        group = self.shared.whole_group(pairs.categories.n_categories)
-        usual = row_means(
-            usual_dose(self.shared.clicks)[None], pairs.indptr[[0, -1]], pairs.categories, group
-        )
-        value = self._foreseen(users, pairs, catalog, plan) * usual
+        def typical(surface: int, some: Some, part: Candidates) -> Floats:
+            own = self if surface == UNKNOWN else self.on(surface)
+            group = self.shared.whole_group(part.categories.n_categories)
+            dose = usual_dose(own.shared.clicks)[None]
+            usual = row_means(dose, part.indptr[[0, -1]], part.categories, group)
+            return own._foreseen(users[some], part, catalog, plan) * usual
+
+        value = rows_by(self.surfaces(len(users), pairs.context, plan), pairs, typical)
+        if pairs.context is not None:
+            value *= self.shared.clicks.in_context(pairs.context)[owners(pairs.indptr)]
+        elif plan.contexts is not None:
+            value *= self.shared.clicks.in_context(np.reshape(plan.contexts, (1, -1)))
         return np.minimum(value, 1) if self.shared.response.bounded else value
 
     def affordable_discovery(self, users: Ints, exclude: Ragged, bias: float) -> float:
@@ -64,24 +76,26 @@ class Recommender(Reranker):
     ) -> Lists:
         own = self.backend is None and self.chooser is None
         item_index = self._item_index(catalog, time) if own else None
-        if item_index and not plan.strength and plan.min_slots is None and plan.max_slots is None:
+        if item_index and not plan.strength and plan.slots is None:
             item_index = item_index.as_one()  # The best n of all are the list.
         width = (self.shared.n_groups * plan.n) if own else self.shared.settings.candidates
         tilt = self.shared.discovery if own else 0.0
+        # A category that must have slots may be no group's best, so it gets a search of its own.
+        wanted = [] if plan.slots is None or not own else np.flatnonzero(plan.slots[:, 0]).tolist()
+        more = [self._item_index(catalog, time, category) for category in wanted]
 
         def fill(span: slice) -> Lists:
             barred = Ragged(exclude.indptr[span.start : span.stop + 1], exclude.values)
             pool = self._pool(users[span], catalog, item_index, barred, plan)
+            if more:
+                others = (self._pool(users[span], catalog, x, barred, plan) for x in more)
+                pool = _merged([pool, *others], catalog)
             if self.backend is not None:
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
                 rows, dose = self._fill(users[span], pool, pool.score, plan, True, tilt)
                 score = np.append(pool.score, 0)[rows] * dose * self.shared.clicks.place.typical
-                order = np.argsort(np.where(rows == NO_ITEM, 1, -score), 1, kind="stable")
-                rows, score = (
-                    np.take_along_axis(rows, order, 1),
-                    np.take_along_axis(score, order, 1),
-                )
+                rows, score = self._filler.best_first(Lists(rows, score), plan)
             return Lists(np.append(pool.item, NO_ITEM)[rows], score)
 
         blocks = spans(len(users), max(1, _BLOCK_ROWS // width)) or [slice(0, 0)]
@@ -114,20 +128,28 @@ class Recommender(Reranker):
             return pool
         score = np.maximum(pool.score, 1e-6) * self._rates(users, pool, catalog, Plan())
         order = np.lexsort((-score, owners(pool.indptr)))
-        return Candidates(pool.indptr, pool.item[order], score[order], pool.categories.take(order))
+        return Candidates.of(catalog, pool.indptr, pool.item[order], score[order])
 
-    def _item_index(self, catalog: Catalog, time: float | None = None) -> ItemIndex:
+    def _item_index(
+        self, catalog: Catalog, time: float | None = None, category: int | None = None
+    ) -> ItemIndex:
         """With a `time`, the items' qualities are those that they have then."""
         indexed_for, by_time = self._cache.get("item_index", (None, {}))
         if indexed_for is not catalog or len(by_time) > _MOST_TIMES:
             by_time = {}
             self._cache["item_index"] = catalog, by_time
-        if (item_index := by_time.get(time)) is None:
+        indexes = by_time.setdefault(time, {})
+        if (item_index := indexes.get(category)) is None:
             shared, every = self.shared, np.arange(catalog.n_items)
             group = shared.whole_group(catalog.categories.n_categories)
             groups = catalog.categories.regroup(group, int(group.max()) + 1).merged()
             added = None if time is None else shared.freshness.change(every, time)
-            item_index = by_time[time] = index_items(shared.response, catalog, groups, added)
+            if category is not None:
+                sets = catalog.categories.sets
+                inside = np.isin(catalog.categories.set_of, sets.rows[sets.values == category])
+                catalog = replace(catalog, available=catalog.available & inside)
+            item_index = index_items(shared.response, catalog, groups, added)
+            item_index = indexes[category] = item_index if category is None else item_index.as_one()
         return item_index
 
     def _foreseen(self, users: Ints, pairs: Candidates, catalog: Catalog, plan: Plan) -> Floats:
@@ -160,3 +182,13 @@ class Recommender(Reranker):
 
     def _origins(self, users: Ints) -> Ints:
         return users if self.origin is None else self.origin[users]
+
+
+def _merged(pools: list[Candidates], catalog: Catalog) -> Candidates:
+    """Each user's distinct items from all the pools, best first."""
+    rows = ((owners(x.indptr), x.item, x.score) for x in pools)
+    user, item, score = map(np.concatenate, zip(*rows, strict=True))
+    kept = np.unique(user.astype(np.int64) * catalog.n_items + item, return_index=True)[1]
+    kept = kept[np.lexsort((-score[kept], user[kept]))]
+    indptr = offsets(np.bincount(user[kept], minlength=len(pools[0].indptr) - 1))
+    return Candidates.of(catalog, indptr, item[kept], score[kept])

@@ -54,10 +54,6 @@ class Design(NamedTuple):
 
         Without strata it is a plain Poisson regression.
         """
-        before = offsets(keep.view(np.int8))
-        user_ptr = before[users]
-        stratum_ptr = np.arange(before[-1] + 1) if strata is None else before[strata]
-        stratum_ptr = stratum_ptr[np.diff(stratum_ptr, prepend=-1) > 0]
         lengths = np.ones(len(keep), np.int64) if entries is None else np.diff(entries)
         taken = np.flatnonzero(np.repeat(keep, lengths))
         portion = np.repeat(1 / lengths[keep], lengths[keep]).astype(np.float32)
@@ -67,15 +63,31 @@ class Design(NamedTuple):
             index[k] = at[taken] if isinstance(at, np.ndarray) else at
             value[k] = portion * (x[taken] if isinstance(x, np.ndarray) else x)
         return cls(
-            np.searchsorted(stratum_ptr, user_ptr),
-            stratum_ptr,
+            *_runs(keep, users, strata),
             offsets(lengths[keep]),
             np.ascontiguousarray(index.T),
             np.ascontiguousarray(value.T),
             outcome[keep].astype(np.float32),
-            np.zeros(before[-1], np.float32) if offset is None else offset[keep].astype(np.float32),
+            np.zeros(keep.sum(), np.float32) if offset is None else offset[keep].astype(np.float32),
             strata is not None,
         )
+
+    def only(self, keep: Bools) -> Self:
+        lengths = np.diff(self.entry_ptr)
+        taken = np.repeat(keep, lengths)
+        return type(self)(
+            *_runs(keep, self.stratum_ptr[self.user_ptr], self.stratum_ptr), offsets(lengths[keep]),
+            self.index[taken], self.value[taken], self.outcome[keep], self.offset[keep],
+            self.conditional,
+        )  # fmt: skip
+
+
+def _runs(keep: Bools, users: Ints, strata: Ints | None) -> tuple[Ints, Ints]:
+    """Among the rows kept, each user's run of strata and each stratum's run of rows."""
+    before = offsets(keep.view(np.int8))
+    stratum_ptr = np.arange(before[-1] + 1) if strata is None else before[strata]
+    stratum_ptr = stratum_ptr[np.diff(stratum_ptr, prepend=-1) > 0]
+    return np.searchsorted(stratum_ptr, before[users]), stratum_ptr
 
 
 class Estimate(NamedTuple):
@@ -148,6 +160,8 @@ class Fit(NamedTuple):
     likelihood: Likelihood
     """Of every coefficient, those that the prior held at 0 included."""
     converged: bool
+    value: float
+    """The log of the likelihood times the prior, to compare with other fits to the same rows."""
 
 
 class _Sums(NamedTuple):
@@ -156,6 +170,15 @@ class _Sums(NamedTuple):
     score: Floats
     hessian: Floats
     clustered: Floats
+
+    @property
+    def unit(self) -> float:
+        """How many times its mean a row's variance is."""
+        return float((self.totals[1] + 1) / (self.totals[2] + 1))
+
+    def likelihood(self, weights: Floats) -> Likelihood:
+        found = Likelihood(self.score + self.hessian @ weights, self.hessian, self.clustered)
+        return found.in_units(self.unit)
 
 
 def fit(
@@ -189,10 +212,12 @@ def fit(
     weights = prior @ (point + move * (length < TOLERANCE))
     if errors:
         full = designs.sum(partial(_sums, weights, _CLUSTERED))
-    _, squares, poisson = full.totals
-    likelihood = Likelihood(full.score + full.hessian @ weights, full.hessian, full.clustered)
-    unit = (squares + 1) / (poisson + 1)
-    return Fit(weights, likelihood.in_units(unit), length < TOLERANCE)
+    return Fit(weights, full.likelihood(weights), length < TOLERANCE, float(best / full.unit))
+
+
+def likelihood_at(designs: Blocks[Design], weights: Floats) -> Likelihood:
+    """The approximation around these weights, which need not fit best."""
+    return designs.sum(partial(_sums, weights, _CLUSTERED)).likelihood(weights)
 
 
 def _sums(weights: Floats, detail: int, design: Design) -> _Sums:

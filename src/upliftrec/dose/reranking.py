@@ -1,8 +1,9 @@
 """Lists from anyone's candidates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,18 +14,17 @@ from upliftrec.data.catalog import Catalog
 from upliftrec.data.lists import Candidates, Lists
 from upliftrec.data.ragged import owners
 from upliftrec.dose import discovery
+from upliftrec.dose.filling import Filler
 from upliftrec.dose.lately import Lately
 from upliftrec.dose.preferences.scoring import row_means
 from upliftrec.dose.preferences.users import VARIANCE
-from upliftrec.dose.rules import rules_for
 from upliftrec.dose.state import Shared, UserStates
+from upliftrec.dose.surfaces import UNKNOWN
 from upliftrec.dose.valuation import PAST, Valuation
 from upliftrec.errors import InputError
-from upliftrec.ranking.allocate import Rules, allocate
+from upliftrec.ranking.parts import lists_by, rows_by
 from upliftrec.ranking.plan import Plan
 from upliftrec.spelling import spelled
-
-_MOST_CACHED = 32
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,25 @@ class Reranker:
     def group(self) -> Ints:
         return self.shared.group
 
+    def on(self, surface: int) -> Self:
+        """The model as it serves one of `shared.surfaces`."""
+        return self._variant(surface, lambda shared: shared.on(surface))
+
+    def surfaces(self, n_lists: int, context: Ints | None, plan: Plan) -> Ints:
+        """Each list's, by its own row of `context` or else by the plan's."""
+        surfaces = self.shared.surfaces
+        if surfaces is not None and context is not None:
+            return surfaces.of(context)
+        if surfaces is not None and plan.contexts is not None:
+            return surfaces.of(plan.contexts.reshape(1, -1)).repeat(n_lists)
+        return np.full(n_lists, UNKNOWN)
+
     def rerank(self, users: Ints, candidates: Candidates, plan: Plan) -> Lists:
+        if self.shared.surfaces is not None:
+            return lists_by(
+                self.surfaces(len(users), candidates.context, plan), candidates, plan.n,
+                lambda surface, some, part, _: self.on(surface).rerank(users[some], part, plan),
+            )  # fmt: skip
         value, score = self.values(users, candidates, plan), candidates.score
         rows, _ = self._fill(self._rows(users), candidates, value, plan, False)
         return Lists(rows, score[rows] if len(score) else np.zeros(rows.shape))
@@ -59,6 +77,11 @@ class Reranker:
     def values(self, users: Ints, candidates: Candidates, plan: Plan) -> Floats:
         """What each of someone else's candidates is taken to be worth, before the dose."""
         shared, model = self.shared, self.shared.clicks
+        if shared.surfaces is not None:
+            return rows_by(
+                self.surfaces(len(users), candidates.context, plan), candidates,
+                lambda surface, some, part: self.on(surface).values(users[some], part, plan),
+            )  # fmt: skip
         if plan.score_kind == "value" and candidates.score.min(initial=0) < 0:
             raise InputError(
                 f"A candidate's score is {candidates.score.min():g}, but expected values "
@@ -123,25 +146,29 @@ class Reranker:
     def _fill(
         self, users: Ints, candidates: Candidates, value: Floats, plan: Plan, own: bool,
         tilt: float = 0,
-    ) -> tuple[Ints, Floats]:  # fmt: skip
+    ) -> Lists:  # fmt: skip
+        """Rows of the candidates, and the dose that each gets."""
         people = self.people.response
-        group = self.shared.whole_group(candidates.categories.n_categories)
         if (plan.explore or tilt) and plan.strength:
+            group = self.shared.whole_group(candidates.categories.n_categories)
             boost = np.minimum(plan.explore * np.sqrt(people.interest[users, VARIANCE]), 20)
             boost = np.exp(boost + tilt * discovery.rarity(self.people, users))
             value = value * row_means(boost, candidates.indptr, candidates.categories, group)
-        rules = self._rules(plan, own)
-        return allocate(candidates, value, group, people.group[users], rules, plan.n)
+        return self._filler.lists(candidates, value, people.group[users], plan, own)
 
-    def _rules(self, plan: Plan, own: bool) -> Rules:
-        if plan.strength not in (0, 1) or plan.slots is not None or plan.max_shift is not None:
-            return rules_for(self.shared, plan, own)
-        key = plan.n, own, plan.strength, plan.arm
-        if (rules := self._cache.get(key)) is None:
-            rules = rules_for(self.shared, plan, own)
-            if len(self._cache) < _MOST_CACHED:
-                self._cache[key] = rules
-        return rules
+    @property
+    def _filler(self) -> Filler:
+        if (filler := self._cache.get("filler")) is None:
+            filler = self._cache["filler"] = Filler(self.shared)
+        return filler
+
+    def _variant(self, key: str | int, change: Callable[[Shared], Shared]) -> Self:
+        """A cheap copy with another shared state, which is made only once."""
+        if (found := self._cache.get(key)) is None:
+            found = self._cache[key] = change(self.shared), {}
+        variant = object.__new__(type(self))
+        variant.__dict__.update(self.__dict__, shared=found[0], _cache=found[1])
+        return variant
 
     @cached_property
     def _cache(self) -> dict[Any, Any]:

@@ -24,6 +24,10 @@ class SlateRows:
     """Those of the fit. Any later ones share the code `n_categories`."""
     conditional: bool
     """Whether slates are whole, so that a click can be explained given its slate's total."""
+    facets: Ints | None = None
+    """The log's items by facets."""
+    focus: Bools | None = None
+    """The rows to explain, if not all. The others still make up slates and users' pasts."""
     weight: Floats | None = None
     """Each row's weight by the baseline terms, and 0 if it was not viewed."""
     past: Floats | None = None
@@ -37,10 +41,11 @@ class SlateRows:
 
     @classmethod
     def of(
-        cls, log: Impressions, groups: Membership, definition: SlateDefinition, n_categories: int
-    ) -> Self:
+        cls, log: Impressions, groups: Membership, definition: SlateDefinition, n_categories: int,
+        facets: Ints | None = None,
+    ) -> Self:  # fmt: skip
         whole = definition.source not in ("windows", "none")
-        return cls(log, find_slates(log, groups, definition), n_categories, whole)
+        return cls(log, find_slates(log, groups, definition), n_categories, whole, facets)
 
     @cached_property
     def category(self) -> Ints:
@@ -55,6 +60,21 @@ class SlateRows:
     @cached_property
     def viewed(self) -> Bools:
         return np.ones(len(self.log), bool) if self.log.viewed is None else self.log.viewed
+
+    @cached_property
+    def counted(self) -> Bools:
+        return self.viewed if self.focus is None else self.viewed & self.focus
+
+    @cached_property
+    def facet_values(self) -> list[Ints]:
+        """For each facet, each row's value, or -1."""
+        return [] if self.facets is None else [x[self.log.item] for x in self.facets.T]
+
+    @cached_property
+    def facet_slots(self) -> list[Floats]:
+        """For each facet, the rows of each row's slate that have its value. No value counts 1."""
+        sums = (cell_sums(self.slates.indptr, x + 1, x >= 0) for x in self.facet_values)
+        return [np.maximum(x, 1) for x in sums]
 
     @cached_property
     def slate(self) -> Ints:
@@ -74,7 +94,7 @@ class SlateRows:
     @cached_property
     def informative(self) -> Bools:
         """The rows that say which item gets a click."""
-        return self.viewed & (self.clicks > 0)[self.slate] if self.conditional else self.viewed
+        return self.counted & (self.clicks > 0)[self.slate] if self.conditional else self.counted
 
     def by_slate(self, values: Floats | Bools) -> Floats:
         return np.bincount(self.slate, values, len(self.slates.indptr) - 1).astype(
@@ -105,7 +125,7 @@ class SlateRows:
         return rows
 
 
-def cell_sums(indptr: Ints, cell: Ints, values: Floats) -> Floats:
+def cell_sums(indptr: Ints, cell: Ints, values: Floats | Bools) -> Floats:
     """For each element, the sum of the values in its run that share its cell.
 
     >>> cell_sums(np.array([0, 3, 4]), np.array([0, 1, 0, 0]), np.arange(4.0)).tolist()

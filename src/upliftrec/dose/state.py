@@ -1,7 +1,7 @@
 """The two parts of a fitted `dose` model: what all users share, and what each has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ from upliftrec.dose.preferences.users import Users
 from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.slates import find_slates
+from upliftrec.dose.surfaces import Surfaces
+from upliftrec.dose.terms.neighbours import Neighbours
 from upliftrec.dose.weights import RowWeights
 from upliftrec.errors import require
 from upliftrec.stats.calibration import Calibration
@@ -118,6 +120,8 @@ class Shared:
     """`response` holds the items' qualities as of the log's end. This says how they move."""
     missed: Freshness = field(default_factory=Freshness)
     """The freshness that the logged score misses."""
+    surfaces: Surfaces | None = None
+    """Where effects differ by context, these fill lists, and `clicks` is their average."""
 
     @property
     def n_groups(self) -> int:
@@ -126,7 +130,22 @@ class Shared:
     @cached_property
     def acts(self) -> bool:
         """Whether any effect is established. If not, a ranker's list stands."""
-        return self.clicks.acts or self.missed.acts
+        return any(x.acts for x in self.models) or self.missed.acts
+
+    @property
+    def models(self) -> tuple[ClickModel, ...]:
+        """Those that lists are filled by."""
+        return (self.clicks,) if self.surfaces is None else self.surfaces.models
+
+    def on(self, surface: int) -> Self:
+        if self.surfaces is None:
+            return self
+        return replace(self, clicks=self.surfaces.model(surface), surfaces=None)
+
+    def with_models(self, change: Callable[[ClickModel], ClickModel]) -> Self:
+        """A copy with that change to `clicks`, and to each surface's model."""
+        surfaces = self.surfaces and replace(self.surfaces, models=tuple(map(change, self.models)))
+        return replace(self, clicks=change(self.clicks), surfaces=surfaces)
 
     def population(self) -> UserStates:
         """The row that unknown users get."""
@@ -175,6 +194,7 @@ class Shared:
             traces, shown = people.tables(users)[3], people.showings  # The rows follow the fit's.
         past = model.recall(log, slates, traces, shown, users)
         value *= model.tables.multiply(log, slates, people.response.group[users], past)[0]
+        value *= model.on_the_page(log, slates, self.catalog.facets)
         return np.minimum(value, 1) if self.response.bounded else value
 
     def check(self) -> None:
@@ -191,6 +211,15 @@ class Shared:
         if self.confirmed is not None:
             require(self.confirmed.shape == self.clicks.curves.acted_on.shape, "confirmed curves")
             require(np.abs(self.confirmed).max() < 100, "confirmed curves")
+        for model in self.models:
+            require(
+                model.n_categories == n and len(model.curves.segments) in (1, segments), "curves"
+            )
+            require((model.ranker is None) == (self.clicks.ranker is None), "surfaces")
+            require(model.keeps_traces <= self.clicks.keeps_traces, "surfaces")
+            sizes = {getattr(x, "n_facets", None) for x in model.terms}
+            sizes |= {x.n_kinds - 1 for x in model.terms if isinstance(x, Neighbours)}
+            require(sizes <= {None, len(self.catalog.facet_names)}, "facets")
         require(0 <= self.discovery <= 1, "discovery")
         require(0 <= self.ranker_knows <= 1, "the credit to a ranker")
         for part in (self.freshness, self.missed):

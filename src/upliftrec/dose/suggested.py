@@ -3,15 +3,19 @@
 from dataclasses import replace
 
 from upliftrec._native.arrays import Floats
+from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.forecast import level_with
 from upliftrec.dose.state import Shared
 
 
 def acting_on_suggestion(shared: Shared) -> Shared:
     """With the suggested curves in full, in place of the part that is established."""
-    model = shared.clicks
-    curves = replace(model.curves, acted_on=level_with(model, suggestion(shared)), by_segment=None)
-    return replace(shared, clicks=replace(model, curves=curves))
+
+    def acting(model: ClickModel) -> ClickModel:
+        acted_on = level_with(model, suggestion(replace(shared, clicks=model)))
+        return replace(model, curves=replace(model.curves, acted_on=acted_on, by_segment=None))
+
+    return shared.with_models(acting)
 
 
 def suggestion(shared: Shared) -> Floats:

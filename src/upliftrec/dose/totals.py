@@ -95,6 +95,12 @@ class Counts(NamedTuple):
         return int(np.argmax(self.slates * np.arange(len(self.slates))))
 
     @property
+    def lengths_differ(self) -> bool:
+        """Whether a twentieth of the clicks are in slates much longer or shorter than usual."""
+        ratio = np.arange(len(self.slates)) / self.length
+        return bool(self.clicks[(ratio >= 3 / 2) | (ratio <= 2 / 3)].sum() > self.clicks.sum() / 20)
+
+    @property
     def rate(self) -> float:
         """Clicks per slate."""
         return float(self.clicks.sum() / self.slates.sum())

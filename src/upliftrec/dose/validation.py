@@ -53,7 +53,9 @@ def _calibrate(
     rows = Candidates(
         test.indptr, test.item, np.zeros(len(test)), shared.catalog.categories.take(test.item)
     )
-    read = shared.weights.rows(log, groups, shared.clicks, people.response.group)
+    read = shared.weights.rows(
+        log, groups, shared.catalog.facets, shared.clicks, people.response.group
+    )
     outcome, multiplier = read.outcome[held].astype(float), read.multiplier[held]
     rate = predict(shared.response, people.response, users, rows, shared.group)
     rate = shifted(rate, shared.freshness.as_logged(test.item, test.time), shared.response.bounded)

@@ -43,14 +43,17 @@ class RowWeights:
         return cls(half_life, latest, centre, width, seed % 2**63)
 
     def rows(
-        self, log: Impressions, groups: Membership, model: ClickModel, segment: Ints | None = None
-    ) -> Rows:
+        self, log: Impressions, groups: Membership, facets: Ints | None, model: ClickModel,
+        segment: Ints | None = None,
+    ) -> Rows:  # fmt: skip
         """For users' whole logs. `segment` holds each user's, where it is known."""
         slates = find_slates(log, groups, model.slates)
         segment = np.zeros(log.n_users, np.int32) if segment is None else segment
-        found = model.tables.multiply(log, slates, segment, model.recall(log, slates, None, None))
+        past = model.recall(log, slates, None, None)
+        multiplier, weight = model.tables.multiply(log, slates, segment, past)
+        multiplier *= model.on_the_page(log, slates, facets)
         held_out = _held_out(log.indptr, log.item, self.seed)
-        return self.graded(log, log.item, *found)._replace(held_out=held_out)
+        return self.graded(log, log.item, multiplier, weight)._replace(held_out=held_out)
 
     def graded(
         self, log: Impressions, item: Ints, multiplier: Floats, weight: Floats,

@@ -1,135 +1,21 @@
-"""Every sentence about a `dose` model: its notes, its verdict and its checks."""
+"""The sentences of a `dose` model's verdict, and of its checks."""
 
-import math
 from dataclasses import replace
 
-from upliftrec.data.impressions import Kind
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.evidence import JITTER
 from upliftrec.dose.forecast import Forecast
-from upliftrec.dose.memory import REPEATS
+from upliftrec.dose.notes import FINDINGS, doubled
 from upliftrec.dose.regression import Estimate
 from upliftrec.dose.state import Shared
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
-from upliftrec.dose.terms.past import RecentClicks, RecentShare
 from upliftrec.methods.diagnosis import Finding
 from upliftrec.methods.verdict import Verdict
 
-_SOURCES = {
-    "timestamps": "Rows that share a timestamp were taken as one slate.",
-    "visits": "Each visit was taken as one slate, as nearly all have the same length.",
-    "windows": (
-        "Slates could not be recovered, so shares come from trailing windows of {window} rows, "
-        "which understates effects. Log a slate_id to do better."
-    ),
-}
-_FINDINGS = {
-    "not converged": "A fit did not converge, so what it found is not used.",
-    "useless score": (
-        "The log does not show that a higher score means more {click}s, so the score is not used."
-    ),
-    "rise": (
-        "Items seem to do better when their category has more slots. A visit's mood or a trend "
-        "would look the same, so that rise is not acted on. A trial or jitter can settle it."
-    ),
-    "no mood": (
-        "Up to some share, items do better when their category has more slots. The {click}s do not "
-        "cluster as a mood would make them, so that rise is acted on."
-    ),
-    "fading": "The effect was weaker in the latest days, so only that much of it is acted on.",
-    "confirmed": "Jitter confirms the curves.",
-    "overruled": "Jitter disagrees with the rest of the log, so the curves come from it alone.",
-    "missed interests": (
-        "Users' earlier {click}s show interests that the logged score misses. `rerank` corrects "
-        "for them, where the candidates' scores are on the log's scale."
-    ),
-}
-_NEXT_STEP = (
-    "To see what this would gain over your own ranker, make a report with `candidates=` from "
-    "that ranker."
-)
 _NEGLIGIBLE = 0.0005  # A lower bound below this prints as 0.0%, and is no promise of a gain.
-_OUTCOMES = {"click": "click", "reward": "reward", "rating": "like"}
-"""What fills `{click}`."""
 
 
-def notes(model: ClickModel, kind: Kind, n_categories: int) -> tuple[str, ...]:
-    """What the person who fitted it should be told."""
-    found, source = [], model.slates.source
-    if n_categories > model.n_categories:
-        found.append(f"The {n_categories} categories were put in {model.n_categories} groups.")
-    if source == "none":
-        cause = "the log does not say which rows were served together"
-        found.append(
-            "No effect of a category's share can be measured, because "
-            f"{'users chose what to rate' if kind == 'rating' else cause}. "
-            "Curves are flat; interests still count."
-        )
-    else:
-        if source in _SOURCES:
-            found.append(_SOURCES[source].format(window=model.slates.window))
-        found += _effects(model, "reward" if kind == "reward" else "click rate")
-    found += _past(model, "reward" if kind == "reward" else "click rate")
-    found += [_FINDINGS[x].format(click=_OUTCOMES[kind]) for x in model.findings if x in _FINDINGS]
-    found.append(_NEXT_STEP if model.acts else "`rerank` returns your ranker's lists unchanged.")
-    return tuple(found)
-
-
-def _effects(model: ClickModel, rate: str) -> list[str]:
-    found, best = [], next(iter(model.curves.estimates))
-    size = ""
-    if best in model.estimates:
-        change = _doubled(model.estimates[best])
-        size = f" Doubling a category's slots changes its items' {rate} by {change}."
-    if not model.curves.segments.any():
-        flat = " on its own items was established" if model.crowds else " was established"
-        found.append(f"No effect of a category's share{flat}, so curves are flat.{size}")
-    elif "fatigue" in model.findings:
-        found.append(f"Users tire of a category as it fills more of a list.{size}")
-    if model.totals is not None:
-        now, later = (-math.expm1(x.min()) for x in (model.totals.crowding, model.totals.later[0]))
-        if now:
-            found.append(f"A list that one category crowds loses up to {now:.0%} as a whole.")
-        if later:
-            found.append(f"Crowded lists cost the same user's later lists up to {later:.0%}.")
-    return found
-
-
-def _past(model: ClickModel, rate: str) -> list[str]:
-    weights, found = model.memory.weights if model.memory else {}, []
-    for name, done in zip(REPEATS, ("passed over", "clicked"), strict=True):
-        if name in weights:
-            once, often = (math.expm1(weights[name][k]) for k in (1, 5))
-            use = " Predictions use that rise, but lists do not." if max(once, often) > 0 else ""
-            found.append(
-                f"An item's {rate} changes by {once:+.0%} once a user has {done} it, and by "
-                f"{often:+.0%} after five times.{use}"
-            )
-    if model.memory is not None and model.memory.bores:
-        clock, causes = model.memory.clock, []
-        if RecentShare.name in weights:
-            slope = weights[RecentShare.name][:-1] @ model.support.usual_share * clock.fill
-            causes.append(f"{math.expm1(slope / 10):+.0%} for each tenth of their latest lists")
-        if RecentClicks.name in weights:
-            causes.append(f"{2 ** weights[RecentClicks.name][0] - 1:+.0%} just after a click in it")
-        hours = clock.half_life / 3600
-        span = f"{hours / 24:.1f} days" if hours > 48 else f"{hours:.2g} hours"
-        span = f"{clock.half_life:.1f} slates" if clock.latest is None else span
-        found.append(
-            f"Users get bored of a category: its {rate} changes by {', and '.join(causes)}. "
-            f"Half of that is forgotten in {span}."
-        )
-    if model.remembers:
-        found.append("Pass the rows since the fit as `recent`, so that lists keep up.")
-    return found
-
-
-def _doubled(slope: Estimate) -> str:
-    value, low, high = (2 ** min(slope.value + z * slope.error, 10) - 1 for z in (0, -1.96, 1.96))
-    return f"{value:+.1%} on average (95% interval {low:+.1%} to {high:+.1%})"
-
-
-def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
+def verdict(shared: Shared, forecast: Forecast, against: str, lacks_context: bool) -> Verdict:
     """`against` names the lists that would be replaced, such as "your ranker's top 10"."""
     model, gain = shared.clicks, forecast.gain
     spread = shared.validation.spread if shared.validation else 0.0
@@ -138,6 +24,11 @@ def verdict(shared: Shared, forecast: Forecast, against: str) -> Verdict:
         return Verdict("not identifiable", obstacle, spread=spread)
     found = Verdict("no evidence", "", gain, forecast.checks, spread=spread)
     flat = "No effect of a category's share is established. " if not shared.acts else ""
+    if shared.surfaces is not None and lacks_context:
+        flat = (
+            f"Effects differ by {shared.surfaces.name}, and lists that do not give it get only "
+            "those that hold everywhere. Give `context` for the rest. "
+        )
     if not moves:
         return replace(found, reason=f"{flat}No list would differ from {against}.")
     found = replace(found, assumptions=_assumptions(model, forecast))
@@ -201,6 +92,11 @@ def _assumptions(model: ClickModel, forecast: Forecast) -> tuple[str, ...]:
             )
         if model.slates.source == "windows":
             found.append("It assumes that runs of consecutive rows stand in for what was shown.")
+    if model.page_weights:
+        found.append(
+            "It assumes that items did worse beside their like because of it, and not because of "
+            "something unlogged that put them there."
+        )
     if model.totals is not None and model.totals.later.any():
         found.append(
             "It assumes that less crowded lists go on helping the same user's later lists. The "
@@ -247,10 +143,10 @@ def _agreement(model: ClickModel) -> Finding:
             "Too few users come back to compare each with themselves. That can only hide fatigue."
         )
         return Finding(name, "not run", text)
-    within = _doubled(model.estimates[WITHIN])
+    within = doubled(model.estimates[WITHIN])
     text = f"Comparing each user with themselves, doubling a category's slots gives {within}."
     if SEQUENTIAL in model.estimates:
-        text += f" Given only each user's past, it gives {_doubled(model.estimates[SEQUENTIAL])}."
+        text += f" Given only each user's past, it gives {doubled(model.estimates[SEQUENTIAL])}."
     if "private knowledge" in model.findings:
         return Finding(name, "remedied", f"{text} They differ, so the first sets the curves.")
     return Finding(name, "passed", f"{text} Fatigue is acted on only if both find it.")
@@ -286,11 +182,11 @@ def _mood(model: ClickModel, click: str) -> Finding:
     mood = model.estimates.get("mood")
     if is_randomised(model):
         if "overruled" in model.findings:
-            return Finding(name, "remedied", _FINDINGS["overruled"])
-        return Finding(name, "passed", _FINDINGS["confirmed"])
+            return Finding(name, "remedied", FINDINGS["overruled"])
+        return Finding(name, "passed", FINDINGS["confirmed"])
     thin = " There is too little jitter to tell." if JITTER in model.estimates else ""
     if "no mood" in model.findings:
-        return Finding(name, "passed", _FINDINGS["no mood"].format(click=click))
+        return Finding(name, "passed", FINDINGS["no mood"].format(click=click))
     if mood is not None and "mood" in model.findings:
         text = f"The {click}s cluster within a slate's categories ({mood.z:.1f} standard errors)."
         return Finding(

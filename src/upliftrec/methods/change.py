@@ -49,6 +49,15 @@ class Comparison(NamedTuple):
         before, after = (method.rerank(users, pool, x).index for x in (_idle(plan), plan))
         return cls(users, pool, before, after, plan, True)
 
+    def of_lists(self, lists: Ints) -> Self:
+        pool, _ = self.pool.of_lists(lists)
+        moved = (pool.indptr[:-1] - self.pool.indptr[lists])[:, None]
+        before, after = (
+            np.where(x[lists] == NO_ITEM, NO_ITEM, x[lists] + moved)
+            for x in (self.before, self.after)
+        )
+        return self._replace(users=self.users[lists], pool=pool, before=before, after=after)
+
     @property
     def valued(self) -> bool:
         """Whether the pool's scores are expected values."""

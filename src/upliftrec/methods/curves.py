@@ -1,4 +1,4 @@
-"""What the past does to an item's chance, as curves to show."""
+"""What the past and the rest of the page do to an item's chance, as curves to show."""
 
 from typing import Literal, NamedTuple, Self
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Floats
 
-PastEffect = Literal["age", "repeats", "boredom"]
+PastEffect = Literal["age", "repeats", "boredom", "neighbours", "facets"]
 
 
 class PastCurve(NamedTuple):
@@ -33,7 +33,7 @@ class PastCurve(NamedTuple):
     ) -> Self:  # fmt: skip
         """From log-multipliers and their standard errors."""
         logs = estimate, estimate - 1.96 * error, estimate + 1.96 * error, applied
-        return cls(effect, series, unit, x, *(np.exp(values) for values in logs))
+        return cls(effect, series, unit, x, *(np.exp(np.minimum(values, 30)) for values in logs))
 
     @property
     def acted_on(self) -> bool:

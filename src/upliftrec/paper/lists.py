@@ -11,6 +11,7 @@ from upliftrec.paper.adrf import Curves
 from upliftrec.paper.knapsack import best_slots, fill_slots
 from upliftrec.paper.mtef import best_rows, marginal_effects, mtef_scores
 from upliftrec.paper.settings import AdrfSettings, MtefSettings
+from upliftrec.ranking.places import at_places
 from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.rules import is_limited, within_limits
 
@@ -33,6 +34,13 @@ def choose(
     rescale: bool,
 ) -> Lists:
     """The candidates' `groups` are those of `curves`, and a last one for new categories."""
+    return at_places(_in_order(candidates, groups, curves, plan, settings, rescale), candidates)
+
+
+def _in_order(
+    candidates: Candidates, groups: Membership, curves: Curves, plan: Plan,
+    settings: MtefSettings | AdrfSettings, rescale: bool,
+) -> Lists:  # fmt: skip
     grouped = candidates._replace(categories=groups)
     shares = list_shares(grouped, plan.n)
     if isinstance(settings, AdrfSettings):
@@ -47,8 +55,7 @@ def choose(
         return best_rows(candidates, value, plan.n)
     rows = within_limits(candidates, value, plan)
     score = np.append(value, -np.inf)[rows]
-    order = np.argsort(-score, 1, kind="stable")
-    return Lists(np.take_along_axis(rows, order, 1), np.take_along_axis(score, order, 1))
+    return Lists(rows, score).reordered(np.argsort(-score, 1, kind="stable"))
 
 
 def _nearest_allowed(lists: Lists, candidates: Candidates, plan: Plan) -> Lists:

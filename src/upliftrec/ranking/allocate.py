@@ -18,14 +18,12 @@ from upliftrec.ranking.list_value import (
     COUNT,
     FEWEST,
     MOST,
-    SLACK,
     cap_groups,
     crowded_worth,
     enter,
     group_worth,
     largest,
     list_worth,
-    move,
     read,
     set_bounds,
 )
@@ -33,7 +31,8 @@ from upliftrec.ranking.swaps import swap
 
 UNLIMITED = 1 << 30
 NO_CROWDING = np.zeros(0)
-_NONE_PINNED = np.zeros(0, bool)
+NO_LIMITS = np.array([[0, UNLIMITED]])
+NONE_PINNED = np.zeros(0, bool)
 
 
 class Rules(NamedTuple):
@@ -44,7 +43,7 @@ class Rules(NamedTuple):
     supported: Floats
     """Groups by 2: the lowest and highest share that a list may move to."""
     slots: Ints
-    """Groups by 2: the fewest and most slots."""
+    """Groups by 2: the fewest and most slots. `page.fill` enforces them, from this start."""
     max_shift: int
     may_stay: bool = True
     """Whether a group may keep a larger share than is supported, if it starts with one."""
@@ -64,7 +63,7 @@ def allocate(
     """
     sets, pinned = candidates.categories, candidates.pinned
     return _allocate(
-        candidates.indptr, value, _NONE_PINNED if pinned is None else pinned,
+        candidates.indptr, value, NONE_PINNED if pinned is None else pinned,
         sets.set_of, sets.sets.indptr, sets.sets.values, group, segment, *rules, n,
     )  # fmt: skip
 
@@ -94,30 +93,22 @@ def _allocate(
     for user in range(len(segment)):
         first, count = indptr[user], indptr[user + 1] - indptr[user]
         size, curve = min(n, count), curves[min(segment[user], len(curves) - 1)]
-        top, n_pinned = 1e-300, 0
+        scale_values(values, pinned, first, count, size, value, is_pinned)
         for k in range(count):
             which = set_of[first + k]
             ptr[k + 1] = ptr[k] + set_ptr[which + 1] - set_ptr[which]
-            top = min(values[first + k], 1e300) if values[first + k] > top else top
-            is_pinned[k] = len(pinned) > 0 and pinned[first + k] and n_pinned < size
-            n_pinned += is_pinned[k]
         if ptr[count] > len(entries):
             entries = np.empty(2 * ptr[count], np.int32)
         for k in range(count):
-            value[k] = min(values[first + k], 1e300) / top if values[first + k] > 0 else 0
             for j in range(ptr[k + 1] - ptr[k]):
                 entries[ptr[k] + j] = group[members[set_ptr[set_of[first + k]] + j]]
 
-        taken, free = 0, size - n_pinned
-        for k in range(count):
-            if is_pinned[k] or free > 0:
-                free -= not is_pinned[k]
-                chosen[taken] = k
-                taken += 1
-                if taken == size:
-                    break
+        first_rows(is_pinned, count, size, chosen)
         enter(totals, chosen, size, value, ptr, entries)
-        set_bounds(totals, supported, slots, max_shift, may_stay, soft_cap, size)
+        set_bounds(totals, supported, max_shift, may_stay, soft_cap, size)
+        for g in range(n_groups):
+            row = min(g, len(slots) - 1)
+            totals[g, FEWEST], totals[g, MOST] = slots[row, 0], slots[row, 1]
 
         best = list_worth(totals, curve, size)
         must_search = len(crowding) > 0 or best < 0 or soft_cap < size
@@ -146,24 +137,43 @@ def _allocate(
                     best = worth
             enter(totals, chosen, size, value, ptr, entries)
         sort_rows(by_row, chosen, rival, np.int64(0), size, SHORT_RUN)
-        taken = size
-        for k in range(size - 1, -1, -1):  # Better a short list than a broken maximum.
-            for j in range(ptr[chosen[k]], ptr[chosen[k] + 1]):
-                row = entries[j]
-                if totals[row, COUNT] > totals[row, MOST] + SLACK and not is_pinned[chosen[k]]:
-                    move(totals, chosen[k], -1.0, value, ptr, entries)
-                    chosen[k] = NO_ITEM
-                    taken -= 1
-                    break
-        place, factor = 0, crowding[largest(totals)] if len(crowding) else 1.0
-        for k in chosen[:size]:
-            if k != NO_ITEM:
-                lists[user, place] = first + k
-                for j in range(ptr[k], ptr[k + 1]):
-                    dose = read(curve, np.int64(entries[j]), totals[entries[j], COUNT] / taken)
-                    doses[user, place] += factor * dose / (ptr[k + 1] - ptr[k])
-                place += 1
+        factor = crowding[largest(totals)] if len(crowding) else 1.0
+        for place in range(size):
+            k = chosen[place]
+            lists[user, place] = first + k
+            for j in range(ptr[k], ptr[k + 1]):
+                dose = read(curve, np.int64(entries[j]), totals[entries[j], COUNT] / size)
+                doses[user, place] += factor * dose / (ptr[k + 1] - ptr[k])
     return lists, doses
+
+
+@step
+def scale_values(
+    values: Floats, pinned: Bools, first: int, count: int, size: int, value: Floats,
+    is_pinned: Bools,
+) -> None:  # fmt: skip
+    """Read one list's rows: values from 0 to 1, and as many pins as it has room for."""
+    top, n_pinned = 1e-300, 0
+    for k in range(count):
+        top = min(values[first + k], 1e300) if values[first + k] > top else top
+        is_pinned[k] = len(pinned) > 0 and pinned[first + k] and n_pinned < size
+        n_pinned += is_pinned[k]
+    for k in range(count):
+        value[k] = min(values[first + k], 1e300) / top if values[first + k] > 0 else 0
+
+
+@step
+def first_rows(is_pinned: Bools, count: int, size: int, chosen: Ints) -> None:
+    """The ranker's own list: the pinned rows, and the first of the others."""
+    taken, free = 0, size
+    for k in range(count):
+        free -= is_pinned[k]
+    for k in range(count):
+        if taken == size:
+            break
+        if is_pinned[k] or free > 0:
+            free -= not is_pinned[k]
+            chosen[taken], taken = k, taken + 1
 
 
 @step

@@ -27,9 +27,8 @@ def read(curves: Floats, row: Int, share: float) -> float:
 
 @step
 def set_bounds(
-    totals: Floats, supported: Floats, slots: Ints, max_shift: int, may_stay: bool,
-    soft_cap: int, size: int,
-) -> None:  # fmt: skip
+    totals: Floats, supported: Floats, max_shift: int, may_stay: bool, soft_cap: int, size: int
+) -> None:
     """Bounds around the list in `totals`. One slot is always safe."""
     for g in range(len(totals)):
         now, row = totals[g, COUNT], min(g, len(supported) - 1)
@@ -39,8 +38,6 @@ def set_bounds(
         totals[g, _HIGH] = totals[g, _UNCAPPED] = min(now + max_shift, highest)
         totals[g, _THIN] = min(now, np.ceil(supported[row, 0] * size - SLACK))
         totals[g, _SOFT] = soft_cap
-        row = min(g, len(slots) - 1)
-        totals[g, FEWEST], totals[g, MOST] = slots[row, 0], slots[row, 1]
 
 
 @step
@@ -70,19 +67,25 @@ def group_worth(
     totals: Floats, curve: Floats, size: int, g: Int, count: float, value: float
 ) -> float:
     """What group g adds to the list when it holds `count` slots of this total value."""
-    worth = value * read(curve, g, count / size)
-    excess = count - totals[g, _SOFT]
-    if excess > SLACK:  # The square shares out evenly whatever excess cannot be avoided.
-        worth -= _SPREAD * excess * (size + excess)
-    shifted = max(totals[g, _LOW] - count, count - totals[g, _HIGH])
-    shifted = max(shifted, min(totals[g, _THIN] - count, count))
-    if shifted > SLACK:
-        worth -= _SHIFT * size * shifted
+    worth = value * read(curve, g, count / size) - group_penalty(totals, size, g, count)
     if totals[g, FEWEST] - count > SLACK:
         worth -= _TOO_FEW * size * (totals[g, FEWEST] - count)
     if count - totals[g, MOST] > SLACK:
         worth -= _TOO_MANY * size * (count - totals[g, MOST])
     return worth
+
+
+@step
+def group_penalty(totals: Floats, size: int, g: Int, count: float) -> float:
+    """What it costs that `count` slots lie beyond group g's bounds."""
+    penalty, excess = 0.0, count - totals[g, _SOFT]
+    if excess > SLACK:  # The square shares out evenly whatever excess cannot be avoided.
+        penalty += _SPREAD * excess * (size + excess)
+    shifted = max(totals[g, _LOW] - count, count - totals[g, _HIGH])
+    shifted = max(shifted, min(totals[g, _THIN] - count, count))
+    if shifted > SLACK:
+        penalty += _SHIFT * size * shifted
+    return penalty
 
 
 @step

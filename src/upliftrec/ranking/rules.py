@@ -7,13 +7,14 @@ from upliftrec.data.arms import MOST_PERCENT
 from upliftrec.data.catalog import extend_groups
 from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.data.ragged import owners
-from upliftrec.errors import InputError
-from upliftrec.ranking.allocate import UNLIMITED, Rules, allocate
+from upliftrec.ranking.allocate import NO_LIMITS, UNLIMITED, Rules
+from upliftrec.ranking.page.fill import fill
 from upliftrec.ranking.plan import Plan
 
 
 def is_limited(plan: Plan) -> bool:
-    return plan.slots is not None or plan.max_shift is not None or soft_cap(plan) < UNLIMITED
+    limits = plan.slots, plan.per, plan.max_shift
+    return any(x is not None for x in limits) or soft_cap(plan) < UNLIMITED
 
 
 def soft_cap(plan: Plan) -> int:
@@ -31,7 +32,8 @@ def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
     categories, kind = np.arange(n_categories, dtype=np.int32), np.zeros(n_users, np.int32)
     limits = slot_table(plan, categories)
     flat = Rules(np.ones((1, 1, 2)), np.array([[0.0, 1.0]]), limits, shift, soft_cap=soft_cap(plan))
-    return allocate(candidates, value - lowest[user], categories, kind, flat, plan.n)[0]
+    unplaced = candidates._replace(place=None)
+    return fill(unplaced, value - lowest[user], categories, kind, flat, plan).index
 
 
 def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> Bools:
@@ -54,18 +56,12 @@ def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> B
 def slot_table(plan: Plan, group: Ints) -> Ints:
     """The fewest and most slots of each group, and last of any later one, as `Rules` holds them.
 
-    `group` is each category's. A limit that binds needs a category with a group to itself.
+    `group` is each category's. The limits of categories that share a group are left out.
     """
-    table = np.tile([0, UNLIMITED], (group.max() + 2, 1))
+    table = NO_LIMITS.repeat(group.max() + 2, 0)
     if plan.slots is None:
         return table
     limited = group[: len(plan.slots)]
     is_alone = np.bincount(group)[limited] == 1
-    fewest, most = plan.slots[~is_alone].T
-    if (fewest > 0).any() or (most < plan.n).any():
-        raise InputError(
-            "A slot limit names a category that shares its group with others. Limits need "
-            "categories of their own: merge rare ones, or fit with a larger max_categories."
-        )
     table[limited[is_alone]] = plan.slots[is_alone]
     return table

@@ -22,6 +22,8 @@ _CAUSES = {
     "drift": "items whose appeal has moved",
     "repeats": "items that a user has seen before",
     "boredom": "categories that a user has lately seen much of",
+    "neighbours": "like items that lie close together",
+    "facets": "items that share a creator, a brand or another facet",
 }
 
 
@@ -52,6 +54,8 @@ def why(facts: Facts, user: Explanation) -> str:
     if user.before["item_id"].equals(user.after["item_id"]):
         return "Their list stays as it is."
     if user.after["shares"].all():
+        if "neighbours" in facts.acts_on:
+            return "Their list keeps its items, and moves like ones apart."
         return "Their list keeps its items, and orders them by what each is expected to earn."
     found = [*_by_the_past(facts, user)]
     rows = user.table.to_dicts()
@@ -138,6 +142,8 @@ def _fell(facts: Facts, row: dict[str, Any]) -> str:
 def _by_default(facts: Facts) -> str:
     if facts.diagnosis.within_users and not facts.has_candidates and not facts.acts_on:
         return "the model keeps to shares that the log has tried, and favours what was rarely shown"
+    if {"neighbours", "facets"} & set(facts.acts_on):
+        return "items are expected to earn more where fewer like them are near"
     return "other categories are expected to earn more with those slots"
 
 

@@ -46,7 +46,9 @@ def fit_on_cluster(
         catalog, group = choose_groups(log.training(seed), as_drawn)
         if not as_given:
             log.draw_sample(settings.sample_rows, seed)
-        dose, people = fit_blocks(log.blocks, log.impressions, catalog, group, settings, seed)
+        dose, people = fit_blocks(
+            log.blocks, log.impressions, catalog, group, log.contexts, settings, seed
+        )
         assert isinstance(people, SparkBlocks)
 
         method = Dose(dose, dose.population())

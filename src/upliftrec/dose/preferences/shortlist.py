@@ -93,7 +93,7 @@ def shortlist(
         response.taste_scale, response.bounded, *item_index, n, shown.indptr, shown.values,
         discounts,
     )  # fmt: skip
-    return Candidates(indptr, item, score, catalog.categories.take(item))
+    return Candidates.of(catalog, indptr, item, score)
 
 
 @kernel

@@ -36,6 +36,9 @@ class Survey(NamedTuple):
     """The log's first and last."""
     lives: Lives | None = None
     """When each item was shown, if the log has times."""
+    n_facets: int = 0
+    by_slots: bool = False
+    """Whether curves follow a category's slots, whatever the length of the list, or its share."""
 
     @property
     def ordered(self) -> bool:
@@ -101,6 +104,10 @@ class Specification(Layout):
 
     def where(self, keep: Callable[[Term], bool]) -> Self:
         return replace(self, terms=tuple(filter(keep, self.terms)))
+
+    def fitting(self, names: Collection[str]) -> Self:
+        """A copy in which these terms are not idle."""
+        return replace(self, idle=tuple(name for name in self.idle if name not in names))
 
     def names(self, fit: str, but: Collection[str] = ()) -> list[str]:
         left_out = {*but, *self.idle}

@@ -1,6 +1,16 @@
 """Every term. One that a model keeps (`forecasts`, or in the baseline) is also a saved class."""
 
-from upliftrec.dose.terms import age, averages, interests, past, place, score, share
+from upliftrec.dose.terms import (
+    age,
+    averages,
+    facets,
+    interests,
+    neighbours,
+    past,
+    place,
+    score,
+    share,
+)
 from upliftrec.dose.terms.base import Specification, Survey, Term
 
 TERMS: tuple[type[Term], ...] = (
@@ -25,6 +35,11 @@ TERMS: tuple[type[Term], ...] = (
     share.UserMeanShare,
     share.LaterShare,
     share.LatestSlots,
+    neighbours.Neighbours,
+    facets.FacetSlots,
+    facets.FacetHistory,
+    facets.UserMeanSlots,
+    facets.UsualSlots,
 )
 
 

@@ -29,7 +29,7 @@ PLAUSIBLE = np.array([0.2, 0.3, 0.04, 0.08, 0.15, 0.03])
 
 def basis(slots: Floats, length: float) -> Floats:
     """Its product with a curve's coefficients is the curve at these slots of a list."""
-    hats = np.maximum(1 - np.abs(np.divide.outer(slots, length)[..., None] - GRID) * STEPS, 0)
+    hats = np.maximum(1 - np.abs(np.minimum(slots / length, 1)[..., None] - GRID) * STEPS, 0)
     return np.concatenate([hats, np.log(np.maximum(slots, 1))[..., None]], -1)
 
 
@@ -49,10 +49,12 @@ class Share(Term):
     forecasts = True
 
     n_categories: int
+    out_of: int = 0
+    """If not 0, a category's slots are read as a share of so many, however long the list is."""
 
     @classmethod
     def of(cls, survey: Survey) -> Self:
-        return cls(survey.n_categories)
+        return cls(survey.n_categories, survey.longest * survey.by_slots)
 
     def prior(self) -> Floats:
         shapes, part = hierarchy(self.n_categories)
@@ -61,8 +63,10 @@ class Share(Term):
     def columns(self, rows: SlateRows) -> list[Column]:
         return self.at(rows, rows.slates.share, rows.log_slots)
 
-    @staticmethod
-    def at(rows: SlateRows, share: Floats, log_slots: Floats) -> list[Column]:
+    def at(self, rows: SlateRows, share: Floats, log_slots: Floats) -> list[Column]:
+        if self.out_of:
+            length = rows.slates.per_entry(rows.slates.length).astype(np.float32)
+            share = np.minimum(share * length / self.out_of, 1)
         place = share * np.float32(STEPS)
         knot = np.minimum((place + 1e-4).astype(np.int32), STEPS - 1)
         onward = (place - knot.astype(np.float32)).round(3)
@@ -70,7 +74,7 @@ class Share(Term):
         return [(first + knot, 1 - onward), (first + knot + 1, onward), (first + KNOTS, log_slots)]
 
     def check(self) -> None:
-        require(0 < self.n_categories <= 256, "the number of curves")
+        require(0 < self.n_categories <= 256 and self.out_of >= 0, "the number of curves")
 
 
 @dataclass(frozen=True)
