@@ -27,6 +27,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "eager": _FLAT_RANKER | {"eagerness": 1, "probabilities": True},
     "purchases": _FLAT_RANKER | {"eagerness": 1, "probabilities": True, "rarity": 5},
     "monotony": _FLAT_RANKER | {"monotony": 0.7},
+    "neighbours": _FLAT_RANKER | {"neighbours": 0.6},
+    "brands": _FLAT_RANKER | {"brand_fatigue": 0.5},
     "lengths": _RANKER | {"slate_lengths": (4, 10, 30), "dose_by": "slots"},
     "one_visit": _RANKER | {"users": 20_000, "slates": 1, "uneven": 0},
     "few_users": _RANKER | {"users": 10, "slates": 500, "uneven": 0},

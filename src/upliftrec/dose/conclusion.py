@@ -47,7 +47,7 @@ def click_model(
     reaction = int(np.sign(estimates["reaction"].value)) if "reaction" in found.findings else 0
     if converged:
         likelihoods = {name: x.likelihood for name, x in fits.items()}
-        page = Page.of(spec, likelihoods, level, reaction != 0, study.sample)
+        page = Page.of(spec, likelihoods, level, reaction, study.sample)
         if study.clock is not None:
             memory, slopes = Memory.of(spec, likelihoods, study.clock, level, reaction, repeats)
             memory = memory if whole is None else memory.within(whole.memory)

@@ -1,6 +1,7 @@
 """What the evidence supports of neighbours and facets, by the same rule as for the curves."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,10 +15,17 @@ from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.shrinkage import Posterior, shrink
 from upliftrec.dose.terms import facets
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN, Specification
-from upliftrec.dose.terms.facets import FacetHistory, FacetSlots, UserMeanSlots, UsualSlots
+from upliftrec.dose.terms.facets import (
+    FacetHistory,
+    FacetSlots,
+    LaterSlots,
+    UserMeanSlots,
+    UsualSlots,
+)
 from upliftrec.dose.terms.neighbours import PATTERNS, REACH, Neighbours, by_place
 from upliftrec.errors import require
 from upliftrec.ranking.page.fill import NO_EFFECTS, PageEffects
+from upliftrec.stats.tails import critical_z
 
 FAMILIES = {
     Neighbours.name: (Neighbours.name,),
@@ -63,13 +71,17 @@ class Page:
 
     @classmethod
     def of(
-        cls, spec: Specification, fits: dict[str, Likelihood], level: float, reacts: bool,
+        cls, spec: Specification, fits: dict[str, Likelihood], level: float, reaction: int,
         sample: SlateRows,
     ) -> Self | None:  # fmt: skip
-        """None if the log has the columns for neither effect."""
+        """None if the log has the columns for neither effect. `reaction` is as for `Memory.of`."""
         weights, estimates, root = {}, {}, {}
         for name in (x for x in FAMILIES if x in spec):
-            kinds = [_conclude(name, x, level, reacts) for x in _by_kind(spec, fits, name)]
+            reactions = (
+                _reactions(spec, fits, level) if name == FacetSlots.name else repeat(reaction)
+            )
+            pairs = zip(_by_kind(spec, fits, name), reactions, strict=False)
+            kinds = [_conclude(name, own, level, x) for own, x in pairs]
             estimates[name] = np.concatenate([posterior.mean for _, posterior in kinds])
             root[name] = block_diag(*(posterior.root for _, posterior in kinds))
             if name not in spec.idle and (acted := np.concatenate([x for x, _ in kinds])).any():
@@ -139,6 +151,19 @@ def _by_kind(
     return found
 
 
+def _reactions(spec: Specification, fits: dict[str, Likelihood], level: float) -> list[int]:
+    """For each facet, 1 if a click brings a user more of that value, -1 if less, or else 0."""
+    kinds, given = (
+        np.eye(len(spec.priors[LaterSlots.name])),
+        spec.fitting(FAMILIES[FacetSlots.name]),
+    )
+    if WITHIN not in fits:
+        return [0] * len(kinds)
+    later = spec.likelihood(fits[WITHIN], LaterSlots.name, given.names(WITHIN))
+    z = [later.multiple_of(kind).z for kind in kinds]
+    return [int(np.sign(x)) * (abs(x) > critical_z(level / 2)) for x in z]
+
+
 def _support(name: str, likelihood: Likelihood, level: float) -> float:
     shape = SHAPES[name]
     tests = zip(shape.tests.T, shape.parts, strict=True)
@@ -146,14 +171,18 @@ def _support(name: str, likelihood: Likelihood, level: float) -> float:
 
 
 def _conclude(
-    name: str, fits: dict[str, Likelihood], level: float, reacts: bool
+    name: str, fits: dict[str, Likelihood], level: float, reaction: int
 ) -> tuple[Floats, Posterior]:
-    """What to act on, and the best estimate."""
+    """What to act on, and the best estimate.
+
+    Where a click brings less of the like, as when clicked items are not shown again, the fit within
+    users understates a fall. The sequential one is not fooled, and so decides alone.
+    """
     shape = SHAPES[name]
     slopes: dict[str, Estimate] = {fit: x.multiple_of(shape.tests[:, 0]) for fit, x in fits.items()}
-    if WITHIN in slopes and not informative(slopes[WITHIN], slopes[SEQUENTIAL]):
+    if WITHIN in slopes and (reaction < 0 or not informative(slopes[WITHIN], slopes[SEQUENTIAL])):
         del slopes[WITHIN]
-    trusted = trusted_fits(slopes, reacts, level)
+    trusted = trusted_fits(slopes, reaction != 0, level)
     posterior = shrink(fits[trusted[0]], shape.shapes, np.array(shape.part), shape.plausible)
     if name == Neighbours.name:
         places = by_place(posterior.mean)[0]

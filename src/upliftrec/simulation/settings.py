@@ -39,6 +39,12 @@ class WorldSettings(Settings):
     """Log-odds that every item loses when one category holds over `monotony_share` of a list."""
     monotony_share: float = Field(0.4, ge=0.1, le=1)
     """The largest share that users put up with."""
+    neighbours: float = Field(0, ge=0, le=10)
+    """Log-odds that an item loses for each of its neighbours above that shares a category."""
+    neighbour_reach: int = Field(1, ge=1, le=200)
+    """How many places above an item count as its neighbours."""
+    brand_fatigue: float = Field(0, ge=0, le=5)
+    """An item's odds are scaled by its brand's slots in the list to the power of minus this."""
     rarity: float = Field(0, ge=0, le=10)
     """Log-odds taken off every item. At 4, clicks are about as rare as purchases."""
     eagerness: float = Field(0, ge=0, le=3)

@@ -247,11 +247,24 @@ class Truth:
         return 40 * (appeal + self.error(users, items)) + 7
 
     def appeal(self, users: Ints, lists: Ints, day: int) -> Floats:
-        """Each slot's affinity, after what the list's shares and the user's past do to it."""
+        """Each slot's affinity, after what the rest of the list and the user's past do to it."""
         shares, length = self.shares(lists), (lists >= 0).sum(1, keepdims=True)
         dose = self.both(self.log_dose(users, shares, length), lists)
         affinity = self.affinity(users, lists, day) - self.weariness(users, lists, day)
-        return affinity + dose - self.monotony(shares)
+        return affinity + dose - self.monotony(shares) - self._sameness(lists)
+
+    def _sameness(self, lists: Ints) -> Floats | float:
+        """What like neighbours, and other items of its brand, take off each slot's affinity."""
+        s = self.settings
+        if not (s.neighbours or s.brand_fatigue):
+            return 0.0
+        brand = np.where(lists < 0, -1, self.features["brand"][lists])
+        lost = s.brand_fatigue * np.log((brand[:, :, None] == brand[:, None]).sum(2))
+        own = np.stack([self.first[lists], self.second[lists]])
+        for apart in range(1, s.neighbour_reach + 1):
+            alike = (own[:, None, :, apart:] == own[None, :, :, :-apart]).any((0, 1))
+            lost[:, apart:] += s.neighbours * alike
+        return lost
 
     def rates(self, users: Ints, lists: Ints, day: int) -> Floats:
         """The chance of a click on each slot, once viewed. An unavailable item gets none."""

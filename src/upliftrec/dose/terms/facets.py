@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from upliftrec._native.arrays import Floats
+from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.dose.regression import Column
 from upliftrec.dose.rows import SlateRows, cell_sums, running_sums
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN, Survey, Term
@@ -65,9 +65,7 @@ class FacetHistory(_OfFacets):
         visits = rows.slate - rows.user_slates[log.user]
         for value in rows.facet_values:
             clicks, expected, shown = (
-                running_sums(log.indptr, value + 1, x)
-                - running_sums(rows.slates.indptr, value + 1, x)
-                for x in (log.outcome, rows.expected, value >= 0)
+                _earlier(rows, value, x) for x in (log.outcome, rows.expected, value >= 0)
             )
             found += [np.log((clicks + 2) / (expected + 2)) * (value >= 0), shown / (visits + 2)]
         return list(enumerate(found))
@@ -82,6 +80,25 @@ class UserMeanSlots(_OfFacets):
 
     def columns(self, rows: SlateRows) -> list[Column]:
         return [(f, np.divide(*sums)) for f, sums in enumerate(_by_user(rows))]
+
+
+@dataclass(frozen=True)
+class LaterSlots(_OfFacets):
+    """A check, as `LaterShare` is: the value's slots in later slates, less those in earlier ones."""
+
+    name = "later slots"
+    fits = ()
+
+    def columns(self, rows: SlateRows) -> list[Column]:
+        users, found = rows.log.indptr, []
+        before = rows.slate - rows.user_slates[rows.log.user]
+        after = rows.user_slates[rows.log.user + 1] - rows.slate - 1
+        for value, slots in zip(rows.facet_values, rows.facet_slots, strict=True):
+            earlier = _earlier(rows, value, value >= 0)
+            later = cell_sums(users, value + 1, value >= 0) - earlier - slots * (value >= 0)
+            change = later / np.maximum(after, 1) - earlier / np.maximum(before, 1)
+            found.append(change * (np.minimum(before, after) > 0))
+        return list(enumerate(found))
 
 
 @dataclass(frozen=True)
@@ -112,6 +129,14 @@ class UsualSlots(_OfFacets):
             slots, count = totals[:, value + 1] - own
             found.append(slots / (count + 5))
         return list(enumerate(found))
+
+
+def _earlier(rows: SlateRows, value: Ints, x: Floats | Bools) -> Floats:
+    """The sum of `x` over the rows with each row's value in its user's earlier slates."""
+    so_far, here = (
+        running_sums(runs, value + 1, x) for runs in (rows.log.indptr, rows.slates.indptr)
+    )
+    return so_far - here
 
 
 def _by_user(rows: SlateRows) -> list[list[Floats]]:

@@ -40,6 +40,7 @@ TERMS: tuple[type[Term], ...] = (
     facets.FacetHistory,
     facets.UserMeanSlots,
     facets.UsualSlots,
+    facets.LaterSlots,
 )
 
 
