@@ -6,7 +6,7 @@ import pytest
 from dose_worlds import clicks, fit, fitted, kept, unchanged, world
 
 import upliftrec as ur
-from upliftrec.dose import crowding, estimation, regression
+from upliftrec.dose import crowding, regression, study
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
 
 FLAT, FATIGUE = {"dose": "flat"}, {"dose": "fatigue"}
@@ -132,7 +132,7 @@ def test_an_effect_that_has_faded_is_acted_on_less():
     assert kept(flat, model) > 0.99 > kept(flat, lasting)
 
 
-@pytest.mark.parametrize("stage", [estimation, crowding], ids=["clicks", "totals"])
+@pytest.mark.parametrize("stage", [study, crowding], ids=["clicks", "totals"])
 def test_a_fit_that_does_not_converge_acts_on_nothing_and_says_so(stage, monkeypatch):
     def hurried(*args, **options):
         with monkeypatch.context() as patch:

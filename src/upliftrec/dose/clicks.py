@@ -190,7 +190,7 @@ class ClickModel:
         """What its neighbours and its facets' slots did to each row, against the log's mean."""
         if self.page is None or not self.page.weights:
             return 1.0
-        rows = SlateRows(log, slates, self.n_categories, True, facets)
+        rows = SlateRows(log, slates, self.n_categories, True, facets=facets)
         return np.exp(self.spec.log_weight(rows, self.page.weights) - np.float32(self.page.usual))
 
     @cached_property

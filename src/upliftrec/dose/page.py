@@ -1,6 +1,6 @@
 """What the evidence supports of neighbours and facets, by the same rule as for the curves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import NamedTuple, Self
 
@@ -23,6 +23,7 @@ from upliftrec.dose.terms.facets import (
     UsualSlots,
 )
 from upliftrec.dose.terms.neighbours import PATTERNS, REACH, Neighbours, by_place
+from upliftrec.dose.terms.place import RankInCategory
 from upliftrec.errors import require
 from upliftrec.ranking.page.fill import NO_EFFECTS, PageEffects
 from upliftrec.stats.tails import critical_z
@@ -117,12 +118,16 @@ def suggested(spec: Specification, sequential: Likelihood, level: float) -> set[
 
     Held at 0, the others take nothing from the precision of the curves, which they resemble.
     Neighbours come first, and must show even if facets and shares are free to explain them.
+    They must also show without the rank in the category, which can fake them where a ranker fills
+    quotas: beside a like item, a given rank means a worse item.
     """
     found: set[str] = set()
     for name in (x for x in FAMILIES if x in spec):
-        rivals = found if name == FacetSlots.name else PAGE_TERMS
-        kinds = _by_kind(spec.fitting(rivals), {SEQUENTIAL: sequential}, name)
-        if any(_support(name, x[SEQUENTIAL], level) for x in kinds):
+        specs = [spec.fitting(found if name == FacetSlots.name else PAGE_TERMS)]
+        if name == Neighbours.name and RankInCategory.name in spec:
+            specs.append(replace(specs[0], idle=(*specs[0].idle, RankInCategory.name)))
+        kinds = zip(*(_by_kind(x, {SEQUENTIAL: sequential}, name) for x in specs), strict=True)
+        if any(all(_support(name, x[SEQUENTIAL], level) for x in kind) for kind in kinds):
             found.update(FAMILIES[name])
     return found
 

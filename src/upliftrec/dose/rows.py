@@ -24,10 +24,6 @@ class SlateRows:
     """Those of the fit. Any later ones share the code `n_categories`."""
     conditional: bool
     """Whether slates are whole, so that a click can be explained given its slate's total."""
-    facets: Ints | None = None
-    """The log's items by facets."""
-    focus: Bools | None = None
-    """The rows to explain, if not all. The others still make up slates and users' pasts."""
     weight: Floats | None = None
     """Each row's weight by the baseline terms, and 0 if it was not viewed."""
     past: Floats | None = None
@@ -38,6 +34,10 @@ class SlateRows:
     """2 by entries, from `Clock.advance`."""
     showings: Ints | None = None
     """Rows by 2, from `dose.showings`."""
+    facets: Ints | None = None
+    """The log's items by facets."""
+    focus: Bools | None = None
+    """The rows to explain, if not all. The others still make up slates and users' pasts."""
 
     @classmethod
     def of(
@@ -45,7 +45,7 @@ class SlateRows:
         facets: Ints | None = None,
     ) -> Self:  # fmt: skip
         whole = definition.source not in ("windows", "none")
-        return cls(log, find_slates(log, groups, definition), n_categories, whole, facets)
+        return cls(log, find_slates(log, groups, definition), n_categories, whole, facets=facets)
 
     @cached_property
     def category(self) -> Ints:
