@@ -1,47 +1,43 @@
 """The public class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from numbers import Integral
 from os import PathLike
 from typing import Any, Never, Self
 
-import numpy as np
 import polars as pl
 
 from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec._native.threads import limit_threads
-from upliftrec.backends.protocol import Backend, Pretrained
 from upliftrec.data.arms import Arm
-from upliftrec.data.candidates import read_candidates, read_users
 from upliftrec.data.columns import ITEM_ID, USER_ID
 from upliftrec.data.files import FilePath
 from upliftrec.data.forks import require_polars
 from upliftrec.data.log import Log
 from upliftrec.data.output import to_library
-from upliftrec.data.pairs import read_pairs
 from upliftrec.data.tables import Library, Source
-from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
-from upliftrec.methods.protocol import DEFAULT_METHOD, TAKE_SAMPLES, find_method
+from upliftrec.methods.protocol import DEFAULT_METHOD, find_method
 from upliftrec.methods.trial import Trial, TrialPlan
 from upliftrec.methods.verdict import Verdict
-from upliftrec.model import batch, online
+from upliftrec.model import calls, online
 from upliftrec.model.backend import BackendRecord
-from upliftrec.model.effects import Effect, average_effects, effects_table, past_table
+from upliftrec.model.effects import Effect
+from upliftrec.model.fitting import fit_state, given_backend
 from upliftrec.model.inventory import Inventory
-from upliftrec.model.predict import predict
-from upliftrec.model.recipients import Recipients
-from upliftrec.model.related import require_related
-from upliftrec.model.state import Shared, State, Users
-from upliftrec.model.trial_fit import keeping_trial, over_users, warn_if_forgotten, with_trial
+from upliftrec.model.state import State
+from upliftrec.model.trial_fit import keeping_trial, warn_if_forgotten
 from upliftrec.persistence.modelfile import read_state, write_state
 from upliftrec.progress import progress_bars
 from upliftrec.ranking.options import (
+    Context,
     Exclude,
     ItemIds,
+    Pins,
     ScoreKind,
+    Shown,
     SlotLimits,
     Time,
     describes_options,
@@ -94,7 +90,7 @@ class UpliftRec:
         settings |= {name: arguments[name] for name in named if arguments.get(name) is not None}
         self.method = method
         self.settings = find_method(method).settings(**settings)
-        self.backend = _backend(backend, backend_settings)
+        self.backend = given_backend(backend, backend_settings)
         self._given = self.backend, BackendRecord.of(backend, backend_settings)
         self.seed = _whole(seed, "seed", 0, 2**32 - 1)
         self.threads = None if threads is None else _whole(threads, "threads", 1, 1024)
@@ -179,28 +175,16 @@ class UpliftRec:
             backend, record = self._backend_to_fit()
             earlier = None if keep_trial is None else state_to_keep(keep_trial)
             log = log if isinstance(log, Log) else Log(log)
-            if self.method != DEFAULT_METHOD and not len(log.users):
-                raise InputError(
-                    f"{log.name} has only anonymous visitors, and {self.method} learns from users' "
-                    f"histories. Use {spelled('method', DEFAULT_METHOD)}."
-                )
-            data = log.training(self.seed, user_features, random_log, validation)
-            ready = _ready_made(self.method, log, groups, samples, histories)
-            backend = _coded(backend, log)
-            method = find_method(self.method).fit(data, self.settings, backend, **ready)
-            if method.n_users > len(log.users):
-                from upliftrec.model.visitors import without_visitors
-
-                method = without_visitors(method, len(log.users))
-            shared = Shared.of(log, self.method, self.settings, self.seed, method, record)
-            state = State(shared, Users.of(log.users, log.impressions), method)
-            total = over_users(log.impressions, len(log.users))
-            state = with_trial(state, total, log.impressions)
+            state = fit_state(
+                log, self.method, self.settings, self.seed, backend, record,
+                (user_features, random_log, validation), (groups, samples, histories),
+            )  # fmt: skip
         if earlier is not None:
             state = keeping_trial(state, earlier)
         elif self._fitted is not None:
             warn_if_forgotten(self.trial, state.shared.trial)
-        self._fitted, self._library = (state, Inventory.fitted(shared, method.catalog)), log.library
+        self._fitted = state, Inventory.fitted(state.shared, state.method.catalog)
+        self._library = log.library
         return self
 
     def with_items(self, items: Source) -> Self:
@@ -221,7 +205,10 @@ class UpliftRec:
         *,
         items: Source | None = None,
         recent: Source | None = None,
-        pinned: ItemIds | None = None,
+        pinned: Pins | None = None,
+        blocked: ItemIds | None = None,
+        above: Shown | None = None,
+        context: Context | None = None,
         at: Time | None = None,
         exclude: Exclude | None = None,
         strength: float = 1.0,
@@ -229,6 +216,7 @@ class UpliftRec:
         explore: float = 0.0,
         min_slots: SlotLimits | None = None,
         max_slots: SlotLimits | None = None,
+        max_per: SlotLimits | None = None,
         policy: str | Policy | None = None,
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
@@ -246,19 +234,11 @@ class UpliftRec:
             recent: Impressions since the fit, which personalise the lists without a refit.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
-        plan = plan_for_call(locals(), inventory.categories)
+        plan = plan_for_call(locals())
         with self._working():
-            people, order, library = Roster(state.users.ids), None, None
-            if users is not None:
-                people, order, library = read_users(users, state.shared.columns)
-            recipients = Recipients.of(state, people)
-            if recent is not None:
-                recipients = recipients.with_recent(recent, inventory, people.users)
-            frame = batch.recommend(recipients, inventory, plan)
-        batch.report_unknown(recipients)
-        if order is not None:
-            frame = _in_order(frame, people.series.gather(order))
-        return to_library(frame, library or self._library)
+            lists, unmet = calls.recommend(state, inventory, users, plan, recent, self._library)
+        unmet.warn()
+        return lists
 
     @describes_options
     def rerank(
@@ -268,7 +248,10 @@ class UpliftRec:
         *,
         items: Source | None = None,
         recent: Source | None = None,
-        pinned: ItemIds | None = None,
+        pinned: Pins | None = None,
+        blocked: ItemIds | None = None,
+        above: Shown | None = None,
+        context: Context | None = None,
         at: Time | None = None,
         exclude: Exclude | None = None,
         score_kind: ScoreKind = "rank",
@@ -277,6 +260,7 @@ class UpliftRec:
         explore: float = 0.0,
         min_slots: SlotLimits | None = None,
         max_slots: SlotLimits | None = None,
+        max_per: SlotLimits | None = None,
         policy: str | Policy | None = None,
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
@@ -285,29 +269,21 @@ class UpliftRec:
         arm: Arm | None = None,
         **unknown: Never,
     ) -> Any:
-        """Each user's list from any ranker's `user_id`, `item_id` and `score`.
+        """A list for each user and `slate_id`, from any ranker's `user_id`, `item_id` and `score`.
 
-        The candidates may also have `pinned`, and `category` for items that the model does not
-        know. The result is as for `recommend`, with the ranker's scores and `original_rank`.
-        `items` and `recent` are as for `recommend`. Only candidates can be pinned.
+        The result is as for `recommend`, with the ranker's scores, `original_rank` and the
+        candidates' other columns. `items` and `recent` are as for `recommend`.
 
-        Rows with no user are an anonymous visitor for each `slate_id`, a column that the result
-        keeps. Without it, they are one visitor.
+        The candidates may have `pinned`, `pinned_rank`, the log's context columns, columns for
+        `max_per`, and the `category` and facets of items that the model does not know. Only
+        candidates can be pinned. Rows with no user are an anonymous visitor for each `slate_id`.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
-        plan = plan_for_call(locals(), inventory.categories)
+        plan = plan_for_call(locals())
         with self._working():
-            rows = read_candidates(candidates, state.shared.columns)
-            offered = rows.offered
-            require_related(state.shared, inventory.ids, offered, rows.category, rows.table.name)
-            recipients = Recipients.of(state, rows.people)
-            if recent is not None:
-                recipients = recipients.with_recent(
-                    recent, inventory, rows.people.users, plan.explore > 0
-                )
-            frame = batch.rerank(recipients, inventory, rows, plan)
-        batch.report_unknown(recipients, inventory, offered)
-        return to_library(frame, rows.table.library or self._library)
+            lists, unmet = calls.rerank(state, inventory, candidates, plan, recent, self._library)
+        unmet.warn()
+        return lists
 
     @describes_options
     def rerank_one(
@@ -318,9 +294,14 @@ class UpliftRec:
         n: int = 10,
         recent: Source | None = None,
         categories: Any = None,
-        pinned: ItemIds | None = None,
+        pinned: Pins | None = None,
         items: Source | None = None,
         *,
+        facets: Mapping[str, Any] | None = None,
+        slate_id: Any = None,
+        blocked: ItemIds | None = None,
+        above: Shown | None = None,
+        context: Context | None = None,
         at: Time | None = None,
         exclude: Exclude | None = None,
         score_kind: ScoreKind = "rank",
@@ -329,6 +310,7 @@ class UpliftRec:
         explore: float = 0.0,
         min_slots: SlotLimits | None = None,
         max_slots: SlotLimits | None = None,
+        max_per: SlotLimits | None = None,
         policy: str | Policy | None = None,
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
@@ -344,17 +326,21 @@ class UpliftRec:
             recent: The user's impressions since the fit, as a dict of the log's columns.
             categories: Those of items that the model does not know: a dict by item id, or a
                 sequence with one entry for each candidate.
+            facets: By facet, the values that the model lacks, given as `categories` are.
+            slate_id: The request's id. Jitter then tosses the coin that it does in `rerank`.
             pinned: Here it may also be one true or false for each candidate.
             items: Today's catalogue, read on every call. `with_items` reads it once.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
         # Listed in the order of `ListOptions`, because `locals()` would take a microsecond.
         values = (
-            n, exclude, score_kind, strength, max_shift, explore, min_slots, max_slots,
+            n, exclude, score_kind, strength, max_shift, explore, min_slots, max_slots, max_per,
             policy, policy_settings, jitter, seed, trial, arm,
         )  # fmt: skip
-        plan = plan_for_values(values, (pinned,), at, unknown, inventory.categories)
-        return online.rerank_one(state, inventory, user, item_ids, scores, plan, recent, categories)
+        plan = plan_for_values(values, (pinned, blocked, above, context), at, unknown)
+        return online.rerank_one(
+            state, inventory, user, item_ids, scores, plan, recent, categories, facets, slate_id
+        )
 
     def predict(
         self,
@@ -363,26 +349,22 @@ class UpliftRec:
         items: Source | None = None,
         recent: Source | None = None,
         at: Time | None = None,
+        context: Context | None = None,
     ) -> Any:
         """A table of `user_id` and `item_id` back in its order, with `prediction`.
 
         That is the expected outcome in a typical place, given what the user has been shown. The
         paper's methods give their backend's score, and null for an item that it does not know.
-        `items`, `recent` and `at` are as for `rerank`, and so is a column `category`.
+        The keywords are as for `rerank`, and so are the columns of the category and the context.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
-        plan = make_plan(at=at)
+        plan = make_plan(at=at, context=context)
         with self._working():
-            rows = read_pairs(pairs, state.shared.columns)
-            require_related(state.shared, inventory.ids, rows.items, rows.category, rows.table.name)
-            recipients = Recipients.of(state, rows.people)
-            if recent is not None:
-                recipients = recipients.with_recent(recent, inventory, rows.people.users)
-            values = predict(recipients, inventory, rows, plan)
-        batch.report_unknown(recipients, inventory, rows.items, "have no estimate of their own")
-        return rows.with_predictions(values, self._library)
+            return calls.predict(state, inventory, pairs, plan, recent, self._library)
 
-    def effects(self, users: Any = None, *, of: Effect = "share") -> Any:
+    def effects(
+        self, users: Any = None, *, of: Effect = "share", context: Context | None = None
+    ) -> Any:
         """Each category's click rate at shares from 0.1 to 1: on average, or for `users`.
 
         For a model of rewards, the columns say `reward` in place of `ctr`.
@@ -391,20 +373,11 @@ class UpliftRec:
             of: With "age", "repeats" or "boredom", the curves of that effect instead. A row is a
                 point of a `series`: the estimated `multiplier` at `x` of some `unit`, its interval
                 from `low` to `high`, the multiplier `applied`, and whether any is `acted_on`.
+            context: As for `rerank`.
         """
-        state, library = self.state, None
         with self._working():
-            if of != "share":
-                frame = past_table(state, of, users)
-            elif users is None:
-                frame = effects_table(state, average_effects(state), None)
-            else:
-                people, order, library = read_users(users, state.shared.columns)
-                recipients = Recipients.of(state, people)
-                curves = state.method.effects(recipients.users[order], state.users.clicked)
-                frame = effects_table(state, curves, people.series.gather(order))
-                batch.report_unknown(recipients)
-        return to_library(frame, library or self._library)
+            plan = make_plan(context=context)
+            return calls.effects(*self._parts(), users, of, plan, self._library)
 
     def explain(
         self,
@@ -414,6 +387,8 @@ class UpliftRec:
         score_kind: str = "rank",
         *,
         at: Time | None = None,
+        context: Context | None = None,
+        slate_id: Any = None,
     ) -> Any:
         """Why `user` gets their list: a row for each category in their history or either list.
 
@@ -422,17 +397,23 @@ class UpliftRec:
         user's click rate at shares from 0.1 to 1. A model of rewards has `reward_` for `ctr_`.
 
         Each effect of the past that is acted on, such as `age_`, adds a multiplier for each of
-        those items, as of `at`.
+        those items, as of `at`. Of several requests among `candidates`, it is about the one with
+        `slate_id`, or else the user's first.
         """
         from upliftrec.model.explain import explain
 
         with self._working():
-            plan = make_plan(n=n, score_kind=score_kind, at=at)
-            found = explain(*self._parts(), user, plan, candidates)
+            plan = make_plan(n=n, score_kind=score_kind, at=at, context=context)
+            found = explain(*self._parts(), user, plan, candidates, slate_id)
         return to_library(found.table, self._library)
 
     def verdict(
-        self, candidates: Source | None = None, n: int = 10, score_kind: str = "rank"
+        self,
+        candidates: Source | None = None,
+        n: int = 10,
+        score_kind: str = "rank",
+        *,
+        context: Context | None = None,
     ) -> Verdict:
         """Whether the lists are predicted to beat the top n of the backend, or of `candidates`.
 
@@ -441,9 +422,8 @@ class UpliftRec:
         from upliftrec.model.policy_value import policy_value
 
         with self._working():
-            return policy_value(
-                *self._parts(), make_plan(n=n, score_kind=score_kind), candidates
-            ).verdict
+            plan = make_plan(n=n, score_kind=score_kind, context=context)
+            return policy_value(*self._parts(), plan, candidates).verdict
 
     def plan_trial(
         self,
@@ -451,6 +431,8 @@ class UpliftRec:
         n: int = 10,
         score_kind: str = "rank",
         lift: float | None = None,
+        *,
+        context: Context | None = None,
     ) -> TrialPlan:
         """The users and days that a trial of these lists needs, and the most that it may cost.
 
@@ -459,7 +441,7 @@ class UpliftRec:
         from upliftrec.model.trial_plan import plan_trial
 
         with self._working():
-            plan = make_plan(n=n, score_kind=score_kind)
+            plan = make_plan(n=n, score_kind=score_kind, context=context)
             return plan_trial(*self._parts(), plan, candidates, lift)
 
     def save(self, path: FilePath, *, guard: bool = False) -> None:
@@ -521,54 +503,3 @@ def _whole(value: object, name: str, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
     return int(value)
-
-
-def _backend(spec: Any, settings: dict[str, Any] | None) -> Any:
-    if spec is None or hasattr(spec, "coded"):
-        if settings:
-            raise InputError(
-                f"The backend settings {', '.join(settings)} need a backend's name: "
-                f"give {spelled('backend')}."
-            )
-        return spec
-    from upliftrec.backends.registry import make_backend
-
-    return make_backend(spec, settings or {})
-
-
-def _coded(backend: Any, log: Log) -> Backend | None:
-    """The backend in the log's codes, if it came with ids or rows of its own."""
-    is_coded = hasattr(backend, "coded")
-    if is_coded:
-        backend = backend.coded(log)
-    if not isinstance(backend, Pretrained):
-        return backend
-    users, items = (getattr(backend, name, None) for name in ("user_rows", "item_rows"))
-    if users is None and is_coded:
-        return backend
-    if users is None:
-        from upliftrec.backends.tables import rows_by_id
-
-        users = rows_by_id(log.users, "user") if len(log.users) else np.zeros(0, int)
-        items = rows_by_id(log.items, "item")
-    # Anonymous visitors have no row.
-    visitors = np.full(log.impressions.n_users - len(log.users), -1)
-    return backend.with_rows(np.r_[users, visitors], items)  # type: ignore[arg-type]
-
-
-def _ready_made(method: str, log: Log, *tables: Source | None) -> dict[str, object]:
-    if all(table is None for table in tables):
-        return {}
-    if method not in TAKE_SAMPLES:
-        raise InputError(
-            f"Ready-made groups and samples are for {' and '.join(TAKE_SAMPLES)}. "
-            f"Name one with {spelled('method')}."
-        )
-    from upliftrec.paper.ready_made import read_ready_made
-
-    return read_ready_made(log, *tables)
-
-
-def _in_order(frame: pl.DataFrame, users: pl.Series) -> pl.DataFrame:
-    order = users.alias(USER_ID).to_frame()
-    return order.join(frame, USER_ID, nulls_equal=True, maintain_order="left_right")

@@ -111,9 +111,9 @@ def test_limits_are_kept(method, jitter, call):
             given if call == "rerank" else USERS, exclude="none", jitter=jitter, **limits
         )
         for cells in lists(result, "category").values():
-            counts = slots(cells)
-            assert counts[wanted] >= fewest - 1e-6 and counts[capped] <= most + 1e-6
-            assert len(cells) == 10 and max(counts.values()) <= everywhere + 1e-6
+            counts = Counter("|".join(cells).split("|"))  # An item counts whole in each.
+            assert counts[wanted] >= fewest and counts[capped] <= most
+            assert len(cells) == 10 and max(counts.values()) <= everywhere
 
 
 @pytest.mark.parametrize("method", METHODS)

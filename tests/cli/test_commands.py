@@ -138,7 +138,7 @@ def test_ones_own_policy_and_scores(run, tmp_path, monkeypatch):
         ("recommend model --exclude liked", "'clicked', 'seen' or 'none'"),
         ("recommend model --set items=x", "no setting 'items'"),
         ("recommend model --max-slots c1", "CATEGORY=K"),
-        ("recommend model --min-slots 3", "add up to 15 over the 5 categories"),
+        ("recommend model --context home", "COLUMN=VALUE"),
         ("fit log.parquet --out model --context click", "both --click and --context"),
         ("fit log.parquet --out model --user item_id", "both --user and --item"),
         ("recommend model --threads 0", "--threads"),

@@ -278,7 +278,6 @@ class Greedy:
         (lambda m: m.recommend(n=0), "n = 0"),
         (lambda m: m.recommend(n=10**9), "1000"),
         (lambda m: m.recommend(strenght=1), "no setting 'strenght'.*strength"),
-        (lambda m: m.recommend(max_slots={"jazz": 1}), "'jazz', which is no category"),
         (lambda m: m.recommend(min_slots={"c0": 3}, max_slots=2), "above max_slots"),
         (lambda m: m.recommend(policy="mmr", max_shift=1), "With a policy"),
         (lambda m: m.rerank(candidates(), policy=Greedy()), "Greedy.select must return"),

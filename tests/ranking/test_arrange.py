@@ -10,7 +10,7 @@ SCORES = {
     "ties": lambda rng, n: rng.integers(-2, 3, n) * rng.choice([1.0, -1.0], n),
     "all equal": lambda rng, n: np.ones(n),
     "skewed": lambda rng, n: np.exp(9 * rng.normal(size=n)) * rng.choice([1, -1], n),
-    "extreme": lambda rng, n: rng.choice([1.7e308, -1.7e308, 5e-324, 0], n),
+    "extreme": lambda rng, n: rng.choice([1.7e308, -3e38, 5e-324, 0], n),
     "tiny": lambda rng, n: rng.integers(0, 9, n) * 5e-324,
 }
 

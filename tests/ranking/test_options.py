@@ -14,13 +14,13 @@ from upliftrec.data.categories import Categories
 from upliftrec.data.ragged import Ragged
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.ranking.allocate import UNLIMITED
-from upliftrec.ranking.options import OPTIONS, ItemIds, ListOptions
+from upliftrec.ranking.options import OPTIONS, ListOptions
 from upliftrec.ranking.plan import Plan, make_plan
 from upliftrec.ranking.rules import slot_table
 
 TYPES = get_type_hints(ListOptions, localns={"Policy": ur.Policy})
 INPUTS = {"self", "users", "candidates", "user", "item_ids", "scores", "categories"}
-INPUTS |= {"items", "recent", "unknown"}
+INPUTS |= {"items", "recent", "facets", "slate_id", "unknown"}
 ABC = Categories(("a", "b", "c"), Ragged.empty(0))
 
 
@@ -59,7 +59,7 @@ def test_one_request_passes_each_option_to_its_own_field(monkeypatch):
     monkeypatch.setattr("upliftrec.ranking.plan._remembered", lambda *x: passed.append(x) or Plan())
     monkeypatch.setattr("upliftrec.model.online.rerank_one", lambda *arguments: arguments[5])
     plan = fitted().rerank_one(0, [1], [0.5], **{name: name for name in OPTIONS} | {"at": 7})
-    ids = [name for name, option in OPTIONS.items() if option.takes(ItemIds)]
+    ids = [name for name, option in OPTIONS.items() if option.per_request and name != "at"]
     assert passed == [tuple(name for name in OPTIONS if name not in (*ids, "at"))]
     assert plan.at == 7
     assert [getattr(plan, name) for name in ids] == ids
@@ -107,7 +107,7 @@ def test_the_server_offers_the_options_with_their_bounds():
 
     body, query = (x.model_json_schema()["properties"] for x in (RerankRequest, RecommendQuery))
     assert body.keys() & OPTIONS.keys() == offered(True, http=True)
-    assert query.keys() == offered(False, http=True) - {"min_slots", "max_slots"} | {"user_id"}
+    assert query.keys() == offered(False, http=True) | {"user_id", "recent"}
     for fields in (body, query):
         assert fields["jitter"]["anyOf"][0] == {"type": "number", "minimum": 0, "maximum": 1}
         assert fields["n"]["anyOf"][0] == {"type": "integer", "minimum": 1, "maximum": 1000}

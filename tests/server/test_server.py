@@ -153,8 +153,8 @@ def test_recommend_gives_what_python_gives(client, user, options):
         ({"items": "items.csv"}, "items: Extra inputs"),
         ({"recent": "log.csv"}, "recent: Input should be an object"),
         ({"recent": {"item_id": [1]}}, "no column 'click'"),
-        ({"max_slots": {"c99": 1}}, "\"max_slots\" names 'c99', which is no category"),
-        ({"max_slots": {"c99": 1}, "recent": RECENT}, '"max_slots" names'),
+        ({"max_per": {"seller": 1}}, "\"max_per\" names 'seller'"),
+        ({"max_per": {"seller": 1}, "recent": RECENT}, '"max_per" names'),
     ],
 )
 def test_bad_requests_are_told_why(client, change, message):

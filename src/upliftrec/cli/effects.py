@@ -6,6 +6,7 @@ from typer import Option
 
 from upliftrec.cli.console import check_table_output, emit
 from upliftrec.cli.options import ForUsers, ModelFile, Out, Threads
+from upliftrec.cli.serving import ContextValues, read_context
 
 
 def effects(
@@ -14,6 +15,7 @@ def effects(
         str, Option("--of", metavar="share|age|repeats|boredom", help="Which effect to show.")
     ] = "share",
     for_users: ForUsers = None,
+    context: ContextValues = None,
     out: Out = None,
     threads: Threads = None,
 ) -> None:
@@ -23,4 +25,4 @@ def effects(
     from upliftrec.estimator import load
 
     effect: Any = of  # The library checks it, as it does for any caller.
-    emit(load(model).effects(for_users, of=effect), out)
+    emit(load(model).effects(for_users, of=effect, context=read_context(context)), out)

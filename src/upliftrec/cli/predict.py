@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from upliftrec.cli.console import check_table_output, emit
 from upliftrec.cli.options import ModelFile, Out, Threads, file_option
+from upliftrec.cli.serving import ContextValues, read_context
 
 
 def predict(
@@ -17,6 +18,7 @@ def predict(
     at: Annotated[
         str | None, Option("--at", metavar="TIME", help="When the items would be shown.")
     ] = None,
+    context: ContextValues = None,
     out: Out = None,
     threads: Threads = None,
 ) -> None:
@@ -25,4 +27,5 @@ def predict(
 
     from upliftrec.estimator import load
 
-    emit(load(model).predict(pairs, items=items, recent=recent, at=at), out)
+    where = read_context(context)
+    emit(load(model).predict(pairs, items=items, recent=recent, at=at, context=where), out)

@@ -7,6 +7,7 @@ from typer import Option
 
 from upliftrec.cli.console import say
 from upliftrec.cli.options import ModelFile, N, Threads
+from upliftrec.cli.serving import ContextValues, read_context
 from upliftrec.data.files import check_output
 
 CandidatesFile = Annotated[
@@ -35,6 +36,7 @@ def report(
     score_kind: ScoreKind = "rank",
     for_user: Annotated[str | None, Option(metavar="ID", help="Explain this user's list.")] = None,
     n: N = 10,
+    context: ContextValues = None,
     threads: Threads = None,
 ) -> None:
     """Write one offline page on whether to turn a model on."""
@@ -43,8 +45,9 @@ def report(
     from upliftrec import reporting
 
     page = reporting.report(
-        model, log=log, candidates=candidates, for_user=for_user, n=n, score_kind=score_kind
-    )
+        model, log=log, candidates=candidates, for_user=for_user, n=n, score_kind=score_kind,
+        context=read_context(context),
+    )  # fmt: skip
     page.save(out)
     say(f"Wrote {out}.")
     say(str(page.decision))

@@ -20,7 +20,7 @@ def rerank(
     out: Out = None,
     threads: Threads = None,
 ) -> None:
-    """Choose each user's list from another ranker's candidates."""
+    """Choose a list for each user and slate_id from another ranker's candidates."""
     keywords = serving_keywords(serving, out, model, candidates, candidates=True)
 
     from upliftrec.estimator import load

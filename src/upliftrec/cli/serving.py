@@ -11,11 +11,13 @@ from upliftrec.cli.config import component, read_settings
 from upliftrec.cli.console import check_table_output, say
 from upliftrec.cli.options import Command, Config, Set, file_option, option_group
 from upliftrec.errors import InputError
-from upliftrec.ranking.options import EVERY_CATEGORY, OPTIONS, ItemIds, Option, SlotLimits
+from upliftrec.ranking.options import OPTIONS, Option
+from upliftrec.ranking.written import is_repeated, parse_repeated
 from upliftrec.spelling import as_flags, spelled
 
 # A component's settings have no option of their own. They are given as `policy.KEY`.
 _OPTIONS = {name: x for name, x in OPTIONS.items() if name.removesuffix("_settings") == name}
+_MAY_BE_FILES = {"blocked", "above"}
 _Items = Annotated[
     Path | None, file_option("Today's catalogue: adds new items and retires absent ones.")
 ]
@@ -55,11 +57,20 @@ def serving_keywords(
     for name, option in _OPTIONS.items():
         if option.needs_candidates and not candidates:
             keywords.pop(name, None)  # One config file may serve both commands.
-        if name in given and option.takes(SlotLimits):
-            given[name] = _slots(option, given[name])
+        if name in given and is_repeated(option):
+            given[name] = parse_repeated(option, given[name], _flag(option))
     if policy is not None or policy_settings:
         given |= {"policy": policy, "policy_settings": policy_settings}
-    return keywords | given
+    keywords |= given
+    for name in keywords.keys() & _MAY_BE_FILES:
+        keywords[name] = _file_or_ids(name, keywords[name], out)
+    return keywords
+
+
+def read_context(words: list[str] | None) -> dict[str, str] | None:
+    """What a `ContextValues` holds, as the library takes it."""
+    option = OPTIONS["context"]
+    return parse_repeated(option, words, _flag(option)) if words else None
 
 
 def say_next_step(keywords: dict[str, Any]) -> None:
@@ -79,8 +90,10 @@ def _declared(option: Option) -> Any:
     """The option as Typer takes it. The library checks the value, as it does for any caller."""
     kind: Any = next((number for number in (int, float) if option.takes(number)), str)
     help = option.help
-    if option.takes(ItemIds) or option.takes(SlotLimits):
+    if is_repeated(option):
         kind, help = list[str], f"{help} Repeatable."
+    if option.name in _MAY_BE_FILES:
+        help += " Or name a file that has item_id."
     if f"{option.name}_settings" in OPTIONS:
         help += f" Its settings are --set {option.name}.KEY=VALUE."
     if option.default is not None:
@@ -89,11 +102,17 @@ def _declared(option: Option) -> Any:
     return Annotated[kind | None, typer.Option(_flag(option), metavar=metavar, help=help)]
 
 
-def _slots(option: Option, assignments: list[str]) -> dict[str, int]:
-    slots = {}
-    for assignment in assignments:
-        category, equals, count = assignment.rpartition("=")
-        if not count.strip().isdecimal():
-            raise InputError(f"{_flag(option)} {assignment}: write it as CATEGORY=K.")
-        slots[category.strip() if equals else EVERY_CATEGORY] = int(count)
-    return slots
+def _file_or_ids(name: str, value: Any, out: Path | None) -> Any:
+    from upliftrec.data.named import gives_a_table
+
+    words = value if isinstance(value, list) else [value]
+    if not any(isinstance(word, str) and gives_a_table(word) for word in words):
+        return value
+    if len(words) > 1:
+        raise InputError(f"{_flag(OPTIONS[name])} takes ids or one file, not both.")
+    check_table_output(out, Path(words[0]))
+    return Path(words[0])
+
+
+ContextValues: Any = _declared(OPTIONS["context"])
+"""--context, for a command that has no other list option. `read_context` reads it."""

@@ -7,6 +7,7 @@ from typer import Option
 from upliftrec.cli.console import check_table_output, emit, say
 from upliftrec.cli.options import ModelFile, N, Out, Threads
 from upliftrec.cli.report import CandidatesFile, ScoreKind
+from upliftrec.cli.serving import ContextValues, read_context
 from upliftrec.spelling import respelled
 
 
@@ -19,6 +20,7 @@ def trial(
         float | None,
         Option(metavar="X", help="The gain to find, such as 0.05. By default the predicted one."),
     ] = None,
+    context: ContextValues = None,
     out: Out = None,
     threads: Threads = None,
 ) -> None:
@@ -30,7 +32,8 @@ def trial(
     from upliftrec.estimator import load
 
     fitted = load(model, threads)
-    plan, found = fitted.plan_trial(candidates, n, score_kind, lift), fitted.trial
+    plan = fitted.plan_trial(candidates, n, score_kind, lift, context=read_context(context))
+    found = fitted.trial
     table = pl.DataFrame({"arm": list(plan.arm_costs), "most_cost": list(plan.arm_costs.values())})
     if found is not None:
         table = table.join(found.table, "arm", "left", maintain_order="left")

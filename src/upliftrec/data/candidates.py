@@ -1,9 +1,7 @@
 """Read the tables that a fitted model is given: candidates, and lists of users."""
 
-import os
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +11,10 @@ from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data import values
 from upliftrec.data.columns import Columns
 from upliftrec.data.ids import Ids
+from upliftrec.data.named import gives_a_table, id_column
+from upliftrec.data.pages import Requests
 from upliftrec.data.scores import RULED_OUT, read_scores
-from upliftrec.data.tables import (
-    PARQUET_SUFFIXES,
-    TEXT_SUFFIXES,
-    Column,
-    Library,
-    Source,
-    Table,
-    is_table,
-    library_of,
-    open_table,
-)
+from upliftrec.data.tables import Column, Library, Source, Table, library_of
 from upliftrec.data.visitors import Roster, read_roster
 
 
@@ -32,16 +22,20 @@ class CandidateRows(NamedTuple):
     """Candidates in the order of their table, coded among its own people and items."""
 
     table: Table
-    people: Roster
-    user: Ints
+    requests: Requests
     items: Ids
     item: Ints
     score: Floats
     score_column: Column
     pinned: Bools | None
+    pinned_rank: Column | None
     category: Callable[[], Column] | None
     """Read on demand, since only items that the model does not know need it."""
     slate: Column | None
+    others: list[str]
+    """The columns that a result carries: all but the user, the item, the score and the slate."""
+    column: Callable[[str], Column]
+    """Reads one of `others`, once."""
 
     @property
     def offered(self) -> Ids:
@@ -57,50 +51,34 @@ class CandidateRows(NamedTuple):
 
 def read_candidates(source: Source, columns: Columns) -> CandidateRows:
     table = columns.open(source, "the candidates table")
-    user, item = columns.need(table, "user"), columns.need(table, "item")
-    score, pinned = columns.need(table, "score"), table.find("pinned")
+    user, item, score = (columns.need(table, word) for word in ("user", "item", "score"))
+    pinned, rank = table.find("pinned"), table.find("pinned_rank")
     category, slate = columns.find(table, "category"), columns.find(table, "slate")
-    table.prefetch([user, item, score, pinned, slate], [user, item])
+    names = list(dict.fromkeys(filter(None, table.header)))
+    table.prefetch(names, [user, item, category])
+    column = cache(table.column)
     score_column, slates = table.column(score), None if slate is None else table.column(slate)
     return CandidateRows(
         table,
-        *read_roster(table.column(user, repetitive=True), slates),
+        Requests.read(table.column(user, repetitive=True), slates),
         *Ids.read(table.column(item, repetitive=True)),
         read_scores(score_column),
         score_column,
-        None if pinned is None else values.flags(values.filled(table.column(pinned))),
-        None if category is None else partial(table.column, category, repetitive=True),
+        None if pinned is None else values.flags(values.filled(column(pinned))),
+        None if rank is None else column(rank),
+        None if category is None else partial(column, category),
         slates,
+        [name for name in names if name not in (user, item, score, slate)],
+        column,
     )
 
 
 def read_users(source: Any, columns: Columns) -> tuple[Roster, Ints, Library | None]:
     """From a table, a sequence or one id: the people, their codes as given, the library."""
-    if isinstance(source, str) and not _names_a_file(source):
-        source = [source]
-    if is_table(source):
+    if gives_a_table(source):
         table = columns.open(source, "the users table")
         column, library = table.column(columns.need(table, "user")), table.library
     else:
-        column, library = _sequence(source, "the users"), library_of(source)
+        column, library = id_column(source, "the users"), library_of(source)
     people, codes = read_roster(column)
     return people, pl.Series(codes).unique(maintain_order=True).to_numpy(), library
-
-
-def read_pinned(items: Any) -> Ids | None:
-    """Item ids from a sequence, or one id."""
-    ids = None if items is None else Ids.read(_sequence(items, "the pinned items"))[0]
-    return ids or None
-
-
-def _sequence(ids: Any, what: str) -> Column:
-    if isinstance(ids, str) or not np.iterable(ids):
-        ids = [ids]
-    elif not hasattr(ids, "__getitem__") or isinstance(ids, range):
-        ids = list(ids)
-    return open_table({"id": ids}, what).column("id")
-
-
-def _names_a_file(text: str) -> bool:
-    suffixes = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, ".gz")
-    return text.lower().endswith(suffixes) or (os.sep in text and Path(text).is_dir())

@@ -54,6 +54,12 @@ def read_combinations(
     return combined([tuple(sorted(names)) for names in labels])
 
 
+def tidied(label: str) -> str:
+    """As `labels.tidy`, for one."""
+    label = " ".join(unicodedata.normalize("NFC", label).replace("\0", " ").split())
+    return found[1] if (found := _WHOLE.fullmatch(label)) else label
+
+
 def _hashable(cell: Any) -> Cell:
     if isinstance(cell, str):
         return cell.encode(errors="replace").decode()
@@ -72,9 +78,7 @@ def _plain_labels(cell: Cell, separator: str | None) -> tuple[str, ...] | None:
         return None
     if any(len(part.encode()) > MAX_ID_LENGTH // 2 for part in parts):
         return None
-    labels = (" ".join(unicodedata.normalize("NFC", part).split()) for part in parts)
-    whole = (found[1] if (found := _WHOLE.fullmatch(x)) else x for x in labels if x)
-    return tuple(map(str, id_order(map(plain_id, whole))))
+    return tuple(map(str, id_order(map(plain_id, filter(None, map(tidied, parts))))))
 
 
 @lru_cache(maxsize=16)

@@ -1,15 +1,18 @@
 """Facets: columns such as creator or brand, which have one value for each item."""
 
 import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import reduce
+from typing import Any, Self
 
 import numpy as np
 
 from upliftrec._native.arrays import Ints
+from upliftrec.data.cells import tidied
 from upliftrec.data.features import read_levels
 from upliftrec.data.ids import Ids
-from upliftrec.data.tables import Column
+from upliftrec.data.tables import Column, shown
 from upliftrec.errors import InputError
 
 logger = logging.getLogger("upliftrec")
@@ -31,6 +34,34 @@ class Facet:
     def fitted(cls, name: str, values: Ids) -> Self:
         return cls(name, values, np.arange(len(values), dtype=np.int32))
 
+    @classmethod
+    def blank(cls, name: str) -> Self:
+        """One that the fit did not have."""
+        return cls.fitted(name, Ids(np.zeros(0, np.int64), np.zeros(0, np.uint8), "String"))
+
+    def encode_columns(self, columns: Sequence[Column]) -> list[Ints]:
+        """The code of each row of each column. A new value has the same code in all."""
+        read = [read_cells(column) for column in columns]
+        every = reduce(Ids.union, (values for values, _ in read))
+        codes = self.encode(every)
+        return [codes[np.append(every.find(values), -1)][cell] for values, cell in read]
+
+    def encode_cells(self, cells: Iterable[Any]) -> list[int]:
+        """As `encode_columns` for the cells of one request, without Polars."""
+        cells, new = list(cells), {"": NO_VALUE}
+        try:
+            code: dict[Any, Any] = dict.fromkeys(cells)
+        except TypeError:
+            raise InputError(f"The facet {shown(self.name)} has one value for each item.") from None
+        known, first = self.values.by_text, len(self.code) - 1
+        for cell in code:
+            label = label_of(cell)
+            found = known.get(label)
+            code[cell] = (
+                new.setdefault(label, first + len(new)) if found is None else self.code[found]
+            )
+        return [code[cell] for cell in cells]
+
     def encode(self, values: Ids) -> Ints:
         """The code of each of `values`, and last `NO_VALUE`. New ones take the next codes."""
         found = self.values.find(values)
@@ -43,6 +74,23 @@ class Facet:
         """With those of `values` that it lacks."""
         every = self.values.union(values)
         return type(self)(self.name, every, self.encode(every)[:-1])
+
+
+def label_of(cell: Any) -> str:
+    """One cell as `read_cells` reads it, without Polars.
+
+    >>> [label_of(cell) for cell in (" Sci\u00a0Fi", 7.0, True, None, float("nan"))]
+    ['Sci Fi', '7', 'true', '', '']
+    """
+    if type(cell) is str and cell.isascii() and cell.isalnum():
+        return cell
+    if type(cell) is int:
+        return str(cell)
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).lower()
+    if cell is None or str(cell == cell) != "True":  # NaN, or the NA of pandas.
+        return ""
+    return tidied(str(cell))
 
 
 def read_cells(column: Column) -> tuple[Ids, Ints]:

@@ -47,6 +47,8 @@ class Candidates(NamedTuple):
     context: Ints | None = None
     """Lists by context columns, coded as `Impressions.context` is (int32)."""
     above: Above | None = None
+    pins_asked: Ints | None = None
+    """For each list, how many items were pinned, counting any that are not among its rows."""
 
     @classmethod
     def of(cls, catalog: Catalog, indptr: Ints, item: Ints, score: Floats) -> Self:
@@ -58,16 +60,17 @@ class Candidates(NamedTuple):
         """The same lists, with only these of their rows, in this order."""
         pinned, place, facets = (_taken(x, rows) for x in (self.pinned, self.place, self.facets))
         return type(self)(
-            *(indptr, self.item[rows], self.score[rows], self.categories.take(rows)),
-            *(pinned, place, facets, self.context, self.above),
-        )
+            indptr, self.item[rows], self.score[rows], self.categories.take(rows), pinned, place,
+            facets, self.context, self.above, self.pins_asked,
+        )  # fmt: skip
 
     def of_lists(self, lists: Ints) -> tuple[Self, Ints]:
         """Some of the lists, and the row here of each of their rows."""
         indptr, rows = gather(self.indptr, lists)
         above = None if self.above is None else self.above.of_lists(lists)
+        context, asked = _taken(self.context, lists), _taken(self.pins_asked, lists)
         some = self.with_rows(indptr, rows)
-        return some._replace(context=_taken(self.context, lists), above=above), rows
+        return some._replace(context=context, above=above, pins_asked=asked), rows
 
 
 class Lists(NamedTuple):

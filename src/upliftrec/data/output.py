@@ -1,7 +1,9 @@
 """Hand tables back: in the caller's library, as files, or as CSV text."""
 
 import gzip
+import json
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +68,24 @@ def write_table(frame: pl.DataFrame, path: FilePath) -> None:
 def csv_chunks(frame: pl.DataFrame, separator: str = ",") -> Iterator[bytes]:
     """The table as UTF-8 CSV, a piece at a time."""
     for start in range(0, max(len(frame), 1), _CHUNK_ROWS):
-        part = _defused(frame.slice(start, _CHUNK_ROWS))
+        part = _defused(_flat(frame.slice(start, _CHUNK_ROWS)))
         yield part.write_csv(separator=separator, include_header=start == 0).encode()
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """With text in place of what CSV has no form for, which a caller's own columns may hold."""
+
+    def text(cells: pl.Series) -> pl.Series:
+        if cells.dtype.is_nested():
+            spell = partial(json.dumps, ensure_ascii=False, default=str)
+            return pl.Series(
+                cells.name, [x if x is None else spell(x) for x in cells.to_list()], pl.String
+            )
+        if cells.dtype == pl.Binary:
+            return cells.bin.encode("hex")
+        return cells.dt.to_string() if cells.dtype == pl.Duration else cells
+
+    return frame.with_columns(map(text, frame))
 
 
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:

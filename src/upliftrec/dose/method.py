@@ -85,11 +85,13 @@ class Dose(Recommender):
     def expected(self, users: Ints, log: Impressions) -> Floats:
         return self.shared.expected(self.people, users, log)
 
-    def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
+    def effects(self, users: Ints | None, exclude: Ragged, contexts: Ints | None = None) -> Effects:
+        if contexts is not None and self.shared.surfaces is not None:
+            return self.on(int(self.shared.surfaces.of(contexts[None])[0])).effects(users, exclude)
         average = users is None
         if users is None:
             users = np.unique(np.linspace(0, self.n_users - 1, _USERS_IN_AVERAGE).astype(np.int64))
-        lists = self.recommend(users, self.catalog, exclude.take(users), Plan())
+        lists = self.recommend(users, self.catalog, exclude.take(users), Plan(contexts=contexts))
         return effects_of(self.shared, self.people.take(users), lists.index, average)
 
     def ignores_recent(self, users: Ints, recent: Impressions) -> bool:

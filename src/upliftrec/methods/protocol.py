@@ -81,8 +81,11 @@ class Method(ListMaker, Protocol):
     def with_user_rows(self, rows: Any) -> Self:
         """A copy whose `user_rows` are these. Only for a method that has some."""
 
-    def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
-        """Curves for `users`, or the average. `exclude` has one row for each fitted user."""
+    def effects(self, users: Ints | None, exclude: Ragged, contexts: Ints | None = None) -> Effects:
+        """Curves for `users`, or the average. `exclude` has one row for each fitted user.
+
+        `contexts` is as in `Plan`.
+        """
 
     def past_curves(self) -> list[PastCurve]:
         """What age, repeats and boredom do, as far as the method and the log can say."""

@@ -12,13 +12,15 @@ from upliftrec.errors import InputError
 from upliftrec.methods.protocol import Method
 from upliftrec.model.arms import by_arm
 from upliftrec.model.recipients import Recipients
+from upliftrec.ranking.checks import first_clash, leeway
+from upliftrec.ranking.places import at_places
 from upliftrec.ranking.plan import Plan
 from upliftrec.ranking.policies.protocol import Knowledge, Policy
 
 
 def choose(recipients: Recipients, candidates: Candidates, plan: Plan) -> tuple[Lists, Ints | None]:
     """The lists, and their jitter marks if any were asked for."""
-    if candidates.pinned is not None and np.count_nonzero(candidates.pinned) > plan.n:
+    if candidates.pinned is not None:
         _check_pins(recipients, candidates, plan.n)
     if plan.rule is None:
         if plan.trial or plan.arm or recipients.state.shared.trial:
@@ -38,14 +40,9 @@ def with_jitter(
     from upliftrec.ranking.jitter import jitter
 
     group, keys = recipients.method.group, recipients.keys(_seed(recipients, plan))
-    if plan.slots is not None:
-        from upliftrec.ranking.rules import at_a_limit
-
-        # The coin stays fair only among categories that could take either side of it.
-        fixed = at_a_limit(lists.index, candidates, group, plan)
-        pinned = fixed if candidates.pinned is None else fixed | candidates.pinned
-        candidates = candidates._replace(pinned=pinned)
-    return jitter(lists, candidates, group, plan.jitter, keys)
+    is_free = plan.slots is None and plan.per is None
+    room = None if is_free else leeway(lists.index, candidates, plan)
+    return jitter(lists, candidates, group, plan.jitter, keys, room)
 
 
 def _rerank(
@@ -63,15 +60,23 @@ def _seed(recipients: Recipients, plan: Plan) -> int:
 
 
 def _check_pins(recipients: Recipients, candidates: Candidates, n: int) -> None:
-    pins = np.bincount(owners(candidates.indptr)[candidates.pinned])
-    if pins.max(initial=0) > n:
-        user = int(pins.argmax())
-        name = recipients.ids[user]
-        who = "An anonymous visitor" if name is None else f"User {shown(name)}"
+    indptr, pinned, place = candidates.indptr, candidates.pinned, candidates.place
+    if np.count_nonzero(pinned) > n and (pins := np.bincount(owners(indptr)[pinned])).max() > n:  # type: ignore[arg-type]
         raise InputError(
-            f"{who} has {pins[user]:,} pinned items, and the list has "
-            f"room for {n}. Pin fewer, or raise n."
+            f"{_whose(recipients, int(pins.argmax()))} has {pins.max():,} pinned items, and the "
+            f"list has room for {n}. Pin fewer, or raise n."
         )
+    if place is not None and (row := first_clash(indptr, place, n)) >= 0:
+        raise InputError(
+            f"{_whose(recipients, int(owners(indptr)[row]))} has two items pinned at rank "
+            f"{place[row] + 1}. Move one."
+        )
+
+
+def _whose(recipients: Recipients, k: int) -> str:
+    name, slate = recipients.ids[k], "" if recipients.slates is None else recipients.slates[k]
+    who = "An anonymous visitor" if name is None else f"User {shown(name)}"
+    return f"{who}, in slate {shown(slate)}," if slate else who
 
 
 def _by_policy(
@@ -89,7 +94,7 @@ def _by_policy(
     rows = rows.astype(np.int64)
     if candidates.pinned is not None:
         _add_pins(rows, candidates)
-    return Lists(rows, np.append(candidates.score, np.nan)[rows])
+    return at_places(Lists(rows, np.append(candidates.score, np.nan)[rows]), candidates)
 
 
 def _are_lists(rows: Ints, indptr: Ints, n: int) -> bool:

@@ -1,5 +1,6 @@
 """Some users' lists with the model and without it, from ids and tables."""
 
+import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,17 +10,21 @@ import polars as pl
 from upliftrec._native.arrays import Ints
 from upliftrec.data.candidates import CandidateRows, read_candidates
 from upliftrec.data.categories import Categories
+from upliftrec.data.ids import plain_id
 from upliftrec.data.tables import Source, shown
 from upliftrec.data.visitors import Roster
 from upliftrec.errors import InputError
 from upliftrec.methods.change import Comparison
 from upliftrec.methods.protocol import Method
-from upliftrec.model import batch
 from upliftrec.model.arms import as_served
 from upliftrec.model.inventory import Inventory
+from upliftrec.model.pools import read_pool
 from upliftrec.model.related import require_related
 from upliftrec.model.state import State
 from upliftrec.ranking.plan import Plan
+from upliftrec.spelling import spelled
+
+logger = logging.getLogger("upliftrec")
 
 _USERS, _ROWS = 2000, 2_000_000
 _NAMES_IN_A_LABEL = 3
@@ -38,9 +43,10 @@ def compare(
     plan: Plan,
     candidates: Source | None,
     user: Roster | None = None,
+    slate: object = None,
 ) -> Compared:
-    """The lists that are served to `user`, or else to a bounded sample of users."""
-    compared = comparer(state, inventory, plan, candidates, user)
+    """The lists that are served to `user` in `slate`, or else to a bounded sample of requests."""
+    compared = comparer(state, inventory, plan, candidates, user, slate)
     return compared(*as_served(state, state.method, plan))
 
 
@@ -50,10 +56,13 @@ def comparer(
     plan: Plan,
     candidates: Source | None,
     user: Roster | None = None,
+    slate: object = None,
 ) -> Callable[[Method, Plan], Compared]:
     """As `compare`, for any arm's method and plan. It reads the candidates once."""
     if candidates is not None:
-        return _reranker(state, inventory, plan, candidates, user)
+        return _reranker(state, inventory, plan, candidates, user, slate)
+    if slate is not None:
+        raise InputError(f"{spelled('slate_id')} names a request among candidates. Give them too.")
     known = state.users.ids
     if user is not None:
         users = user.codes_in(known)
@@ -62,7 +71,8 @@ def comparer(
     exclude = state.users.clicked.take(users)
 
     def compared(method: Method, plan: Plan) -> Compared:
-        lists = method.compare(users, inventory.catalog, exclude, plan.coded(inventory.categories))
+        plan = plan.coded(inventory.categories, (), state.shared.contexts)
+        lists = method.compare(users, inventory.catalog, exclude, plan)
         return Compared(lists, inventory.decode(lists.pool.item), inventory.categories)
 
     return compared
@@ -86,40 +96,52 @@ def _sample(n_users: int, state: State) -> Ints:
     return rng.choice(n_users, min(n_users, _USERS), replace=False)
 
 
-def _find(user: Roster, rows: CandidateRows) -> Ints:
-    people = rows.people
+def _find(user: Roster, slate: object, rows: CandidateRows) -> Ints:
+    """The user's request with that slate id, or else the first of theirs in the table."""
+    requests, name = rows.requests, rows.table.name
+    people, who = requests.people, f"user {shown(user.series[0])}"
+    is_theirs = requests.person == user.codes_in(people.users)[0]
     if len(user.visitors):
-        if len(people.visitors) != 1:
+        is_theirs, who = requests.person >= len(people.users), "an anonymous visitor"
+        if slate is None and len(people.visitors) != 1:
             raise InputError(
-                f"{rows.table.name} has {len(people.visitors):,} anonymous visitors. "
+                f"{name} has {len(people.visitors):,} anonymous visitors. "
                 "Give the rows of one, or leave the candidates out."
             )
-        return np.array([len(people.users)])
-    chosen = user.codes_in(people.users)
-    if chosen[0] < 0:
+    if slate is not None:
+        slates, who = requests.slates, f"{who} with the slate id {shown(slate)}"
+        is_theirs &= slates is not None and (slates == str(plain_id(slate))).to_numpy()
+    if not is_theirs.any():
         raise InputError(
-            f"{rows.table.name} has no row for user {shown(user.series[0])}. "
-            "Name a user that it has, or leave the candidates out."
+            f"{name} has no row for {who}. Name a user that it has, or leave the candidates out."
         )
-    return chosen
+    first = requests.of_row[is_theirs[requests.of_row].argmax()]
+    if requests.slates is not None and is_theirs.sum() > 1:
+        logger.warning(
+            f"{name} has {is_theirs.sum():,} requests of {who}. This is about the first, whose "
+            f"slate id is {shown(requests.slates[int(first)])}."
+        )
+    return np.array([first], np.int64)
 
 
 def _reranker(
-    state: State, inventory: Inventory, plan: Plan, source: Source, user: Roster | None
-) -> Callable[[Method, Plan], Compared]:
+    state: State, inventory: Inventory, plan: Plan, source: Source, user: Roster | None,
+    slate: object,
+) -> Callable[[Method, Plan], Compared]:  # fmt: skip
     rows = read_candidates(source, state.shared.columns)
     require_related(state.shared, inventory.ids, rows.offered, rows.category, rows.table.name)
-    if not len(rows.people):
+    people, person = rows.requests.people, rows.requests.person
+    if not len(people):
         raise InputError(f"{rows.table.name} has no rows. Give one for each user and candidate.")
-    chosen = _sample(len(rows.people), state) if user is None else _find(user, rows)
-    pool = batch.read_pool(state, inventory, rows, plan)
+    chosen = _sample(len(person), state) if user is None else _find(user, slate, rows)
+    pool = read_pool(state.shared, inventory, rows, plan)[0]
     chosen = chosen[: np.searchsorted(np.diff(pool.indptr)[chosen].cumsum(), _ROWS) + 1]
     candidates, kept = pool.prepare(chosen)
-    users = rows.people.codes_in(state.users.ids)[chosen]
+    users = people.codes_in(state.users.ids)[person[chosen]]
     item_ids, categories = rows.items.decode(rows.item[kept]), pool.categories
 
     def compared(method: Method, plan: Plan) -> Compared:
-        lists = Comparison.reranked(method, users, candidates, plan.coded(categories))
-        return Compared(lists, item_ids, categories)
+        plan = plan.coded(categories, inventory.catalog.facet_names, state.shared.contexts)
+        return Compared(Comparison.reranked(method, users, candidates, plan), item_ids, categories)
 
     return compared

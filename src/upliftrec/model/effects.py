@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import numpy as np
 import polars as pl
 
-from upliftrec._native.arrays import Array
+from upliftrec._native.arrays import Array, Ints
 from upliftrec.data.columns import USER_ID
 from upliftrec.data.tables import shown
 from upliftrec.errors import InputError
@@ -35,10 +35,10 @@ def past_table(state: State, of: Effect, users: object = None) -> pl.DataFrame:
     return pl.DataFrame(rows, schema | {"acted_on": pl.Boolean}, orient="row")
 
 
-def average_effects(state: State) -> Effects:
+def average_effects(state: State, contexts: Ints | None = None) -> Effects:
     """The users' average, or the population's curves if all were anonymous visitors."""
     users = None if len(state.users.ids) else np.array([-1])
-    return state.method.effects(users, state.users.clicked)
+    return state.method.effects(users, state.users.clicked, contexts)
 
 
 def effects_table(state: State, effects: Effects, users: pl.Series | None) -> pl.DataFrame:

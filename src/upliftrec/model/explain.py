@@ -41,15 +41,17 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    state: State, inventory: Inventory, user: Any, plan: Plan, candidates: Source | None
-) -> Explanation:
+    state: State, inventory: Inventory, user: Any, plan: Plan, candidates: Source | None,
+    slate: object = None,
+) -> Explanation:  # fmt: skip
     user = None if is_anonymous(user) else plain_id(user)
     person = read_users([user], state.shared.columns)[0]
     recipients = Recipients.of(state, person)
-    lists, item_ids, categories = compare(state, inventory, plan, candidates, person)
+    lists, item_ids, categories = compare(state, inventory, plan, candidates, person, slate)
     batch.report_unknown(recipients)
     method = state.method
-    effects = method.effects(recipients.users, state.users.clicked)
+    contexts = lists.plan.contexts if lists.pool.context is None else lists.pool.context[0]
+    effects = method.effects(recipients.users, state.users.clicked, contexts)
     names, groups = [*group_names(state), _NEW], lists.groups(method.group)
     fitted = method.catalog.categories.regroup(method.group, len(names))
     history = {kind: _counts(fitted, recipients.history(kind)[0]) for kind in ("seen", "clicked")}

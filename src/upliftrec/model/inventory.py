@@ -105,6 +105,13 @@ class Inventory:
             return None
         return np.pad(self.catalog.facets[self.code], ((0, 1), (0, 0)), constant_values=NO_VALUE)
 
+    def facets_of(self, entry: Ints, width: int) -> Ints:
+        """Those rows of `facet_codes`, with empty columns added up to `width`."""
+        codes = np.full((len(entry), width), NO_VALUE, np.int32)
+        if self.facet_codes is not None:
+            codes[:, : len(self.facets)] = self.facet_codes.take(entry, 0)
+        return codes
+
     def encode(self, ids: Ids) -> Ints:
         """The item code of each of `ids`, or -1."""
         return self.entries[self.ids.find(ids), CODE]

@@ -1,17 +1,17 @@
 """One list for one request. Every step here is paid for in microseconds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from upliftrec._native.arrays import Array, Bools, Floats, Ints
-from upliftrec.data.categories import Categories, Combinations
-from upliftrec.data.cells import combined, split_cells
+from upliftrec._native.arrays import Array, Floats, Ints
+from upliftrec.data.categories import Categories
 from upliftrec.data.ids import plain_id
 from upliftrec.data.limits import MAX_CANDIDATES, at_most
-from upliftrec.data.lists import Candidates
+from upliftrec.data.lists import Above, Candidates
 from upliftrec.data.plain import packed
 from upliftrec.data.tables import Source, shown
 from upliftrec.data.visitors import is_anonymous
@@ -20,8 +20,11 @@ from upliftrec.model.arms import arm_of
 from upliftrec.model.choose import choose
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
+from upliftrec.model.request import category_reader, extended, request_facets
 from upliftrec.model.state import State
-from upliftrec.ranking.candidates import NonFiniteScoreError, categorise_new_items, prepare
+from upliftrec.ranking.arrange import SET
+from upliftrec.ranking.candidates import Named, NonFiniteScoreError, categorise_new_items, prepare
+from upliftrec.ranking.checks import RULES, broken_rules, required_categories
 from upliftrec.ranking.plan import Plan
 
 _SEQUENCES = (list, tuple)
@@ -35,7 +38,9 @@ class _Pair(NamedTuple):
 class Reranked(_Pair):
     """One list. It unpacks as `item_ids, scores`, and its properties tell the rest."""
 
-    _details: tuple[Recipients, Candidates, Categories, Ints, Ints, Ints | None, Plan]
+    _details: tuple[
+        Recipients, Candidates, Categories, Ints, Ints, Ints | None, Plan, Inventory, Ints
+    ]
 
     @property
     def positions(self) -> Ints:
@@ -77,8 +82,16 @@ class Reranked(_Pair):
     @property
     def off_scale(self) -> bool:
         """Whether the scores were not on the log's scale, so that only their order was used."""
-        recipients, candidates, *_, plan = self._details
+        recipients, candidates, plan = self._details[0], self._details[1], self._details[6]
         return plan.rule is None and bool(recipients.method.off_scale(candidates, plan))
+
+    @property
+    def unmet_rules(self) -> list[str]:
+        """The options that the list fails to meet, because the rules could not all be met."""
+        _, candidates, categories, _, _, _, plan, inventory, lists = self._details
+        required = required_categories(plan, categories, len(inventory.categories.names))
+        broken = broken_rules(lists, candidates, plan, required)
+        return [] if broken is None else list(compress(RULES, broken[0].tolist()))
 
     @property
     def unknown_items(self) -> int:
@@ -97,17 +110,24 @@ def rerank_one(
     plan: Plan,
     recent: Source | None,
     categories: Any,
+    facets: Any = None,
+    slate: object = None,
 ) -> Reranked:
     ids = item_ids if isinstance(item_ids, _SEQUENCES) else np.asarray(item_ids)
     if isinstance(ids, np.ndarray) and ids.ndim != 1:
         raise InputError("The item ids must be a list or an array with one dimension.")
     if len(ids) > MAX_CANDIDATES:
         at_most(len(ids), MAX_CANDIDATES, "Candidates", "Keep the best.")
-    entry, key = inventory.ids.find_each(ids)
+    every: Any = ids
+    more, count = None, len(ids)
+    if plan.pinned is not None or plan.blocked is not None or plan.above is not None:
+        more = extended(ids, plan)
+        every = more.ids
+    entry, key = inventory.ids.find_each(every)
     score = _as_scores(scores)
-    if score.shape != key.shape:
+    if score.shape != (count,):
         raise InputError(
-            f"There are {len(key)} items and {score.size} scores. Give one score for each."
+            f"There are {count} items and {score.size} scores. Give one score for each."
         )
     try:
         codes = np.array((-1 if user is None else state.users.ids.find_one(user),))
@@ -115,36 +135,64 @@ def rerank_one(
         if not is_anonymous(user):
             raise
         user, codes = None, np.array((-1,))
-    recipients = Recipients(state, (user,), codes, state.method, codes)
+    slates = None if slate is None or is_anonymous(slate) else (str(plain_id(slate)),)
+    recipients = Recipients(state, (user,), codes, state.method, codes, None, slates)
     if recent is not None:
         recipients = recipients.with_recent(recent, inventory, None, plan.explore > 0)
-    pinned = None if plan.pinned is None else _pinned_rows(inventory, ids, entry, plan.pinned)
-    facets = None if inventory.facet_codes is None else inventory.facet_codes.take(entry, 0)
+    columns = inventory.catalog.facet_names
+    if plan.max_per is not None:
+        columns = plan.facet_columns(columns)
+    if facets is not None or len(columns) > len(inventory.facets):
+        facets = request_facets(inventory, columns, entry, facets, every, count)
+    elif inventory.facet_codes is not None:
+        facets = inventory.facet_codes.take(entry, 0)
     entries, names = inventory.entries, inventory.open_categories
     separator, new = state.shared.columns.category_sep, recipients.new
-    read = None if categories is None else _category_reader(categories, ids, separator)
+    read = None if categories is None else category_reader(categories, every, count, separator)
     if (read or new) and np.count_nonzero(entry < 0):
         # The request gets entries of its own, one for each row.
         entries, entry = entries.take(entry, 0), np.arange(len(entry), dtype=np.int32)
         if read:
             names = categorise_new_items(entries, names, read)
         if new:
-            new.name(entries, new.ids.find_each(ids)[0])
+            new.name(entries, new.ids.find_each(every)[0])
+    pinned = named = None
+    if more is not None:
+        first, above, pinned = count + len(more.marks), None, more.pinned
+        if first < len(key):
+            set_of = entries[:, SET][entry[first:]]
+            above = Above(
+                _one_user(len(set_of)), set_of, None if facets is None else facets[first:]
+            )
+        named, key = Named(key[count:first], more.marks, above, key[first:]), key[:count]
+    plan = plan.coded(names, columns, state.shared.contexts)
+    context = None if plan.contexts is None else plan.contexts[None]
     excluded = None if plan.exclude is None else recipients.excluded(plan.exclude)
     try:
         candidates, source = prepare(
-            _one_user(len(key)), key, entry, score, entries, names, pinned, excluded, facets
-        )
+            _one_user(count), key, entry if more is None else entry[:count], score, entries, names,
+            pinned, excluded, facets, named, context,
+        )  # fmt: skip
     except NonFiniteScoreError as error:
         raise _bad_score(ids, score, error.row) from None
     if plan.score_kind == "value" and candidates.score.min(initial=0) < 0:
         raise _bad_score(ids, score, int(source[candidates.score < 0].min()))
-    lists, jitter = choose(recipients, candidates, plan.coded(names))
+    lists, jitter = choose(recipients, candidates, plan)
     picked = lists.index[0]
     if picked.item(-1) < 0:
         picked = picked[picked >= 0]
     result = Reranked(_take(ids, source[picked]), candidates.score[picked])
-    result._details = recipients, candidates, names, source, picked, jitter, plan
+    result._details = (
+        recipients,
+        candidates,
+        names,
+        source,
+        picked,
+        jitter,
+        plan,
+        inventory,
+        lists.index,
+    )
     return result
 
 
@@ -177,39 +225,3 @@ def _bad_score(ids: Any, score: Floats, row: int) -> InputError:
         f"The score in row {row + 1} (item {shown(ids[row])}) is {score[row]}. "
         "Scores must be finite, or -inf to leave an item out, and expected values 0 or more."
     )
-
-
-def _pinned_rows(inventory: Inventory, ids: Any, entry: Ints, pinned: Any) -> Bools:
-    pins = [pinned] if isinstance(pinned, str) or not np.iterable(pinned) else list(pinned)
-    if pins and all(isinstance(pin, bool | np.bool_) for pin in pins):
-        if len(pins) != len(ids):
-            raise InputError("pinned must be item ids, or one true or false for each candidate.")
-        return np.array(pins)
-    is_pinned, wanted = np.zeros(len(ids), bool), set(map(plain_id, pins))
-    for code in set(map(inventory.ids.find_one, wanted)):
-        for row in (entry == code).nonzero()[0].tolist():
-            is_pinned[row] = code >= 0 or plain_id(ids[row]) in wanted
-    return is_pinned
-
-
-def _category_reader(
-    categories: Any, ids: Any, separator: str | None
-) -> Callable[[Ints], Combinations]:
-    """A function from rows of the request to the category names of their items."""
-    is_mapping = isinstance(categories, Mapping)
-    is_sequence = hasattr(categories, "__len__") and not isinstance(categories, str)
-    if not is_mapping and not (is_sequence and len(categories) == len(ids)):
-        raise InputError(
-            "categories must map item ids to categories, or have one for each candidate."
-        )
-
-    def read(rows: Ints) -> Combinations:
-        if is_mapping:
-            by_id = {plain_id(item): cell for item, cell in categories.items()}
-            cells = [by_id.get(plain_id(ids[row])) for row in rows.tolist()]
-        else:
-            given = list(categories)
-            cells = [given[row] for row in rows.tolist()]
-        return combined(split_cells(cells, separator))
-
-    return read

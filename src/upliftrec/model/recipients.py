@@ -1,6 +1,7 @@
 """The users of one call: their codes, their histories, and the method that serves them."""
 
 from hashlib import blake2b
+from itertools import repeat
 from secrets import randbits
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,7 @@ from upliftrec._native.seeds import mix
 from upliftrec.data.bookmarks import since
 from upliftrec.data.ids import Ids, plain_id
 from upliftrec.data.impressions import Impressions
+from upliftrec.data.pages import Requests
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Source
 from upliftrec.data.visitors import VISITOR, Roster
@@ -23,22 +25,24 @@ from upliftrec.model.state import State
 class Recipients(NamedTuple):
     state: State
     ids: Any
-    """A sequence of the users' ids. Anonymous visitors come last, and have None."""
+    """A sequence of the users' ids, one for each list. Anonymous visitors have None."""
     fitted: Ints
     """Their codes in the fit, or -1 (int64)."""
     method: Method
     users: Ints
     """Their codes in `method`, which differ once it has taken in recent impressions."""
     recent: Impressions | None = None
-    slates: Any = ("",)
-    """The slate of each visitor as text, or empty text. The default suits a call for one list."""
+    slates: Any = None
+    """A sequence of the lists' slate ids as text, which is empty for none. None if none has one."""
     new: NewItems | None = None
     """The items of `recent` that the inventory lacks."""
+    person: Ints | None = None
+    """Each list's user in `recent`, if they are not in the same order."""
 
     @classmethod
     def of(cls, state: State, people: Roster) -> Self:
         codes = people.codes_in(state.users.ids)
-        return cls(state, people.series, codes, state.method, codes, None, people.visitors)
+        return cls(state, people.series, codes, state.method, codes)
 
     def with_recent(
         self, source: Source, inventory: Inventory, ids: Ids | None = None, interests: bool = True
@@ -65,19 +69,29 @@ class Recipients(NamedTuple):
             users = np.arange(len(fitted))
         return type(self)(state, self.ids, fitted, method, users, recent, self.slates, new)
 
-    def part(self, span: slice) -> Self:
-        recent = self.recent and self.recent.users_between(span.start, span.stop)
-        named = len(self.fitted) - len(self.slates)
-        slates = self.slates[max(span.start - named, 0) : max(span.stop - named, 0)]
-        ids, fitted, users = self.ids[span], self.fitted[span], self.users[span]
-        return type(self)(self.state, ids, fitted, self.method, users, recent, slates, self.new)
+    def for_requests(self, requests: Requests) -> Self:
+        """With an entry for each request of these people."""
+        if requests.slates is None:
+            return self
+        return self.part(requests.person)._replace(slates=requests.slates)
+
+    def part(self, lists: slice | Ints) -> Self:
+        some = np.arange(lists.start, lists.stop) if isinstance(lists, slice) else lists
+        return self._replace(
+            ids=self.ids.gather(some),
+            fitted=self.fitted[some],
+            users=self.users[some],
+            slates=None if self.slates is None else self.slates.gather(some),
+            person=some if self.person is None else self.person[some],
+        )
 
     @property
     def unknown(self) -> Bools:
         """Who gets the population's estimates."""
         if self.recent is None:
             return self.fitted < 0
-        return (self.fitted < 0) & (np.diff(self.recent.indptr) == 0)
+        has_none = np.diff(self.recent.indptr) == 0
+        return (self.fitted < 0) & (has_none if self.person is None else has_none[self.person])
 
     def history(self, kind: str) -> Ragged:
         """Each user's "clicked" or "seen" items, recent ones included, or "none"."""
@@ -88,26 +102,33 @@ class Recipients(NamedTuple):
             items = items.take(self.fitted)
         if self.recent is None:
             return items
-        more: Ragged = getattr(self.recent, kind)()
-        rows, values = np.r_[items.rows, more.rows], np.r_[items.values, more.values]
-        return Ragged.from_pairs(rows, values, len(items))
+        recent = self.recent if self.person is None else self.recent.take_users(self.person)
+        return united(items, getattr(recent, kind)())
 
     def excluded(self, exclude: str | None) -> Ragged | None:
         """The candidates that the option `exclude` leaves out of each user's list."""
         return None if exclude is None or exclude == "none" else self.history(exclude)
 
     def keys(self, seed: int) -> Ints:
-        """A hash of the seed and each user's id, the same in any batch, process and model.
+        """A hash of the seed and each list's ids, the same in any batch, process and model.
 
-        A visitor's slate stands in for an id. With neither, every call is another visitor's.
+        With neither a user nor a slate id, every call is another visitor's.
         """
-        slates = iter(self.slates)
-        numbers = (_visitor(next(slates)) if x is None else _number(plain_id(x)) for x in self.ids)
-        return np.array([mix(seed, number) for number in numbers], np.int64)
+        slates = repeat("") if self.slates is None else self.slates
+        return np.array([_key(seed, *ids) for ids in zip(self.ids, slates, strict=False)], np.int64)
 
 
-def _visitor(slate: str) -> int:
-    return _number(VISITOR + slate) if slate else randbits(63)
+def united(first: Ragged, second: Ragged) -> Ragged:
+    """Each row's distinct values in either, in ascending order."""
+    rows, values = np.r_[first.rows, second.rows], np.r_[first.values, second.values]
+    return Ragged.from_pairs(rows, values, len(first))
+
+
+def _key(seed: int, user: object, slate: str) -> np.int64:
+    if user is None:
+        return mix(seed, _number(VISITOR + slate) if slate else randbits(63))
+    key = mix(seed, _number(plain_id(user)))
+    return mix(key, _number(slate)) if slate else key
 
 
 def _number(key: int | str) -> int:

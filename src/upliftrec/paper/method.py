@@ -94,7 +94,7 @@ class PaperMethod:
         rows = self._choose(users, candidates, plan).index
         return Lists(rows, np.append(candidates.score, -np.inf)[rows])
 
-    def effects(self, users: Ints | None, exclude: Ragged) -> Effects:
+    def effects(self, users: Ints | None, exclude: Ragged, contexts: Ints | None = None) -> Effects:
         n_users = self.n_users
         served = np.arange(0, n_users, -(-n_users // _USERS_IN_AVERAGE)) if users is None else users
         lists = self.recommend(served, self.catalog, exclude.take(served), Plan())

@@ -11,10 +11,11 @@ a signature that type checkers see, so add the keyword to the calls of `UpliftRe
 # `_option` returns a `field`, which the linter cannot tell.
 # ruff: noqa: RUF009
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import date
 from inspect import cleandoc
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 from upliftrec.data.arms import Arm
@@ -26,9 +27,15 @@ if TYPE_CHECKING:
 ScoreKind = Literal["rank", "value"]
 Exclude = Literal["clicked", "seen", "none"]
 SlotLimits = dict[Any, int] | int
-"""Slots by category name, or one number for every category."""
+"""Slots by the name of a category or a facet, or one number for all of them."""
 ItemIds = Iterable[Any] | int | str
 """Several ids, or one."""
+Pins = ItemIds | Mapping[Any, int | None]
+"""Ids, or by id a rank from 1. With None, any rank will do."""
+Shown = ItemIds | PathLike[str]
+"""Ids from the top of every page, or a table of each page's."""
+Context = Mapping[str, Any]
+"""A value for each of the log's context columns, by name."""
 Time = date | str | float
 """A moment, in any form that a log's times may take. A `datetime` is a `date`."""
 
@@ -51,6 +58,8 @@ class Option(NamedTuple):
     needs_candidates: bool = False
     """Whether `recommend` goes without it."""
     over_http: bool = True
+    per_request: bool = False
+    """Whether it differs from one request to the next, and so is read where it is used."""
 
     def takes(self, kind: Any) -> bool:
         """Whether the value is a `kind`, unless it is None."""
@@ -74,12 +83,37 @@ class ListOptions:
 
     n: int = _option(10, "Items in each list.", metavar="N", bounds=(1, MAX_N))
     _: KW_ONLY
-    pinned: ItemIds | None = _option(None, "Ids of items that each list must hold.", metavar="ITEM")
+    pinned: Pins | None = _option(
+        None,
+        "Ids of items that each list must hold. Each may have a rank, from 1, to stand at.",
+        metavar="ITEM[=RANK]",
+        per_request=True,
+    )
+    blocked: ItemIds | None = _option(
+        None,
+        "Ids of items that no list may hold, even if pinned.",
+        metavar="ITEM",
+        per_request=True,
+    )
+    above: Shown | None = _option(
+        None,
+        "Ids of the items already on the page, from the top, or a table such as earlier lists. "
+        "They are not listed again, and count toward the limits.",
+        metavar="ITEM",
+        per_request=True,
+    )
+    context: Context | None = _option(
+        None,
+        "Where the lists will be shown: the values of the log's context columns.",
+        metavar="COLUMN=VALUE",
+        per_request=True,
+    )
     at: Time | None = _option(
         None,
         "When the lists will be shown, written as the log's times are. By default, the latest "
         "time in the log or in the user's recent rows.",
         metavar="TIME",
+        per_request=True,
     )
     exclude: Exclude | None = _option(
         None,
@@ -119,6 +153,12 @@ class ListOptions:
         'The most slots for each category named. A bare number, or the name "*", covers the rest.',
         metavar="CATEGORY=K",
         bounds=(0, MAX_N),
+    )
+    max_per: SlotLimits | None = _option(
+        None,
+        "The most slots for any one value of each facet named. A bare number covers the model's.",
+        metavar="FACET=K",
+        bounds=(1, MAX_N),
     )
     # Naming a policy imports code, and a policy need not be safe to share between threads.
     policy: "str | Policy | None" = _option(

@@ -1,6 +1,6 @@
 """Check a caller's list options, and turn them into the plan that lists are filled by."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Annotated, Any, Self
@@ -10,6 +10,9 @@ from pydantic import BeforeValidator, Field, create_model
 
 from upliftrec._native.arrays import Ints
 from upliftrec.data.categories import Categories
+from upliftrec.data.contexts import code_context
+from upliftrec.data.dialect import plain_name
+from upliftrec.data.features import Feature
 from upliftrec.data.tables import shown
 from upliftrec.data.times import moment
 from upliftrec.errors import InputError
@@ -17,7 +20,6 @@ from upliftrec.ranking.allocate import UNLIMITED
 from upliftrec.ranking.options import (
     EVERY_CATEGORY,
     OPTIONS,
-    ItemIds,
     ListOptions,
     Option,
     SlotLimits,
@@ -27,9 +29,9 @@ from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.settings import Settings
 from upliftrec.spelling import spelled
 
-# Ids and the time differ from one request to the next, so remembered plans leave them out.
-_IDS = tuple(name for name, option in OPTIONS.items() if option.takes(ItemIds))
-_CHECKED = {name: option for name, option in OPTIONS.items() if name not in (*_IDS, "at")}
+# Remembered plans leave out what differs from one request to the next.
+_UNCHECKED = tuple(name for name, x in OPTIONS.items() if x.per_request and name != "at")
+_CHECKED = {name: option for name, option in OPTIONS.items() if not option.per_request}
 _LIMITS = [place for place, x in enumerate(_CHECKED.values()) if x.takes(SlotLimits)]
 
 
@@ -48,17 +50,30 @@ class Plan(ListOptions):
     contexts: Ints | None = None
     """One row of `Candidates.context`, for lists that have none of their own."""
 
-    def coded(self, categories: Categories) -> Self:
-        """With `slots` for these categories, which may include some that came with the request."""
-        if self.min_slots is None and self.max_slots is None:
-            return self
-        slots = np.empty((len(categories.names), 2), np.int64)
-        slots[:, 0] = _by_code(self.min_slots, categories, 0, "min_slots")
-        slots[:, 1] = UNLIMITED
-        if self.max_slots is not None:
-            most = _by_code(self.max_slots, categories, self.n, "max_slots")
-            slots[:, 1] = np.minimum(most, self.n)
-        return self._with([("slots", slots)])
+    def coded(
+        self, categories: Categories, facets: tuple[str, ...] = (), contexts: Sequence[Feature] = ()
+    ) -> Self:
+        """With `slots`, `per` and `contexts`, for these names. Some may have come with the request.
+
+        `facets` are as `facet_columns` gives them.
+        """
+        changes: list[tuple[str, Any]] = []
+        if self.min_slots is not None or self.max_slots is not None:
+            limits = _Limits(_by_name(self.min_slots)), _Limits(_by_name(self.max_slots))
+            # A page with items above has more slots than its list.
+            room = self.n if self.above is None and self.max_slots is not None else UNLIMITED
+            changes.append(("slots", _slot_table(*limits, room, categories.names)))
+        if self.max_per is not None:
+            changes.append(("per", _caps(_Limits(_by_name(self.max_per)), facets)))
+        if self.context is not None:
+            changes.append(("contexts", code_context(contexts, self.context)))
+        return self._with(changes) if changes else self
+
+    def facet_columns(self, fitted: tuple[str, ...]) -> tuple[str, ...]:
+        """The model's facets, and then any others that `max_per` names."""
+        if self.max_per is None:
+            return fitted
+        return _facet_columns(tuple(_by_name(self.max_per)), fitted)
 
     def having(self, **changes: Any) -> Self:
         """A copy with other values, which are not checked."""
@@ -81,7 +96,7 @@ def make_plan(**options: Any) -> Plan:
     """
     if (at := options.pop("at", None)) is not None:
         at = moment(at)
-    values = _checker()(**{name: options[name] for name in options if name not in _IDS})
+    values = _checker()(**{name: options[name] for name in options if name not in _UNCHECKED})
     given, rule = options | values.__dict__, None
     if given["policy"] is not None:
         from upliftrec.ranking.policies.registry import make_policy
@@ -92,25 +107,24 @@ def make_plan(**options: Any) -> Plan:
     return plan
 
 
-def plan_for_call(arguments: Mapping[str, Any], categories: Categories) -> Plan:
+def plan_for_call(arguments: Mapping[str, Any]) -> Plan:
     """The plan for a call whose `locals()` are `arguments`."""
     given = {name: arguments.get(name, option.default) for name, option in OPTIONS.items()}
-    values, ids = (tuple(given[name] for name in names) for names in (_CHECKED, _IDS))
-    return plan_for_values(values, ids, given["at"], arguments["unknown"], categories)
+    values, others = (tuple(given[name] for name in names) for names in (_CHECKED, _UNCHECKED))
+    return plan_for_values(values, others, given["at"], arguments.get("unknown"))
 
 
 def plan_for_values(
     values: tuple[Any, ...],
-    ids: tuple[Any, ...],
+    others: tuple[Any, ...],
     at: Time | None,
-    unknown: dict[str, Any],
-    categories: Categories,
+    unknown: dict[str, Any] | None,
 ) -> Plan:
     """The plan for every option's value. Those that a caller repeats are checked once.
 
-    `ids` are the options that take `ItemIds`, and `values` the rest but `at`, each in the order of
-    `ListOptions`. `unknown` are a call's other keywords. It gathers them as `**unknown: Never`, so
-    that a type checker refuses them too.
+    `others` are the options that are `per_request` but for `at`, and `values` the rest, each in the
+    order of `ListOptions`. `unknown` are a call's other keywords. It gathers them as
+    `**unknown: Never`, so that a type checker refuses them too.
     """
     if unknown:
         raise _no_such(min(unknown))
@@ -118,14 +132,12 @@ def plan_for_values(
         plan = _remembered(*values)
     except TypeError:
         plan = _plan_of_unhashable(values)
-    for given in ids:
+    for given in others:
         if given is not None:
-            plan = plan._with(zip(_IDS, ids, strict=True))
+            plan = plan._with(zip(_UNCHECKED, others, strict=True))
             break
     if at is not None:
         plan = plan._with([("at", moment(at))])
-    if plan.min_slots is not None:
-        _require_room(plan, categories)
     return plan
 
 
@@ -195,8 +207,6 @@ def _by_name(slots: SlotLimits | None) -> dict[str, int]:
 
 def _require_compatible(plan: Plan) -> None:
     fewest, most = _by_name(plan.min_slots), _by_name(plan.max_slots)
-    if sum(fewest.values()) > plan.n:
-        raise InputError(f"min_slots add up to more than n = {plan.n}. Lower them, or raise n.")
     for name, count in fewest.items():
         if count > most.get(name, most.get(EVERY_CATEGORY, count)):
             raise InputError(f"min_slots is above max_slots for {shown(name)}. Change one.")
@@ -209,36 +219,40 @@ def _require_compatible(plan: Plan) -> None:
             f"{spelled('trial')} and {spelled('arm')} vary the model's own method, which a policy "
             "replaces. To test a policy, assign users yourself and read the log with experiment."
         )
-    is_steered = fewest or most or plan.explore or plan.max_shift is not None
+    is_steered = fewest or most or plan.max_per or plan.explore or plan.max_shift is not None
     if plan.policy is not None and (is_steered or plan.strength not in (0, 1)):
         raise InputError(
-            "strength, max_shift, explore, min_slots and max_slots steer the model's own "
-            "method. With a policy, use its settings instead."
+            "strength, max_shift, explore, min_slots, max_slots and max_per steer the model's "
+            "own method. With a policy, use its settings instead."
         )
 
 
-def _require_room(plan: Plan, categories: Categories) -> None:
-    """Refuse a minimum for every category that lists have no room for."""
-    fewest, names = _by_name(plan.min_slots), categories.names
-    if EVERY_CATEGORY not in fewest:
-        return
-    if (total := sum(fewest.get(name, fewest[EVERY_CATEGORY]) for name in names)) > plan.n:
+@lru_cache(maxsize=32)
+def _slot_table(fewest: _Limits, most: _Limits, room: int, names: tuple[str, ...]) -> Ints:
+    """A limit on a category that is not among `names` has no row."""
+    slots = np.empty((len(names), 2), np.int64)
+    for column, limits, default in ((0, fewest, 0), (1, most, room)):
+        rest = limits.get(EVERY_CATEGORY, default)
+        slots[:, column] = [limits.get(name, rest) for name in names]
+    slots[:, 1] = np.minimum(slots[:, 1], room)
+    return slots
+
+
+@lru_cache(maxsize=256)
+def _facet_columns(named: tuple[str, ...], fitted: tuple[str, ...]) -> tuple[str, ...]:
+    if EVERY_CATEGORY in named and not fitted:
         raise InputError(
-            f"min_slots add up to {total:,} over the {len(names):,} categories, which is more "
-            f"than n = {plan.n}. Lower them, or raise n."
+            f"{spelled('max_per')} names no facet, and the model has none. Name a column of the "
+            "candidates, or fit with facets."
         )
+    others = {plain_name(name) or name: name for name in named if name != EVERY_CATEGORY}
+    for name in fitted:
+        others.pop(plain_name(name) or name, None)
+    return (*fitted, *others.values())
 
 
-def _by_code(slots: SlotLimits | None, categories: Categories, default: int, key: str) -> Ints:
-    named = _by_name(slots)
-    counts = np.full(len(categories.names), named.get(EVERY_CATEGORY, default), np.int64)
-    for name, count in named.items():
-        if name in categories.code:
-            counts[categories.code[name]] = count
-        elif name != EVERY_CATEGORY:
-            known = ", ".join(map(shown, categories.names[:20]))
-            raise InputError(
-                f"{spelled(key)} names {shown(name)}, which is no category. "
-                f"Use one such as {known}."
-            )
-    return counts
+@lru_cache(maxsize=256)
+def _caps(most: _Limits, facets: tuple[str, ...]) -> Ints:
+    named = {plain_name(name) or name: count for name, count in most.items()}
+    rest = most.get(EVERY_CATEGORY, UNLIMITED)
+    return np.array([named.get(plain_name(name) or name, rest) for name in facets], np.int64)

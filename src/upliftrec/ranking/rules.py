@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats, Ints
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.arms import MOST_PERCENT
-from upliftrec.data.catalog import extend_groups
-from upliftrec.data.lists import NO_ITEM, Candidates
+from upliftrec.data.lists import Candidates
 from upliftrec.data.ragged import owners
 from upliftrec.ranking.allocate import NO_LIMITS, UNLIMITED, Rules
 from upliftrec.ranking.page.fill import fill
@@ -34,23 +33,6 @@ def within_limits(candidates: Candidates, value: Floats, plan: Plan) -> Ints:
     flat = Rules(np.ones((1, 1, 2)), np.array([[0.0, 1.0]]), limits, shift, soft_cap=soft_cap(plan))
     unplaced = candidates._replace(place=None)
     return fill(unplaced, value - lowest[user], categories, kind, flat, plan).index
-
-
-def at_a_limit(rows: Ints, candidates: Candidates, group: Ints, plan: Plan) -> Bools:
-    """The candidates whose group has a category with no slot to gain, or none to lose."""
-    categories, count = candidates.categories, candidates.categories.n_categories
-    fewest, most = slot_table(plan, np.arange(count))[:-1].T
-    own = categories.take(rows[rows != NO_ITEM]).per_item()
-    cell = np.nonzero(rows != NO_ITEM)[0][own.rows] * count + own.values
-    cell, entry = np.unique(cell, return_inverse=True)
-    held, (user, category) = np.bincount(entry, 1 / own.lengths[own.rows]), np.divmod(cell, count)
-    is_tight = held + 1 > most[category] + 1e-6
-    is_tight |= (fewest[category] > 0) & (held - 1 < fewest[category] - 1e-6)
-    whole = extend_groups(group, count)
-    first = whole[categories.sets.values[categories.sets.indptr[categories.set_of]]]
-    cells = owners(candidates.indptr).astype(np.int64) * count + first
-    tight = (user * count + whole[category])[is_tight]
-    return np.isin(cells, tight, kind="sort") | np.isin(first, whole[most == 0])
 
 
 def slot_table(plan: Plan, group: Ints) -> Ints:

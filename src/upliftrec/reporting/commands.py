@@ -65,7 +65,7 @@ class Commands:
         return f"model.fit({log})"
 
     def _list_options(self, rerank: bool) -> dict[str, Any]:
-        names = ("n", "score_kind") if rerank else ("n",)
+        names = ("n", "score_kind", "context") if rerank else ("n", "context")
         given = {name: getattr(self.plan, name) for name in names}
         return {name: x for name, x in given.items() if x != getattr(Plan(), name)}
 
@@ -83,8 +83,11 @@ def _name(source: object, otherwise: str) -> str:
 
 
 def _shell(verb: str, *files: str, **options: Any) -> str:
-    pairs = (word for name, x in options.items() for word in (spelled(name), str(x)))
-    return shlex.join(["upliftrec", verb, *files, *pairs])
+    words = ["upliftrec", verb, *files]
+    for name, x in options.items():
+        for value in [f"{key}={x[key]}" for key in x] if isinstance(x, dict) else [str(x)]:
+            words += spelled(name), value
+    return shlex.join(words)
 
 
 def _call(function: str, *arguments: Any, **keywords: Any) -> str:

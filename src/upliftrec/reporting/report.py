@@ -16,6 +16,7 @@ from upliftrec.methods.verdict import Verdict
 from upliftrec.model.explain import Explanation
 from upliftrec.model.trial_plan import plan_trial
 from upliftrec.progress import progress_bars
+from upliftrec.ranking.options import Context
 from upliftrec.ranking.plan import make_plan
 from upliftrec.reporting import plots
 from upliftrec.reporting.commands import Commands
@@ -36,6 +37,7 @@ def report(
     for_user: Any = None,
     n: int = 10,
     score_kind: str = "rank",
+    context: Context | None = None,
     title: str = "UpliftRec report",
 ) -> "Report":
     """Answer whether to turn `model` on. The model alone is enough.
@@ -49,12 +51,13 @@ def report(
         for_user: A user whose lists to explain. Otherwise nothing is about any one user.
         n: Items in each list.
         score_kind: As for `rerank`.
+        context: As for `rerank`.
     """
     require_polars()
     fitted = load(model) if isinstance(model, str | PathLike) else model
     if not isinstance(fitted, UpliftRec):
         raise InputError("report needs a fitted model, or the name of its file.")
-    state, options = fitted.state, make_plan(n=n, score_kind=score_kind)
+    state, options = fitted.state, make_plan(n=n, score_kind=score_kind, context=context)
     commands = Commands(state.shared, options, model, candidates)
     with limit_threads(fitted.threads), progress_bars():
         if candidates is not None:

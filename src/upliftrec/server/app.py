@@ -63,7 +63,8 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
         loaded, user, keywords = live.loaded, body.user_id, body.keywords()
         size = len(body.item_ids) * (body.n or loaded.defaults.get("n", ListOptions.n))
         recent = max(map(len, body.recent.values())) if body.recent else 0
-        if size > _INLINE_SLOTS_BY_CANDIDATES or recent > _INLINE_RECENT_ROWS or body.categories:
+        describes = body.categories or body.facets
+        if size > _INLINE_SLOTS_BY_CANDIDATES or recent > _INLINE_RECENT_ROWS or describes:
             return respond(user, await run_in_threadpool(loaded.rerank, user, **keywords))
         return respond(user, loaded.rerank(user, **keywords))
 

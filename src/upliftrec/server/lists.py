@@ -11,6 +11,7 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.arms import ARMS, OUTSIDE
 from upliftrec.data.ragged import Ragged, offsets
 from upliftrec.model.inventory import Inventory
+from upliftrec.ranking.checks import RULES
 
 _MOST_NOTES, _MOST_LABELS = 256, 100
 _OTHER = "(other)"
@@ -61,6 +62,10 @@ class ListMetrics:
             "upliftrec_trial_lists", "Lists served during a trial.", ["arm"], registry=registry
         )
         self.arms = {arm: arms.labels(arm) for arm in (*ARMS, OUTSIDE)}
+        unmet = Counter(
+            "upliftrec_unmet_rules", "Lists that fail to meet a rule.", ["rule"], registry=registry
+        )
+        self.unmet = {rule: unmet.labels(rule) for rule in RULES}
         self._notes: deque[tuple[Labels, Ints, Ints]] = deque()
         for changed in ("false", "true"):
             self._lists.labels(changed)

@@ -11,12 +11,15 @@ import numpy as np
 
 from upliftrec.data.arms import ARMS
 from upliftrec.data.columns import ITEM_ID, OPTIONAL, STANDARD
-from upliftrec.data.visitors import is_anonymous
+from upliftrec.data.ids import plain_id
+from upliftrec.data.named import read_blocked
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec
 from upliftrec.model.arms import arm_of
+from upliftrec.model.calls import recommend_one
 from upliftrec.model.online import Reranked
 from upliftrec.progress import report_progress
+from upliftrec.ranking.plan import plan_for_call
 from upliftrec.server.lists import Labels, ListMetrics
 
 
@@ -35,7 +38,7 @@ class LoadedModel:
     def rerank(
         self, user: int | str | None, item_ids: list[Any], scores: list[float], **keywords: Any
     ) -> dict[str, Any]:
-        keywords = self.defaults | keywords
+        keywords = self.with_defaults(keywords)
         result = self.model.rerank_one(
             user, _packed(item_ids, "q"), _packed(scores, "d"), **keywords
         )
@@ -56,26 +59,35 @@ class LoadedModel:
             answer["jitter"] = result.jitter.tolist()
         if keywords.get("trial"):
             answer["trial"] = self._counted(result.trial)
-        return answer
+        return self._with_unmet(answer, result.unmet_rules)
 
     def recommend(self, user: int | str | None, **keywords: Any) -> dict[str, Any]:
-        keywords = self.defaults | keywords
+        keywords = self.with_defaults(keywords)
+        plan, model = plan_for_call(keywords), self.model
         with report_progress(lambda *_: None):  # No bars on the server's terminal.
-            # In a list, because a bare string could name a file.
-            lists = self.model.recommend([user], **keywords)
+            lists, unmet, is_unknown = recommend_one(
+                model.state, model.inventory, user, plan, keywords.get("recent")
+            )
         items = lists[ITEM_ID]
         answer = {
             "item_ids": (items.cast(str) if self._has_huge_ids else items).to_list(),
             "scores": lists["score"].to_list(),
             "categories": lists["category"].to_list(),
-            "unknown_user": is_anonymous(user) or self.model.state.users.ids.find_one(user) < 0,
+            "unknown_user": is_unknown,
             "model": self.version,
         }
         if "jitter" in lists.columns:
             answer["jitter"] = lists["jitter"].to_list()
         if share := keywords.get("trial"):
             answer["trial"] = self._counted(arm_of(user, share))
-        return answer
+        return self._with_unmet(answer, unmet.rules)
+
+    def with_defaults(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """A request's own override the server's, but it can only add to the blocked items."""
+        merged = self.defaults | keywords
+        if "blocked" in self.defaults:
+            merged["blocked"] = self._blocked + keywords.get("blocked", [])
+        return merged
 
     def warm_up(self) -> None:
         """Compile the kernels and build the lookups that requests will need.
@@ -95,10 +107,13 @@ class LoadedModel:
             {"pinned": items[:1], "exclude": "seen", "jitter": 1.0},
             {"strength": 0.5, "max_shift": 1, "explore": 1.0},
             {"strength": 0.0},
+            {"pinned": dict.fromkeys(items[:1], 1), "above": items[1:2], "max_slots": 1},
+            {"max_per": 1, "max_slots": 2, "jitter": 1.0},
             *({"arm": arm} for arm in ARMS),
         ]
         describing: list[dict[str, Any]] = [
             {"categories": {ids[-1]: "a new category"}},
+            {"facets": dict.fromkeys(inventory.catalog.facet_names, ids)},
             {"score_kind": "value", "max_slots": 2, "min_slots": {self.model.categories[0]: 1}},
         ]
         # A method may lack an option. Requests for it will be refused too.
@@ -112,6 +127,19 @@ class LoadedModel:
         for who, recent in product((user, None), self._recent_logs(items)):
             with suppress(InputError):
                 self.rerank(who, item_ids=ids, scores=scores, recent=recent)
+
+    def _with_unmet(self, answer: dict[str, Any], rules: list[str]) -> dict[str, Any]:
+        if rules:
+            answer["unmet_rules"] = rules
+            for rule in rules if self.metrics is not None else ():
+                self.metrics.unmet[rule].inc()  # type: ignore[union-attr]
+        return answer
+
+    @cached_property
+    def _blocked(self) -> list[Any]:
+        """The server's own, which may be in a file."""
+        ids = read_blocked(self.defaults["blocked"], self.model.state.shared.columns)
+        return [] if ids is None else list(map(plain_id, ids.series))
 
     def _counted(self, arm: str) -> str:
         if self.metrics is not None:

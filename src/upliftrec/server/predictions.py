@@ -17,7 +17,8 @@ def predictions(loaded: LoadedModel, body: PredictRequest) -> dict[str, Any]:
         by_id = {plain_id(item): cell for item, cell in body.categories.items()}
         cells = [by_id.get(plain_id(item)) for item in body.item_ids]
         categories = list(map(list, split_cells(cells, state.shared.columns.category_sep)))
-    plan = make_plan(at=loaded.defaults.get("at") if body.at is None else body.at)
+    keywords = loaded.with_defaults(body.keywords())
+    plan = make_plan(at=keywords.get("at"), context=keywords.get("context"))
     with report_progress(lambda *_: None):  # No bars on the server's terminal.
         values, unknown_user, unknown_items = predict_one(
             state, inventory, body.user_id, body.item_ids, plan, body.recent, categories

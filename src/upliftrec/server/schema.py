@@ -2,11 +2,21 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, Json, create_model
 
 from upliftrec.data.limits import MAX_ID_LENGTH, MAX_N
-from upliftrec.ranking.options import OPTIONS, ItemIds, Option, SlotLimits, Time
+from upliftrec.ranking.options import (
+    OPTIONS,
+    Context,
+    ItemIds,
+    Option,
+    Pins,
+    Shown,
+    SlotLimits,
+    Time,
+)
 from upliftrec.ranking.plan import bounded
+from upliftrec.ranking.written import is_repeated, parse_repeated
 
 MAX_BODY_BYTES = 4 << 20
 MAX_CANDIDATES = 10_000
@@ -17,6 +27,8 @@ MAX_NEW_ITEMS = 1_000
 MAX_NEW_LABELS = 32
 """Categories in a list for one new item."""
 MAX_NEW_LABEL_LENGTH = 256
+MAX_COLUMNS = 16
+"""Entries of `facets`, and of `context`."""
 
 Id = int | Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 _Label = Annotated[str, Field(max_length=MAX_NEW_LABEL_LENGTH)]
@@ -31,6 +43,12 @@ _Labels = Annotated[list[_Label | int], Field(max_length=MAX_NEW_LABELS, fail_fa
 _Cells = Annotated[
     list[bool | int | float | str | None], Field(max_length=MAX_RECENT_ROWS, fail_fast=True)
 ]
+_Recent = Annotated[dict[str, _Cells], Field(max_length=MAX_RECENT_COLUMNS)]
+_Value = bool | int | float | _Label | None
+_Values = (
+    Annotated[dict[str, _Value], Field(max_length=MAX_NEW_ITEMS)]
+    | Annotated[list[_Value], _CANDIDATES]
+)
 
 
 class _Request(BaseModel):
@@ -59,14 +77,21 @@ def _wire_type(option: Option, in_query: bool) -> Any:
     """How the option is written in a body or in the query of /recommend, or None if it is not."""
     if not option.over_http or (in_query and option.needs_candidates):
         return None
-    if option.takes(ItemIds):
-        return Annotated[list[str] if in_query else list[Id], Field(max_length=MAX_N)]
+    if in_query and is_repeated(option):
+        return Annotated[list[str], Field(max_length=MAX_N)]
+    if option.takes(ItemIds) or option.takes(Shown):
+        return _Ids
+    if option.takes(Pins):
+        few = Field(max_length=MAX_N)
+        return Annotated[dict[str, int | None], few] | Annotated[list[Id], few]
+    if option.takes(Context):
+        return Annotated[dict[str, _Value], Field(max_length=MAX_COLUMNS)]
     if option.takes(Time):
         return _TimeText if in_query else float | _TimeText
     if option.takes(SlotLimits):
         count = bounded(option, int)
         by_name: Any = Annotated[dict[str, count], Field(max_length=MAX_N)]  # type: ignore[valid-type]
-        return None if in_query else by_name | count
+        return by_name | count
     return bounded(option, next((x for x in (int, float) if option.takes(x)), None))
 
 
@@ -75,10 +100,19 @@ _BodyOptions: Any = _with_options(in_query=False)
 
 
 class RecommendQuery(_QueryOptions):
-    """An option that takes several ids is repeated for each."""
+    """An option that takes several values is repeated for each, as on the command line."""
 
     user_id: str = Field(max_length=MAX_ID_LENGTH)
     """Empty for an anonymous visitor."""
+    recent: Json[_Recent] | None = None
+    """The user's impressions since the fit, as the JSON that /rerank takes."""
+
+    def keywords(self) -> dict[str, Any]:
+        given = super().keywords()
+        for name in given.keys() & OPTIONS.keys():
+            if is_repeated(OPTIONS[name]):
+                given[name] = parse_repeated(OPTIONS[name], given[name], name)
+        return given
 
 
 class _WithNews(BaseModel):
@@ -86,7 +120,7 @@ class _WithNews(BaseModel):
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    recent: dict[str, _Cells] | None = Field(None, max_length=MAX_RECENT_COLUMNS)
+    recent: _Recent | None = None
     """The user's impressions since the fit, as the log's columns: `item_id`, `click` and so on."""
     categories: dict[str, _Label | int | _Labels] | None = Field(None, max_length=MAX_NEW_ITEMS)
     """By item id, the categories of items that the model does not know."""
@@ -105,6 +139,10 @@ class RerankRequest(_WithNews, _BodyOptions):
     item_ids: _Ids
     scores: list[float] = Field(max_length=MAX_CANDIDATES, fail_fast=True)
     """The ranker's score of each item."""
+    facets: dict[str, _Values] | None = Field(None, max_length=MAX_COLUMNS)
+    """By facet, the values that the model lacks: by item id, or one for each candidate."""
+    slate_id: Id | None = None
+    """The request's id, which jitter's coin follows from."""
 
 
 class PredictRequest(_WithNews, _Request):
@@ -117,6 +155,8 @@ class PredictRequest(_WithNews, _Request):
     item_ids: Annotated[list[Id], _CANDIDATES] = Field(min_length=1)
     at: float | _TimeText | None = None
     """When the items would be shown."""
+    context: dict[str, _Value] | None = Field(None, max_length=MAX_COLUMNS)
+    """Where they would be shown."""
 
 
 class Predicted(BaseModel):
@@ -141,6 +181,8 @@ class Recommended(BaseModel):
     """The marks to log, if jitter is on."""
     trial: str | None = None
     """The arm to log, if a trial is on."""
+    unmet_rules: list[str] | None = None
+    """The options that the list fails to meet, if the rules could not all be met."""
     unknown_user: bool
     """Whether the user got the population's estimates."""
     model: str

@@ -1,5 +1,6 @@
 """The public class."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
 from typing import Any, Never, Self, Unpack
@@ -11,10 +12,11 @@ from pyspark.sql import functions as sql
 
 from upliftrec._native.seeds import DEFAULT_SEED
 from upliftrec.data.arms import Arm
-from upliftrec.data.candidates import read_pinned, read_users
+from upliftrec.data.candidates import read_users
 from upliftrec.data.columns import USER_ID, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.files import FilePath
 from upliftrec.data.log import Log
+from upliftrec.data.named import as_list, gives_a_table, read_blocked
 from upliftrec.data.tables import Source, is_table
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.errors import InputError
@@ -25,9 +27,12 @@ from upliftrec.model.trial_fit import keeping_trial
 from upliftrec.progress import progress_bars
 from upliftrec.ranking.options import (
     OPTIONS,
+    Context,
     Exclude,
     ItemIds,
+    Pins,
     ScoreKind,
+    Shown,
     SlotLimits,
     Time,
     describes_options,
@@ -152,7 +157,10 @@ class SparkUpliftRec:
         *,
         items: Source | None = None,
         recent: Source | None = None,
-        pinned: ItemIds | None = None,
+        pinned: Pins | None = None,
+        blocked: ItemIds | None = None,
+        above: Shown | None = None,
+        context: Context | None = None,
         at: Time | None = None,
         exclude: Exclude | None = None,
         strength: float = 1.0,
@@ -160,6 +168,7 @@ class SparkUpliftRec:
         explore: float = 0.0,
         min_slots: SlotLimits | None = None,
         max_slots: SlotLimits | None = None,
+        max_per: SlotLimits | None = None,
         policy: str | Policy | None = None,
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
@@ -169,9 +178,9 @@ class SparkUpliftRec:
         **unknown: Never,
     ) -> DataFrame:
         """As `UpliftRec.recommend`. The rows come in no order."""
-        base, table, keywords = self._call(items, recent, locals())
+        base, keywords = self._call(items, recent, locals())
         recipients = None if users is None else self._recipients(users)
-        return lists.recommend(base, self.users, recipients, table, **keywords)
+        return lists.recommend(base, self.users, recipients, **keywords)
 
     @describes_options
     def rerank(
@@ -181,7 +190,10 @@ class SparkUpliftRec:
         *,
         items: Source | None = None,
         recent: Source | None = None,
-        pinned: ItemIds | None = None,
+        pinned: Pins | None = None,
+        blocked: ItemIds | None = None,
+        above: Shown | None = None,
+        context: Context | None = None,
         at: Time | None = None,
         exclude: Exclude | None = None,
         score_kind: ScoreKind = "rank",
@@ -190,6 +202,7 @@ class SparkUpliftRec:
         explore: float = 0.0,
         min_slots: SlotLimits | None = None,
         max_slots: SlotLimits | None = None,
+        max_per: SlotLimits | None = None,
         policy: str | Policy | None = None,
         policy_settings: dict[str, Any] | None = None,
         jitter: float = 0.0,
@@ -199,9 +212,9 @@ class SparkUpliftRec:
         **unknown: Never,
     ) -> DataFrame:
         """As `UpliftRec.rerank`. The rows come in no order."""
-        base, table, keywords = self._call(items, recent, locals())
+        base, keywords = self._call(items, recent, locals())
         rows = Remote(candidates, "the candidates table", self.users.sparkSession)
-        return lists.rerank(base, self.users, rows, table, **keywords)
+        return lists.rerank(base, self.users, rows, **keywords)
 
     def predict(
         self,
@@ -210,13 +223,16 @@ class SparkUpliftRec:
         items: Source | None = None,
         recent: Source | None = None,
         at: Time | None = None,
+        context: Context | None = None,
     ) -> DataFrame:
         """As `UpliftRec.predict`. The rows come in no order."""
-        base, table, _ = self._call(items, recent, {"unknown": {}})
+        base, keywords = self._call(items, recent, locals())
         rows = Remote(pairs, "the pairs table", self.users.sparkSession)
-        return lists.predict(base, self.users, rows, table, at)
+        return lists.predict(base, self.users, rows, **keywords)
 
-    def effects(self, users: Any = None, *, of: Effect = "share") -> DataFrame:
+    def effects(
+        self, users: Any = None, *, of: Effect = "share", context: Context | None = None
+    ) -> DataFrame:
         """As `UpliftRec.effects`, on the driver. The average is over up to 5,000 users."""
         spark, model, wanted = self.users.sparkSession, self._local, users
         if of == "share" and users is not None:
@@ -226,7 +242,8 @@ class SparkUpliftRec:
         if of == "share" and is_divisible(model.state):
             some = self.users.select(USER_ID).orderBy(sql.xxhash64(USER_ID)).limit(_IN_AVERAGE)
             model = self.to_local(some if users is None else wanted)
-        return spark.createDataFrame(for_spark(pl.DataFrame(model.effects(wanted, of=of))))
+        curves = model.effects(wanted, of=of, context=context)
+        return spark.createDataFrame(for_spark(pl.DataFrame(curves)))
 
     def save(self, folder: FilePath) -> None:
         """Write a new folder that holds the model file `shared` and the Parquet table `users`."""
@@ -246,25 +263,40 @@ class SparkUpliftRec:
 
     def _call(
         self, items: Source | None, recent: Source | None, arguments: dict[str, Any]
-    ) -> tuple[UpliftRec, Remote | None, dict[str, Any]]:
-        """The model, recent rows and list options of a call whose `locals()` are `arguments`."""
+    ) -> tuple[UpliftRec, dict[str, Any]]:
+        """The model and the keywords of a call whose `locals()` are `arguments`."""
         spark, base = self.users.sparkSession, self._local
         if items is not None:
             base = base.with_items(collected(items, "the items table", spark))
         keywords = {name: arguments[name] for name in OPTIONS if name in arguments}
-        for name, value in keywords.items():
-            if OPTIONS[name].takes(ItemIds):  # Read once here, as every executor needs them.
-                ids = read_pinned(value)
-                keywords[name] = ids and ids.series.to_list()
+        # Ids are read once here, as every executor needs them.
+        columns = base.state.shared.columns
+        if not isinstance(pinned := keywords.get("pinned"), Mapping | None):
+            keywords["pinned"] = as_list(pinned)
+        if (blocked := keywords.get("blocked")) is not None:
+            ids = read_blocked(collected(blocked, "the table of blocked items", spark), columns)
+            keywords["blocked"] = ids and ids.series.to_list()
+        if (above := keywords.get("above")) is not None:
+            keywords["above"] = _above(above, columns, spark)
         is_none = recent is None or (isinstance(recent, list | dict) and not recent)
-        table = None if is_none else Remote(recent, "the recent log", spark)
-        return base, table, keywords | arguments["unknown"]
+        keywords["recent"] = None if is_none else Remote(recent, "the recent log", spark)
+        return base, keywords | arguments.get("unknown", {})
 
     def _recipients(self, users: Any) -> Remote:
         is_path = isinstance(users, str) and ("/" in users or users.endswith(".parquet"))
         if not is_spark(users) and not is_path and (isinstance(users, str) or not is_table(users)):
             users = {USER_ID: read_users(users, self._local.state.shared.columns)[0].series}
         return Remote(users, "the users table", self.users.sparkSession)
+
+
+def _above(source: Any, columns: Columns, spark: SparkSession) -> Any:
+    """Each user's own page stays on the cluster, and one that all share goes to every executor."""
+    if not gives_a_table(source):
+        return as_list(source)
+    table = Remote(source, "the table of items above", spark)
+    if columns.find(table, "user") is not None:
+        return table
+    return table.rows.toArrow().rename_columns(table.header)
 
 
 def _earlier(model: SparkUpliftRec | UpliftRec | FilePath, spark: SparkSession) -> UpliftRec:

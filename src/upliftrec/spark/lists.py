@@ -1,7 +1,7 @@
 """Lists and predictions as DataFrames.
 
-Each user's state, candidates and recent rows meet in one row of a join. An executor makes a small
-`UpliftRec` of each batch of those rows, and calls it as anyone would.
+Each user's state, candidates, recent rows and items above meet in one row of a join. An executor
+makes a small model of each batch of those rows, and calls it as `UpliftRec` would.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,26 +11,30 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark import Broadcast
+from pyspark import Accumulator, Broadcast
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from upliftrec.data.candidates import read_candidates
 from upliftrec.data.columns import ITEM_ID, SLATE_ID, USER_ID, Columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.pairs import PREDICTION
-from upliftrec.data.tables import Source, Table
+from upliftrec.data.tables import Table
 from upliftrec.estimator import UpliftRec
+from upliftrec.model import calls
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.related import in_known_categories
 from upliftrec.model.state import State
-from upliftrec.ranking.options import Time
+from upliftrec.ranking.checks import Unmet
+from upliftrec.ranking.plan import plan_for_call
 from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
+from upliftrec.spark.unmet import Telling
 from upliftrec.spark.users import with_users
 
 _IDS_TO_COMPARE = (1_000, 1_000_000)
-_Call = Callable[[UpliftRec, pa.RecordBatch, Source | None], pa.Table]
-"""From a model of a batch's users, the batch and their recent rows."""
+_Call = Callable[[State, Inventory, pa.RecordBatch, dict[str, Any]], tuple[pa.Table, Unmet]]
+"""From a model of a batch's users, the batch, and the keywords with these users' tables."""
 
 
 class WithInventory(UpliftRec):
@@ -43,23 +47,24 @@ class WithInventory(UpliftRec):
 
 
 def recommend(
-    base: UpliftRec, known: DataFrame, users: Remote | None, recent: Remote | None, **keywords: Any
+    base: UpliftRec, known: DataFrame, users: Remote | None, **keywords: Any
 ) -> DataFrame:
     # A call for nobody refuses bad options and headers now, and shows the result's columns.
-    blank = base.recommend(users or [], recent=recent, **keywords)
+    blank = base.recommend(users or [], **keywords)
     if users is None:
         rows = _keyed(known).withColumn("user", sql.col(USER_ID))
     else:
         rows = _per_user(users, base.state.shared.columns).join(_keyed(known), "key", "left")
     items = for_spark(base.inventory.ids.series.alias(ITEM_ID).to_frame())
     kinds = {ITEM_ID: from_arrow_schema(items.schema)[0].dataType}
-    return _run(base, rows, recent, partial(_recommend, keywords), _schema(rows, blank, kinds))
+    return _run(base, rows, _recommend, keywords, _schema(rows, blank, kinds))
 
 
-def rerank(
-    base: UpliftRec, known: DataFrame, candidates: Remote, recent: Remote | None, **keywords: Any
-) -> DataFrame:
-    blank, columns = base.rerank(candidates, recent=recent, **keywords), base.state.shared.columns
+def rerank(base: UpliftRec, known: DataFrame, candidates: Remote, **keywords: Any) -> DataFrame:
+    blank, columns = base.rerank(candidates, **keywords), base.state.shared.columns
+    others = read_candidates(candidates, columns).others
+    carried = dict(zip(others, blank.columns[blank.width - len(others) :], strict=True))
+    candidates.found += [name for name in others if name not in candidates.found]
     _require_overlap(base, candidates)
     rows = _per_user(candidates, columns, "candidates").join(_keyed(known), "key", "left")
     score = candidates.type_of(candidates.need(columns.score, "score"))
@@ -69,14 +74,13 @@ def rerank(
     }
     if slate := columns.find(candidates, "slate"):
         kinds[SLATE_ID] = candidates.type_of(slate)
-    call = partial(_rerank, _Nested.of(candidates, columns), keywords)
-    return _run(base, rows, recent, call, _schema(rows, blank, kinds))
+    kinds |= {new: candidates.type_of(name) for name, new in carried.items()}
+    call = partial(_rerank, _Nested.of(candidates, columns))
+    return _run(base, rows, call, keywords, _schema(rows, blank, kinds))
 
 
-def predict(
-    base: UpliftRec, known: DataFrame, pairs: Remote, recent: Remote | None, at: Time | None
-) -> DataFrame:
-    base.predict(pairs, recent=recent, at=at)
+def predict(base: UpliftRec, known: DataFrame, pairs: Remote, **keywords: Any) -> DataFrame:
+    base.predict(pairs, **keywords)
     _require_overlap(base, pairs)
     columns = base.state.shared.columns
     nested, slate = _Nested.of(pairs, columns), columns.find(pairs, "slate")
@@ -88,9 +92,9 @@ def predict(
     schema = types.StructType()
     for k in kept:
         schema.add(pairs.header[k], pairs.rows.schema[k].dataType)
-    call = partial(_predict, schema.names.copy(), at)
+    call = partial(_predict, schema.names.copy())
     schema.add(PREDICTION, types.DoubleType())
-    return _run(base, rows.join(_keyed(known), "key", "left"), recent, call, schema)
+    return _run(base, rows.join(_keyed(known), "key", "left"), call, keywords, schema)
 
 
 def chosen_users(known: DataFrame, users: Remote, columns: Columns) -> DataFrame:
@@ -107,16 +111,33 @@ def _schema(rows: DataFrame, blank: Any, kinds: dict[str, types.DataType]) -> ty
 
 
 def _run(
-    base: UpliftRec, rows: DataFrame, recent: Remote | None, call: _Call, schema: types.StructType
+    base: UpliftRec,
+    rows: DataFrame,
+    call: _Call,
+    keywords: dict[str, Any],
+    schema: types.StructType,
 ) -> DataFrame:
-    columns, ids = base.state.shared.columns, base.inventory.ids
-    if recent is not None:
-        _require_overlap(base, recent, may_be_new=True)
-        rows = rows.join(_per_user(recent, columns, "recent").drop("user"), "key", "left")
+    """The `keywords` that are tables on the cluster go to their users' rows."""
+    columns, ids, context = (
+        base.state.shared.columns,
+        base.inventory.ids,
+        rows.sparkSession.sparkContext,
+    )
+    tables = {name: x for name, x in keywords.items() if isinstance(x, Remote)}
+    for name, table in tables.items():
+        if name == "recent":
+            _require_overlap(base, table, may_be_new=True)
+        rows = rows.join(_per_user(table, columns, name).drop("user"), "key", "left")
     inventory = replace(base.inventory, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
-    model = rows.sparkSession.sparkContext.broadcast((base.state, inventory))
-    nested = None if recent is None else _Nested.of(recent, columns)
-    return rows.mapInArrow(_Job(model, nested, call, schema).run, schema)
+    job = _Job(
+        context.broadcast((base.state, inventory)),
+        keywords | dict.fromkeys(tables),
+        {name: _Nested.of(table, columns) for name, table in tables.items()},
+        call,
+        schema,
+        context.accumulator(Unmet(), Telling()),
+    )
+    return rows.mapInArrow(job.run, schema)
 
 
 def _keyed(known: DataFrame) -> DataFrame:
@@ -127,13 +148,12 @@ def _per_user(table: Remote, columns: Columns, nest_as: str | None = None) -> Da
     """One row for each user or visitor: `key`, `user` as given, and perhaps their rows."""
     user, names, _ = _Nested.of(table, columns)
     rows, parts = table.rows, [sql.min(table.at(user)).alias("user")]
-    slate = None
+    slate = columns.find(table, "slate") if nest_as in ("candidates", "above") else None
     if nest_as == "candidates":
-        slate = columns.find(table, "slate")
         parts.append(sql.collect_list(sql.struct(*map(table.at, names))).alias(nest_as))
-    elif nest_as is not None:  # Impressions with neither times nor slates go by their order.
+    elif nest_as is not None:  # Rows with no times, slates or ranks go by their order.
         rows = rows.withColumn("row", sql.monotonically_increasing_id())
-        rows = rows.filter(table.key(user).isNotNull())
+        rows = rows.filter(table.key(user).isNotNull()) if nest_as == "recent" else rows
         listed = sql.collect_list(sql.struct("row", *map(table.at, names)))
         parts.append(sql.sort_array(listed).alias(nest_as))
     return rows.groupBy(table.person(user, slate).alias("key")).agg(*parts)
@@ -162,46 +182,55 @@ class _Nested(NamedTuple):
 @dataclass(frozen=True)
 class _Job:
     model: Broadcast[tuple[State, Inventory]]
-    recent: _Nested | None
+    keywords: dict[str, Any]
+    tables: dict[str, _Nested]
     call: _Call
     schema: types.StructType
+    unmet: "Accumulator[Unmet]"
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
             with task_threads():
-                answer = self._answer(batch)
+                answer, unmet = self._answer(batch)
+            self.unmet.add(unmet)
             yield from answer.cast(to_arrow_schema(self.schema)).to_batches()
 
-    def _answer(self, batch: pa.RecordBatch) -> pa.Table:
+    def _answer(self, batch: pa.RecordBatch) -> tuple[pa.Table, Unmet]:
         state, inventory = self.model.value
         if not len(state.users.ids):
             state = with_users(state, pa.table(batch.filter(batch[USER_ID].is_valid())))
-        model, users = WithInventory(state, inventory), batch["user"]
-        recent: Source | None = None
-        if self.recent is not None and batch["recent"].null_count < len(batch):
-            recent = self.recent.table(users, batch["recent"])
-        return self.call(model, batch, recent)
+        tables = {
+            name: nested.table(batch["user"], batch[name])
+            for name, nested in self.tables.items()
+            if name != "recent" or batch[name].null_count < len(batch)
+        }
+        return self.call(state, inventory, batch, self.keywords | tables)
 
 
 def _recommend(
-    keywords: dict[str, Any], model: UpliftRec, batch: pa.RecordBatch, recent: Source | None
-) -> pa.Table:
-    return model.recommend(pa.table({USER_ID: batch["user"]}), recent=recent, **keywords)
+    state: State, inventory: Inventory, batch: pa.RecordBatch, keywords: dict[str, Any]
+) -> tuple[pa.Table, Unmet]:
+    users, plan = pa.table({USER_ID: batch["user"]}), plan_for_call(keywords)
+    return calls.recommend(state, inventory, users, plan, keywords["recent"])
 
 
 def _rerank(
-    nested: _Nested, keywords: dict[str, Any], model: UpliftRec, batch: pa.RecordBatch,
-    recent: Source | None,
-) -> pa.Table:  # fmt: skip
-    return model.rerank(nested.table(batch["user"], batch["candidates"]), recent=recent, **keywords)
+    nested: _Nested, state: State, inventory: Inventory, batch: pa.RecordBatch,
+    keywords: dict[str, Any],
+) -> tuple[pa.Table, Unmet]:  # fmt: skip
+    table, plan = nested.table(batch["user"], batch["candidates"]), plan_for_call(keywords)
+    return calls.rerank(state, inventory, table, plan, keywords["recent"])
 
 
 def _predict(
-    names: list[str], at: Time | None, model: UpliftRec, batch: pa.RecordBatch,
-    recent: Source | None,
-) -> pa.Table:  # fmt: skip
-    pairs = pa.table(pc.list_flatten(batch["pairs"]).flatten(), names)
-    return model.predict(pairs, recent=recent, at=at)
+    names: list[str], state: State, inventory: Inventory, batch: pa.RecordBatch,
+    keywords: dict[str, Any],
+) -> tuple[pa.Table, Unmet]:  # fmt: skip
+    pairs, plan = (
+        pa.table(pc.list_flatten(batch["pairs"]).flatten(), names),
+        plan_for_call(keywords),
+    )
+    return calls.predict(state, inventory, pairs, plan, keywords["recent"]), Unmet()
 
 
 class _ComparedIds(Ids):
