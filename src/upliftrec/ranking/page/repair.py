@@ -98,3 +98,18 @@ def listed_first(page: Page, by_value: Ints, order: Ints) -> int:
             if page.rows[row, STATE] == state:
                 order[count], count = row, count + 1
     return count
+
+
+@step
+def narrow_first(page: Page, order: Ints, spare: Ints) -> bool:
+    """Move the rows with several categories, which use up several maxima, to the end, if any."""
+    narrow = wide = 0
+    for row in order:
+        kind = page.rows[row, KIND]
+        if page.kinds[kind, LAST] - page.kinds[kind, FIRST] > 1:
+            spare[wide], wide = row, wide + 1
+        else:
+            order[narrow], narrow = row, narrow + 1
+    for k in range(wide):
+        order[narrow + k] = spare[k]
+    return wide > 0

@@ -10,7 +10,7 @@ from upliftrec.data.lists import NO_ITEM
 from upliftrec.ranking.allocate import UNLIMITED, first_rows, scale_values
 from upliftrec.ranking.list_value import COLUMNS, COUNT, set_bounds
 from upliftrec.ranking.page.moves import reorder, replace
-from upliftrec.ranking.page.repair import attainable, listed_first, repair
+from upliftrec.ranking.page.repair import attainable, listed_first, narrow_first, repair
 from upliftrec.ranking.page.tables import (
     ACTIVE,
     BITS,
@@ -125,7 +125,11 @@ def _fill(
         order = scratch[1, : listed_first(page, by_value, scratch[1])]
         for row in order[:length]:
             put(page, row, -1)
-        length = repair(page, order, length, wanted, start, scratch[2])
+        full = length
+        for _ in range(2):
+            length = repair(page, order, full, wanted, start, scratch[2])
+            if length == full or not narrow_first(page, order, scratch[2]):
+                break
         _list_pins(page, count)
 
     if not reach:
