@@ -126,9 +126,10 @@ def conclude(evidence: Evidence, significance: float) -> Conclusion:
     found.findings += ["fatigue"] * bool(found.falling.any())
     found.findings += ["mood"] * (evidence.mood.z > critical_z(significance))
     if len(trusted) > 1 and found.falling.any():
-        found.falling *= between(
-            fits[WITHIN].holding(faked).multiple_of(falling * (found.falling != 0)).value
-        )
+        multiple = fits[WITHIN].holding(faked).multiple_of(falling * (found.falling != 0)).value
+        # If a click brings less of its category, it is the fit within users that understates.
+        understates = reacts and evidence.reaction < 0
+        found.falling *= max(between(multiple), understates * min(2 * multiple, 1))
 
     keen = np.repeat(_moves(fits[trusted[0]], 1, length, significance) > 0, WIDTH)
     if keen.any():

@@ -55,8 +55,11 @@ class Rules(NamedTuple):
 
 def allocate(
     candidates: Candidates, value: Floats, group: Ints, segment: Ints, rules: Rules, n: int
-) -> tuple[Ints, Floats]:
+) -> tuple[Ints, Floats, Bools]:
     """Each user's rows in their given order, padded with `NO_ITEM`, and the dose that each gets.
+
+    Last come the lists that may not keep `slots` at their best: those that break one, or have
+    candidates in several categories.
 
     `value` is each row's non-negative worth before the dose, `group` each category's group and
     `segment` each user's curves. The pinned rows, then the first rows, are the list to improve on.
@@ -73,14 +76,14 @@ def _allocate(
     indptr: Ints, values: Floats, pinned: Bools, set_of: Ints, set_ptr: Ints, members: Ints,
     group: Ints, segment: Ints, curves: Floats, supported: Floats, slots: Ints, max_shift: int,
     may_stay: bool, crowding: Floats, soft_cap: int, n: int,
-) -> tuple[Ints, Floats]:  # fmt: skip
+) -> tuple[Ints, Floats, Bools]:  # fmt: skip
     n_groups = longest = 0
     for g in group:
         n_groups = max(n_groups, g + 1)
     for user in range(len(segment)):
         longest = max(longest, indptr[user + 1] - indptr[user])
     lists, doses = np.empty((len(segment), n), np.int64), np.zeros((len(segment), n))
-    lists[:] = NO_ITEM
+    lists[:], unsettled = NO_ITEM, np.empty(len(segment), np.bool_)
     totals, value = np.empty((n_groups, COLUMNS)), np.empty(longest)
     chosen, rival = np.empty(n, np.int64), np.empty(n, np.int64)
     pool, is_pinned = np.empty(longest, np.int64), np.zeros(longest, np.bool_)
@@ -137,6 +140,9 @@ def _allocate(
                     best = worth
             enter(totals, chosen, size, value, ptr, entries)
         sort_rows(by_row, chosen, rival, np.int64(0), size, SHORT_RUN)
+        unsettled[user] = ptr[count] > count
+        for g in range(n_groups):
+            unsettled[user] |= not totals[g, FEWEST] <= totals[g, COUNT] <= totals[g, MOST]
         factor = crowding[largest(totals)] if len(crowding) else 1.0
         for place in range(size):
             k = chosen[place]
@@ -144,7 +150,7 @@ def _allocate(
             for j in range(ptr[k], ptr[k + 1]):
                 dose = read(curve, np.int64(entries[j]), totals[entries[j], COUNT] / size)
                 doses[user, place] += factor * dose / (ptr[k + 1] - ptr[k])
-    return lists, doses
+    return lists, doses, unsettled
 
 
 @step

@@ -84,7 +84,7 @@ class UserMeanSlots(_OfFacets):
 
 @dataclass(frozen=True)
 class LaterSlots(_OfFacets):
-    """A check, as `LaterShare` is: the value's slots in later slates, less those in earlier ones."""
+    """A check, like `LaterShare`: the value's slots in later slates less those in earlier ones."""
 
     name = "later slots"
     fits = ()

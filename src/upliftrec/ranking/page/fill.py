@@ -38,10 +38,18 @@ def fill(
     The last `window` rows above each list count toward its effects, and `rules` has the curves of a
     list that is longer by so many. Without an effect of neighbours, the candidates' order stands.
     """
-    lists = Lists(*allocate(candidates, value, group, segment, rules, plan.n))
+    rows, doses, unsettled = allocate(candidates, value, group, segment, rules, plan.n)
+    lists = Lists(rows, doses)
     above, facets, sets = candidates.above, candidates.facets, candidates.categories
-    if effects is NO_EFFECTS and plan.slots is None and plan.per is None and not window:
+    is_plain = effects is NO_EFFECTS and plan.per is None and not window
+    if is_plain and plan.slots is None:
         return lists if candidates.place is None else at_places(lists, candidates)
+    if is_plain and above is None and len(rules.slots) > len(group):  # No categories share a group.
+        lists = at_places(lists, candidates)
+        if not unsettled.any():
+            return lists
+    else:
+        unsettled[:] = True
     if facets is None:
         facets, effects = _NO_FACETS, effects._replace(by_slots=NO_EFFECTS.by_slots)
         effects = effects._replace(near=effects.near[:1])
@@ -53,7 +61,7 @@ def fill(
         on_top = above.indptr, above.set_of, theirs
     slots = NO_LIMITS if plan.slots is None else plan.slots
     search(
-        *lists, value, NONE_PINNED if candidates.pinned is None else candidates.pinned,
+        *lists, unsettled, value, NONE_PINNED if candidates.pinned is None else candidates.pinned,
         _NO_CODES if candidates.place is None else candidates.place,
         (candidates.indptr, sets.set_of, facets), on_top, window,
         (sets.sets.indptr, sets.sets.values, group),

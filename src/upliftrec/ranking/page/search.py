@@ -51,11 +51,11 @@ Bounds = tuple[Floats, int, bool, int]
 
 @kernel
 def search(
-    lists: Ints, doses: Floats, values: Floats, pinned: Bools, place: Ints, own: Rows, above: Rows,
-    window: int, sets: Sets, limits: tuple[Ints, Ints], segment: Ints, curves: Floats,
-    crowding: Floats, bounds: Bounds, effects: tuple[Floats, Floats, float],
+    lists: Ints, doses: Floats, wanted: Bools, values: Floats, pinned: Bools, place: Ints,
+    own: Rows, above: Rows, window: int, sets: Sets, limits: tuple[Ints, Ints], segment: Ints,
+    curves: Floats, crowding: Floats, bounds: Bounds, effects: tuple[Floats, Floats, float],
 ) -> None:  # fmt: skip
-    """Change the allocator's `lists` and `doses` in place, as `page.fill` describes."""
+    """Change the `wanted` of the allocator's lists and doses in place, as `page.fill` describes."""
     (set_ptr, labels, group), (by_slots, near, falloff), n = sets, effects, lists.shape[1]
     n_groups = longest = 0
     for g in group:
@@ -72,6 +72,8 @@ def search(
     listed, sizes = np.empty(near.shape[1] + n, np.int64), np.empty(3, np.int64)
     work, scratch = workspace(longest), np.empty((4, max(longest, n)), np.int64)
     for k in range(len(segment)):
+        if not wanted[k]:
+            continue
         first, count = own[0][k], own[0][k + 1] - own[0][k]
         scale_values(values, pinned, first, count, min(n, count), value, is_pinned)
         by_value = best_first(value[:count], keys[:0], work)
