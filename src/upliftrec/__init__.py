@@ -24,6 +24,7 @@ _HOMES = {
     "reproduce": "reproduction.run",
     "split": "evaluation",
     "simulate": "simulation",
+    "table": "data.sources",
     "tune": "tuning.tuner",
 }
 __all__ = sorted(_HOMES)

@@ -2,6 +2,7 @@
 from upliftrec.backends.protocol import Backend
 from upliftrec.backends.tables import Embeddings, Scores
 from upliftrec.data.log import Log
+from upliftrec.data.sources import table
 from upliftrec.errors import GuardError, InputError
 from upliftrec.estimator import UpliftRec, load
 from upliftrec.evaluation import evaluate, split
@@ -30,5 +31,6 @@ __all__ = [
     "reproduce",
     "simulate",
     "split",
+    "table",
     "tune",
 ]

@@ -1,6 +1,8 @@
 """Input beyond the stated limits is refused by a process that has little memory."""
 
+import gzip
 import io
+import json
 import subprocess
 import sys
 import zipfile
@@ -32,6 +34,13 @@ REFUSALS = {
     "fit log.csv --items long_cell.csv --out x": "a very long cell",
     "fit log.csv --items many_labels.csv --out x": "more than 1,000 labels",
     "fit log.csv --items many_categories.csv --out x": "beyond the limit of 100,000",
+    "fit vast.jsonl --out x": "no line end",
+    "fit blank.csv.gz --out x": "more blank lines than rows",
+    "fit blank.jsonl.gz --out x": "more blank lines than rows",
+    "fit line.csv.gz --out x": "no line end",
+    "fit same.csv.gz --out x": "unpacks to over 250 times its size",
+    "fit cut.csv.gz --out x": "the gzip file is cut short",
+    "fit long_list.jsonl --out x": "a list of more than 10,000",
     "fit log.csv --reward reward --out x": "a reward beyond 1e+15",
 }
 
@@ -48,10 +57,23 @@ def test_refusals_fit_in_a_gigabyte(tmp_path, monkeypatch):
             boastful.writestr(name, header.getvalue() if name == "0.npy" else honest.read(name))
     with (tmp_path / "vast.csv").open("wb") as file:
         file.truncate(8 << 30)  # Sparse, so it takes no disk.
+    (tmp_path / "vast.jsonl").symlink_to("vast.csv")
+    start = b"user_id,item_id,click\n1,1,1\n"
+    for name, (first, filler) in {  # Each unpacks to 4 GB.
+        "blank.csv": (start, b"\n"),
+        "blank.jsonl": (b"", b"\n"),
+        "line.csv": (start, b"x"),
+        "same.csv": (start, b"1,1,1\n"),
+    }.items():
+        member = gzip.compress(filler * (2**22 // len(filler)))
+        (tmp_path / f"{name}.gz").write_bytes(gzip.compress(first) + member * 1000)
+    (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(start * 100)[:-20])
+    request = {"user_id": 1, "items": [1] * 10**6, "clicks": []}
+    (tmp_path / "long_list.jsonl").write_text(json.dumps(request))
     world().log.head(100).with_columns(reward=1e20).write_csv("log.csv")
     for name, (ids, cells) in {
-        "long_id": (["x" * 10**7], ["a"]),
-        "long_cell": ([1], ["a|" * 10**7]),
+        "long_id": (["x" * 10**6], ["a"]),
+        "long_cell": ([1], ["a|" * 10**6]),
         "many_labels": ([1], ["|".join(map(str, range(5000)))]),
         "many_categories": (range(100_001), range(100_001)),
     }.items():

@@ -37,7 +37,8 @@ def test_commands_give_what_python_gives(run, tmp_path):
     printed = run("fit log.parquet --items items.csv --out again")
     assert printed.out == "" and "300 users" in printed.err
     notes = [note.replace("`candidates=`", "--candidates") for note in fitted().notes]
-    *said, _, command = printed.err.splitlines()[1:]
+    used, *said, _, command = printed.err.splitlines()[1:]
+    assert used == "Columns used: user_id, item_id, click, slate_id, timestamp, position."
     assert said == notes and "--candidates" in notes[-1]
     assert "Next: " in run(command.removeprefix("  upliftrec ")).err
     (tmp_path / "users.csv").write_text("User ID\n7\n9999\n")

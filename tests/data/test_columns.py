@@ -8,6 +8,7 @@ from typer.main import get_command
 import upliftrec as ur
 from upliftrec.cli.app import build_app
 from upliftrec.data.columns import OPTIONAL, STANDARD, WORDS, ColumnKeywords
+from upliftrec.data.sources import Source
 
 LOG = {"user_id": [1, 1, 2], "item_id": [7, 8, 9], "click": [1, 0, 1]}
 
@@ -20,7 +21,7 @@ def keywords(call):
 
 def test_the_spellings_for_type_checkers_equal_the_declaration():
     assert list(ColumnKeywords.__annotations__) == list(WORDS)
-    assert keywords(ur.Log) == ColumnKeywords.__annotations__
+    assert keywords(ur.Log) == {"clicks": Source | None} | ColumnKeywords.__annotations__
 
 
 @pytest.mark.parametrize("call", [ur.split, ur.evaluate, ur.experiment])

@@ -8,6 +8,7 @@ import pytest
 
 import upliftrec as ur
 from upliftrec.data.cells import split_cells
+from upliftrec.data.order import group_rows, sort_within_users
 from upliftrec.data.rows import LogReader
 
 
@@ -29,7 +30,7 @@ def random_log(seed, count=3000):
     sizes = {"user_id": 9, "item_id": 4, "click": 2, "slate_id": 12, "timestamp": 40, "position": 2}
     frame = pl.DataFrame({name: rng.integers(0, size, count) for name, size in sizes.items()})
     return frame.with_columns(
-        pl.col("timestamp") - 20, pl.col("slate_id") * 2**55, score=rng.integers(-4, 4, count) / 2
+        pl.col("timestamp") - 20.0, pl.col("slate_id") * 2**55, score=rng.integers(-4, 4, count) / 2
     )
 
 
@@ -45,14 +46,12 @@ def test_order_equals_a_plain_sort(without, count):
         if keys[:2] == ["slate_id", "timestamp"]
         else []
     )
-    expected, log = frame.sort("user_id", *first, *keys), ur.Log(frame).impressions
-    assert (log.item == expected["item_id"].to_numpy()).all()
-    assert (log.outcome == expected["click"].to_numpy()).all()
-    assert (log.score == expected["score"].to_numpy()).all()
-    if "slate_id" in frame:
-        assert (np.diff(log.slate) != 0).tolist() == (
-            expected["slate_id"].diff()[1:] != 0
-        ).to_list()
+    expected, grouped = frame.sort("user_id", *first, *keys), frame.sort("user_id")
+    names = {"slate_id": "slate", "timestamp": "time", "item_id": "item", "click": "outcome"}
+    arrays = {names.get(name, name): grouped[name].to_numpy().copy() for name in keys}
+    sort_within_users(group_rows(grouped["user_id"].cast(pl.Int32).to_numpy(), 9)[0], arrays)
+    for name in keys:
+        assert (arrays[names.get(name, name)] == expected[name].to_numpy()).all()
 
 
 def test_shuffled_rows_and_parts_of_a_log_give_the_same_arrays():

@@ -115,7 +115,7 @@ def test_tables_in_memory(make):
         (CLEAN + "1,10,1,2,5\n", "row 5 has more cells"),
         (CLEAN + "1,10,1,2,5,6,7\n", "more cells|more fields|number of columns"),
         (CLEAN + "1.23457E+15,10,1,2\n", "a spreadsheet has rounded"),
-        (CLEAN + "1,10,1,NaN\n", "'score'.*NaN or infinite.*row 5"),
+        (CLEAN + "1,10,1,inf\n", "'score'.*NaN or infinite.*row 5"),
         ('user_id,item_id,click,score\n1,1,1,"1,250"\n1,2,0,7\n', "not a plain number.*row 2"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ((CLEAN + "müller,10,1,2\n").encode("latin-1"), "not UTF-8"),
@@ -139,7 +139,7 @@ def test_unreadable_files(file, tmp_path):
         with pytest.raises(ur.InputError, match=message):
             ur.Log(path)
     (tmp_path / "folder").mkdir()
-    with pytest.raises(ur.InputError, match=r"holds no \.parquet files"):
+    with pytest.raises(ur.InputError, match="holds no files"):
         ur.Log(tmp_path / "folder")
     with pytest.raises(ur.InputError, match="of type ndarray"):
         ur.Log(np.zeros((3, 3)))

@@ -8,7 +8,7 @@ LOG = pl.DataFrame(
     {
         "user_id": np.repeat([1, 2, 3], [1, 10, 20]),
         "item_id": np.arange(31),
-        "timestamp": np.arange(31) % 7,
+        "timestamp": np.arange(31) % 7 * 100 + np.arange(31),
         "click": np.arange(31) % 2,
     }
 )

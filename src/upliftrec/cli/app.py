@@ -11,6 +11,7 @@ import typer
 
 from upliftrec import __version__
 from upliftrec.cli.console import say, show_messages
+from upliftrec.cli.tables import TablesCommand, with_tables
 from upliftrec.errors import GuardError, InputError, MissingExtraError
 from upliftrec.spelling import as_flags
 
@@ -64,7 +65,7 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=TablesCommand)(with_tables(command))
     return app
 
 

@@ -20,6 +20,7 @@ from upliftrec.cli.options import (
     file_option,
     log_options,
 )
+from upliftrec.data.columns import STANDARD
 from upliftrec.data.files import check_output
 from upliftrec.errors import InputError
 from upliftrec.spelling import respelled
@@ -116,6 +117,10 @@ def fit(
             warn_if_forgotten(old.shared.trial if old else None, None)
     model.save(out, guard=guard)
     say(f"Fitted {model.method} on {data.summary}, and wrote {out}.")
+    named = (
+        x if STANDARD.get(word, word) == x else f"{x} as {word}" for word, x in data.used.items()
+    )
+    say(f"Columns used: {', '.join([*named, *data.columns.context])}.")
     for note in model.notes:
         say(respelled(note))
     say("Next: read the report, which says what to do.")

@@ -40,7 +40,9 @@ def _column_option(word: Word) -> Any:
     return Annotated[word.kind | None, Option(metavar=word.metavar, help=help, show_default=False)]
 
 
-LogFile = Annotated[Path, Argument(metavar="LOG", help="One row per item served: CSV or Parquet.")]
+LogFile = Annotated[
+    Path, Argument(metavar="LOG", help="Impressions, requests or events: files or globs.")
+]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` wrote.")]
 ItemsFile = Annotated[
     Path | None, Option("--items", metavar="FILE", help="Items and their categories.")
@@ -50,7 +52,7 @@ ForUsers = Annotated[
 ]
 Out = Annotated[
     Path | None,
-    Option("--out", metavar="FILE", help="Write a .csv, .tsv, .csv.gz or .parquet file."),
+    Option("--out", metavar="FILE", help="Write a .csv, .tsv, .csv.gz, .jsonl or .parquet file."),
 ]
 MethodName = Annotated[str | None, Option(metavar="NAME", help="dose (the default), mtef or adrf.")]
 N = Annotated[int, Option("-n", metavar="N", help="Items in each list.")]

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.dialect import plain_name
+from upliftrec.data.formats.dialect import plain_name
 from upliftrec.data.output import to_library
 from upliftrec.data.tables import Column, Library, library_of
 from upliftrec.data.values import is_text, unescaped

@@ -61,6 +61,11 @@ class Columns:
     facets: tuple[str, ...] = _word(
         "Item columns that users may tire of, such as creator", role="list", metavar="A,B"
     )
+    event: str | None = _word("In a stream of events, the column that says what each row is")
+    impression_event: tuple[str, ...] = _word(
+        "The events that are impressions", role="list", metavar="A,B"
+    )
+    click_event: tuple[str, ...] = _word("The events that are clicks", role="list", metavar="A,B")
 
     def __post_init__(self) -> None:
         for word, declared in WORDS.items():
@@ -111,12 +116,18 @@ class Columns:
         """What results call the expected outcome of an impression."""
         return "reward" if self.reward else "ctr"
 
-    def open(self, source: "Source", what: str) -> "Table":
-        """Open a table that may have any of these columns."""
+    @property
+    def names(self) -> list[str]:
+        """Every name that a column to be read may have."""
+        named = [*(getattr(self, word) for word in STANDARD), self.event]
+        lists = [*self.features, *self.facets, *self.context]
+        return [*filter(None, named), *STANDARD.values(), *lists]
+
+    def open(self, source: "Source", what: str, others: Sequence[str] = ()) -> "Table":
+        """Open a table that may have any of these columns, and `others`."""
         from upliftrec.data.tables import open_table
 
-        named = [getattr(self, word) for word in STANDARD]
-        return open_table(source, what, [*named, *STANDARD.values(), *self.features, *self.facets])
+        return open_table(source, what, [*self.names, *others])
 
     def need(self, table: "Table", word: str, strict: bool = False) -> str:
         """The table's column for `word`. Unless `strict`, the standard name will do as well."""
@@ -159,6 +170,9 @@ class ColumnKeywords(TypedDict, total=False):
     features: str | Sequence[str] | None
     context: str | Sequence[str] | None
     facets: str | Sequence[str] | None
+    event: str | None
+    impression_event: str | Sequence[str] | None
+    click_event: str | Sequence[str] | None
 
 
 WORDS: dict[str, Word] = {x.name: x.metadata["word"] for x in fields(Columns)}

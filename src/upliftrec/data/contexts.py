@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from upliftrec._native.arrays import Ints
-from upliftrec.data.dialect import plain_name
 from upliftrec.data.facets import label_of
 from upliftrec.data.features import Feature
+from upliftrec.data.formats.dialect import plain_name
 from upliftrec.data.tables import Column, open_table, shown
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled

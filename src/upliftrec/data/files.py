@@ -4,21 +4,22 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from uuid import uuid4
 
 from upliftrec.data.signals import unwinding
+from upliftrec.data.sources import Source, inputs_of
 from upliftrec.errors import InputError
 
 FilePath = str | os.PathLike[str]
 
 
-def check_output(out: FilePath, inputs: Iterable[FilePath | None] = ()) -> None:
+def check_output(out: FilePath, inputs: Iterable[Source | None] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is an input."""
     target = Path(out).expanduser().resolve()
-    for source in inputs:
-        if source is None or not (path := Path(source).expanduser().resolve()).exists():
-            continue
+    for source in chain.from_iterable(map(inputs_of, inputs)):
+        path = source.resolve()
         if target.is_relative_to(path) or (target.exists() and target.samefile(path)):
             raise InputError(f"Writing {out} would change the input {source}. Choose another name.")
     if target.exists() and not target.is_file():

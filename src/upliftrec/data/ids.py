@@ -5,9 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Self
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -94,11 +96,15 @@ class Ids:
         """The distinct ids of a column, and the code of each row (int32)."""
         if (few := cls.read_few(column)) is not None:
             return few
+        if isinstance(column.given, list) and not column.given:
+            return cls._of_plain([]), np.zeros(0, np.int32)
         values = column.values
         if values.null_count():
             column.fail(values.is_null(), "no id", remedy)
         if values.is_empty():
             return cls._build(np.zeros(0, np.int64), None, pl.Int64), np.zeros(0, np.int32)
+        if values.dtype == pl.Binary:
+            values = _from_bytes(column)
         if values.dtype.is_float() or values.dtype.is_decimal():
             values = _whole(column)
         if values.dtype.is_integer() and -(2**63) <= values.min() <= values.max() < 2**63:  # type: ignore[operator]
@@ -294,6 +300,8 @@ def plain_id(value: Any) -> int | str:
     >>> plain_id(7.0), plain_id("7"), plain_id("007")
     (7, 7, '007')
     """
+    if type(value) is not str and isinstance(value, UUID | Decimal | bytes):
+        value = _spelled_out(value)
     if isinstance(value, str) and value.strip() and len(value) <= MAX_ID_LENGTH:
         if not _INTEGER.fullmatch(value):
             return value
@@ -307,6 +315,25 @@ def plain_id(value: Any) -> int | str:
         )
     number = int(value)
     return number if -(2**63) <= number < 2**63 else str(number)
+
+
+def _spelled_out(value: UUID | Decimal | bytes) -> object:
+    """The id as text or an integer, if it is one. Parquet and Arrow hold a UUID as 16 bytes."""
+    if isinstance(value, Decimal):
+        is_whole = value.is_finite() and value.adjusted() < 40 and value == int(value)
+        return int(value) if is_whole else value
+    if isinstance(value, UUID):
+        return str(value)
+    with suppress(UnicodeDecodeError):
+        if value.decode().isprintable():
+            return value.decode()
+    return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+
+def _from_bytes(column: Column) -> pl.Series:
+    distinct = column.values.unique()
+    text = pl.Series(list(map(_spelled_out, distinct)), dtype=pl.String)
+    return column.values.replace_strict(distinct, text, return_dtype=pl.String)
 
 
 def id_order(keys: Iterable[int | str]) -> list[int | str]:

@@ -73,7 +73,7 @@ class Items(NamedTuple):
 def read_items(source: Source, columns: Columns, known: Ids, strict: bool = False) -> ItemRows:
     """`known` are the log's items. If `strict`, it must have some, and every column named."""
     table = columns.open(source, "the items table")
-    item = table.need(columns.item, ITEM_ID, keyword="item" if strict else None)
+    item = table.need(columns.item, ITEM_ID)
     category, features, facets = _described(table, columns, strict)
     table.prefetch([item, category, *features, *facets])
     column = table.column(item)

@@ -18,6 +18,10 @@ NO_CATEGORY = "(none)"
 """The category that items without one share."""
 
 _ELEMENT = r""""[^"]*"|'[^']*'|[^,\s][^,]*"""
+_NESTED = (
+    r"(?s)^\s*(?:[\[(]\s*(?:[\[{(]|array\().*[\]})]\s*[\])]"
+    r"""|\{\s*(?:"[^"]*"|'[^']*'|\d+)\s*:.*\})\s*$"""
+)
 _BRACKETED = r"^(?:\[[^\[\]]*\]|\[\s*[\"'].*[\"']\s*\]|\{[^{}]*\})$"
 
 
@@ -43,7 +47,11 @@ def read_labels(column: Column, owner: Ints, n_owners: int, separator: str | Non
         is_coded = is_text(values) and not values.null_count()
         cells, entry = dictionary(values if is_coded else _text(column, values).fill_null(""))
         _refuse(column, cells.str.len_bytes() > MAX_LABEL_LENGTH, entry, "a very long cell")
-        lists = _split(cells if column.table.typed else unescaped(cells), separator or "|")
+        nested = cells.str.contains(_NESTED)
+        if nested.any():
+            remedy = "Give the names alone, as a|b or ['a', 'b']."
+            column.fail(nested.to_numpy()[entry], "records or lists of lists", remedy)
+        lists = split_lists(cells if column.table.typed else unescaped(cells), separator or "|")
         lengths = lists.list.len().to_numpy()
         labels = lists.filter(lengths > 0).explode()
     too_many = pl.Series(lengths > MAX_LABELS_PER_ITEM)
@@ -116,7 +124,8 @@ def _text(column: Column, values: pl.Series) -> pl.Series:
     return (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String)
 
 
-def _split(cells: pl.Series, separator: str) -> pl.Series:
+def split_lists(cells: pl.Series, separator: str) -> pl.Series:
+    """Text as lists: those written in brackets, and otherwise the parts between separators."""
     cell = pl.col("cell").str.strip_chars()
     inside = cell.str.slice(1, cell.str.len_chars().clip(2) - 2)
     # NumPy prints its arrays without commas.

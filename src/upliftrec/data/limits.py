@@ -19,8 +19,23 @@ MAX_N = 1_000
 """Items in one list."""
 MAX_CANDIDATES = 10_000_000
 """Candidates of one user."""
+MAX_REQUEST_ITEMS = 10_000
+"""Items in the list of one row of a log."""
+MAX_EVENT_KINDS = 10_000
 MAX_HEADER_BYTES = 1 << 20
-"""How far into a CSV file its header must end."""
+"""How far into a CSV file its header is looked for."""
+MAX_LINE_BYTES = 16 << 20
+"""One row of a CSV or JSON Lines file."""
+MAX_BLANK_ROWS = 2_000_000
+"""Beyond one for each row of data. A spreadsheet may save a million."""
+MAX_UNPACKING, FREE_UNPACKED_BYTES = 250, 32 << 20
+"""How many times its size a gzip file may unpack to, and the bytes that any may."""
+MAX_FILES = 100_000
+"""Files of one table."""
+MAX_COLUMNS = 10_000
+"""Columns of a CSV file, or keys of a JSON Lines file."""
+MAX_FIELDS, MAX_DEPTH = 1_000, 6
+"""The keys of an inner object that become columns, and how deep it may lie."""
 MAX_CONFIG_BYTES = 1 << 20
 MAX_MODEL_ARRAYS = 50_000
 MAX_MODEL_INDEX_BYTES = 64 << 20

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from upliftrec._native.arrays import Ints
+from upliftrec.data import values
 from upliftrec.data.columns import WORDS, Columns
 from upliftrec.data.features import Feature, one_hot
 from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.items import build_items
+from upliftrec.data.layouts.opening import open_log
 from upliftrec.data.ragged import Ragged
-from upliftrec.data.rows import LogReader
+from upliftrec.data.rows import ClickRowsError, LogReader, as_events
+from upliftrec.data.sources import with_clicks
+from upliftrec.data.suggestions import suggest_columns
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
-from upliftrec.data.values import flags
 from upliftrec.data.visitors import Tally, read_optional_ids, recoded
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
@@ -25,11 +28,13 @@ logger = logging.getLogger("upliftrec")
 
 
 class Log:
-    """One row per item served, and optionally a table of the items.
+    """An impression log, and optionally a table of the items.
 
-    Each table is a path (CSV, TSV, gzipped or Parquet), a Polars, pandas or Arrow table, or a dict
-    of columns. The keywords name columns that do not have the standard names, and "" ignores an
-    optional column that does.
+    The log has one row for each item served, or for each request with a list of its items, or it
+    is a stream of impression and click events. Each table is a path (CSV, TSV, JSON Lines or
+    Parquet), a glob or a list of paths, a Polars, pandas or Arrow table, or a dict of columns. The
+    keywords name columns that do not have the standard names, and "" ignores an optional column
+    that does.
 
     The rows of each slate with no user are an anonymous visitor. `users` holds only real ids, and
     in `impressions` the visitors come after them.
@@ -38,6 +43,8 @@ class Log:
         impressions: The log: `user_id`, `item_id` and `click`, and optionally `slate_id`,
             `timestamp`, `position`, `viewed`, `score` and `jitter`.
         items: `item_id`, and optionally `category`. Without it, the log's own `category` is used.
+        clicks: Clicks that were logged apart: `item_id`, and `slate_id` or else `user_id` and
+            `timestamp`.
         category_sep: What separates several categories in one cell, in place of `|`.
         threshold: A value of this or more is a click.
         reward: In place of `click`, a non-negative outcome such as watch time.
@@ -46,6 +53,9 @@ class Log:
         context: Columns of the log for the estimate to adjust for.
         facets: Columns of the items table that users may tire of, such as creator or brand. Each
             has one value for an item, or none.
+        event: In a stream of events, the column that says what each row is.
+        impression_event: Its values that mean an impression, unless they are the usual words.
+        click_event: Those that mean a click.
 
     >>> log = Log({"user_id": ["b", "a", "a"], "item_id": [7, 7, 9], "click": [0, 1, 0]})
     >>> log
@@ -57,6 +67,7 @@ class Log:
         impressions: Source,
         items: Source | None = None,
         *,
+        clicks: Source | None = None,
         user: str | None = None,
         item: str | None = None,
         click: str | None = None,
@@ -73,10 +84,22 @@ class Log:
         features: str | Sequence[str] | None = None,
         context: str | Sequence[str] | None = None,
         facets: str | Sequence[str] | None = None,
+        event: str | None = None,
+        impression_event: str | Sequence[str] | None = None,
+        click_event: str | Sequence[str] | None = None,
     ) -> None:
         require_polars()
-        self.columns = Columns(**{word: x for word, x in locals().items() if word in WORDS})
-        reader = LogReader(impressions, self.columns, strict=True)
+        columns = Columns(**{word: x for word, x in locals().items() if word in WORDS})
+        reader = LogReader(with_clicks(impressions, clicks), columns, strict=True)
+        try:
+            self._read(reader, items)
+        except ClickRowsError:
+            self._read(
+                LogReader(reader.table, as_events(reader.table, columns), strict=True), items
+            )
+
+    def _read(self, reader: LogReader, items: Source | None) -> None:
+        self.columns, items = reader.columns, reader.described if items is None else items
         self.name = reader.table.name
         self.library = reader.table.library
         logged, item_codes = reader.items()
@@ -94,6 +117,9 @@ class Log:
             user_codes, len(people), item_codes, len(self.items), self.contexts
         )
         Tally.of(self.impressions, len(self.users)).report(self.name)
+        self.used = reader.used
+        """The name of the column that was read for each keyword, such as "slate"."""
+        suggest_columns(reader.table, self.columns, self.used)
 
     def __len__(self) -> int:
         return len(self.impressions)
@@ -137,7 +163,7 @@ class Log:
 
     def clicks(self, source: Source, what: str = "the clicks") -> Ragged:
         """Each user's clicked items in another table. With no outcome column, every row counts."""
-        table = self.columns.open(source, what)
+        table = open_log(source, self.columns, what, lone_clicks=True).table
         if self.columns.find(table, self.columns.kind) is not None:
             return self.align(table).clicked()
         names = [self.columns.need(table, word) for word in ("user", "item")]
@@ -146,7 +172,7 @@ class Log:
         user, item = self.codes(table.name, read_optional_ids(users), Ids.read(items))
         known = (user >= 0) & (item >= 0)
         if (click := table.find("click")) is not None:
-            known &= flags(table.column(click))
+            known &= values.clicks(table.column(click))
         return Ragged.from_pairs(user[known], item[known], self.impressions.n_users)
 
     def codes(

@@ -1,9 +1,7 @@
 """Read the items that an option names."""
 
-import os
 from collections.abc import Mapping
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +9,8 @@ import numpy as np
 from upliftrec._native.arrays import Ints
 from upliftrec.data.columns import Columns
 from upliftrec.data.ids import Ids, plain_id
-from upliftrec.data.tables import (
-    PARQUET_SUFFIXES,
-    TEXT_SUFFIXES,
-    Column,
-    is_table,
-    open_table,
-    shown,
-)
+from upliftrec.data.sources import names_files
+from upliftrec.data.tables import Column, is_table, open_table, shown
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
 
@@ -28,10 +20,7 @@ ANY_RANK = 0
 
 def gives_a_table(source: Any) -> bool:
     """Whether it is a table or its file, as opposed to a sequence of ids or one id."""
-    if not isinstance(source, str):
-        return is_table(source)
-    suffixes = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, ".gz")
-    return source.lower().endswith(suffixes) or (os.sep in source and Path(source).is_dir())
+    return names_files(source) if isinstance(source, str) else is_table(source)
 
 
 def as_list(ids: Any) -> list[Any]:

@@ -11,13 +11,15 @@ import polars as pl
 import tomli_w
 
 from upliftrec.data.files import FilePath, atomic
-from upliftrec.data.tables import PARQUET_SUFFIXES, TEXT_SUFFIXES, Library
+from upliftrec.data.sources import PARQUET_SUFFIXES, TEXT_SUFFIXES
+from upliftrec.data.tables import Library
 from upliftrec.errors import InputError
 
 FORMULA = r"^('*[=+\-@])"
 """How a cell starts if a spreadsheet would run it, or would once its apostrophes were gone."""
 NUMBER = r"^-\d+(\.\d+)?$"
 _CHUNK_ROWS = 500_000
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 
 def to_library(frame: pl.DataFrame, library: Library | None) -> Any:
@@ -40,11 +42,11 @@ def table_format(path: FilePath) -> str:
     """The suffix that decides how a table is written to `path`."""
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix in TEXT_SUFFIXES or name.endswith(PARQUET_SUFFIXES):
+    if suffix in (*TEXT_SUFFIXES, *_LINES_SUFFIXES) or name.endswith(PARQUET_SUFFIXES):
         return suffix
     raise InputError(
         f"Cannot tell which format to write from the name {path}. "
-        "End it in .csv, .tsv, .csv.gz or .parquet."
+        "End it in .csv, .tsv, .csv.gz, .jsonl or .parquet."
     )
 
 
@@ -52,15 +54,16 @@ def write_table(frame: pl.DataFrame, path: FilePath) -> None:
     """Replace the file at `path` atomically, in the format that its name gives."""
     suffix = table_format(path)
     separator = "\t" if suffix in (".tsv", ".tab") else ","
+    chunks = _json_chunks(frame) if suffix in _LINES_SUFFIXES else csv_chunks(frame, separator)
     with atomic(path) as draft, draft.open("wb") as file:
         try:
             if suffix in PARQUET_SUFFIXES:
                 frame.write_parquet(file)
             elif str(path).lower().endswith(".gz"):
                 with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                    packed.writelines(csv_chunks(frame, separator))
+                    packed.writelines(chunks)
             else:
-                file.writelines(csv_chunks(frame, separator))
+                file.writelines(chunks)
         except pl.exceptions.ComputeError as error:  # How Polars reports a full disk.
             raise OSError(str(error)) from error
 
@@ -83,9 +86,20 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
             )
         if cells.dtype == pl.Binary:
             return cells.bin.encode("hex")
-        return cells.dt.to_string() if cells.dtype == pl.Duration else cells
+        return cells.dt.to_string() if cells.dtype == pl.Duration else _in_utc(cells)
 
     return frame.with_columns(map(text, frame))
+
+
+def _json_chunks(frame: pl.DataFrame) -> Iterator[bytes]:
+    for part in frame.iter_slices(_CHUNK_ROWS):
+        yield pl.DataFrame([*map(_in_utc, part)]).write_ndjson().encode()
+
+
+def _in_utc(values: pl.Series) -> pl.Series:
+    """Times whose zone is a bare offset, which Polars cannot spell, in UTC."""
+    zone = getattr(values.dtype, "time_zone", None)
+    return values.dt.convert_time_zone("UTC") if zone and "/" not in zone else values
 
 
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:

@@ -12,6 +12,7 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.jit import kernel
 from upliftrec.data.columns import Columns
+from upliftrec.data.copies import PAUSE
 from upliftrec.data.ids import Ids, id_order, plain_id
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.limits import MAX_REWARD
@@ -63,7 +64,7 @@ def read_request(
 
     timed, kind = "time" in names, columns.kind
     indptr, item, outcome, slates, time, position, viewed, score = _arranged(
-        entry, code, slate, table, timed, kind == "reward"
+        entry, code, slate, table, timed, "position" in names, kind == "reward"
     )
     if not len(indptr):
         return None
@@ -83,7 +84,7 @@ def _names(
     columns: Columns, keys: tuple[Any, ...]
 ) -> tuple[dict[str, str], list[tuple[int, str]]] | None:
     """Each part's key, and the place of each among `_NUMBERS`. None if more must be read."""
-    reader = LogReader({key: [] for key in keys}, columns)
+    reader = LogReader({key: [] for key in keys}, columns, quiet=True)
     if not reader.is_plain or any(type(key) is not str for key in keys):
         return None
     names = reader.names
@@ -115,14 +116,14 @@ def _slates(values: Any) -> tuple[Ints, Ints | None]:
 
 @kernel
 def _arranged(
-    entry: Ints, code: Ints, slate: Ints, table: Floats, timed: bool, rewards: bool
+    entry: Ints, code: Ints, slate: Ints, table: Floats, timed: bool, placed: bool, rewards: bool
 ) -> tuple[Ints, Ints, Floats, Ints, Floats, Ints, Bools, Floats]:
     """The offsets, then the columns in the order of `Impressions`. No offsets means a fault."""
     count, sound = len(entry), True
     keys, indptr = np.zeros((5, count), np.int64), np.zeros(2, np.int64)
     for row in range(count):
         outcome, time, position = table[_OUTCOME, row], table[_TIME, row], table[_POSITION, row]
-        sound &= entry[row] >= 0 and abs(table[_SCORE, row]) < 3e38
+        sound &= entry[row] >= 0 and not abs(table[_SCORE, row]) >= 3e38
         sound &= 0 <= outcome <= MAX_REWARD if rewards else outcome == 0 or outcome == 1
         sound &= table[_VIEWED, row] == 0 or table[_VIEWED, row] == 1
         sound &= 0 <= position < 2**31 and position == np.floor(position)
@@ -147,4 +148,13 @@ def _arranged(
             table[_TIME, row],
         )
         positions[k], viewed[k] = table[_POSITION, row], table[_VIEWED, row] + outcomes[k] > 0
+    first = 0
+    for k in range(1, count if timed or len(slate) else 0):  # Is there anything to mend?
+        if slates[k] != slates[first] or (not len(slate) and times[k] != times[first]):
+            first = k
+        elif times[k] != times[first]:
+            sound &= times[k] - times[first] <= PAUSE
+            sound &= not placed or positions[k] > positions[k - 1]
+        for earlier in range(first, k):
+            sound &= item[earlier] != item[k]
     return indptr[: 2 * sound], item, outcomes, slates, times, positions, viewed, scores

@@ -1,23 +1,30 @@
 """Turn a table of impressions into arrays, given the codes of its users and items."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from upliftrec._native.arrays import Array, Ints
+from upliftrec._native.arrays import Array, Bools, Ints
 from upliftrec.data import arms, values
 from upliftrec.data.columns import OPTIONAL, Columns
+from upliftrec.data.copies import Repairs, has_click_rows, merge_copies, slates_from_times
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
+from upliftrec.data.layouts.derived import Derived
+from upliftrec.data.layouts.events import find_events
+from upliftrec.data.layouts.opening import open_log
 from upliftrec.data.limits import MAX_REWARD
 from upliftrec.data.order import group_rows, sort_within_users, take_rows
 from upliftrec.data.plain import short_list
 from upliftrec.data.slate_ids import read_slates, shortened
-from upliftrec.data.tables import Column, Source, shown
+from upliftrec.data.tables import Column, Source, Table, shown
 from upliftrec.data.times import seconds
 from upliftrec.data.trials import read_arms
 from upliftrec.data.visitors import Roster, find_visitors, is_anonymous, read_optional_ids, recoded
@@ -25,19 +32,40 @@ from upliftrec.errors import InputError
 from upliftrec.progress import track
 from upliftrec.spelling import spelled
 
+logger = logging.getLogger("upliftrec")
+
+
+class ClickRowsError(InputError):
+    """The log's clicks seem to be rows of their own. `as_events` says how to read it again."""
+
+
+def as_events(table: Table, columns: Columns) -> Columns:
+    """`columns` for a table whose clicks turned out to be events. Its distinct rows will do."""
+    stream = find_events(table, columns, False, force=True)
+    logger.warning(f"{table.name}: its clicks are rows of their own, and are read as events.")
+    return stream or replace(columns, event=columns.need(table, "click"))
+
 
 class LogReader:
     """Reads a log, a part of one, or the impressions that came after a fit.
 
     If `strict`, the table must have every column that `columns` names. Otherwise it may use the
-    standard names instead, and may leave out any but the item and the outcome.
+    standard names instead, and may leave out any but the item and the outcome. Unless `quiet`, what
+    is mended or left out is counted in messages.
     """
 
     def __init__(
-        self, source: Source, columns: Columns, what: str = "the log", strict: bool = False
+        self,
+        source: Source,
+        columns: Columns,
+        what: str = "the log",
+        strict: bool = False,
+        quiet: bool = False,
     ) -> None:
-        self.table = table = columns.open(source, what)
-        self.columns = columns
+        table, columns, events, self.described = open_log(source, columns, what, strict)
+        self.table, self.columns, self._strict, self._quiet = table, columns, strict, quiet
+        if not quiet:
+            events.report(table.name, strict)
         self._user = (columns.need if strict else columns.find)(table, "user", strict)
         self._item = columns.need(table, "item", strict)
         self._outcome = columns.need(table, columns.kind, strict)
@@ -59,6 +87,9 @@ class LogReader:
         self._held: dict[str, Column] = {}
         """Columns that were read to find visitors, and will be wanted again."""
         self._slate_ids: Ids | None = None
+        self._n_users: int | None = None
+        """Those who come before the visitors."""
+        self.repairs = Repairs()
 
     @property
     def names(self) -> dict[str, str]:
@@ -67,9 +98,16 @@ class LogReader:
         return user | {"item": self._item, "outcome": self._outcome} | self._optional
 
     @property
+    def used(self) -> dict[str, str]:
+        """As `names`, by the keywords that name them."""
+        used = {self.columns.kind if x == "outcome" else x: name for x, name in self.names.items()}
+        return used | ({"event": self.columns.event} if self.columns.event else {})
+
+    @property
     def is_plain(self) -> bool:
-        """Whether it has no context, and outcomes that need no threshold."""
-        return self._threshold is None and not any(self._context)
+        """Whether it has a row for each impression, no context, and no need of a threshold."""
+        is_flat = not isinstance(self.table, Derived)
+        return is_flat and self._threshold is None and not any(self._context)
 
     @property
     def has_users(self) -> bool:
@@ -83,11 +121,17 @@ class LogReader:
         """The users and the anonymous visitors, and the code of each row, given its item's."""
 
         def hold(word: str) -> Column | None:
-            if word in self._optional:
-                self._held[word] = self.table.column(self._optional[word], word == "slate")
+            if name := self.names.get(word):
+                self._held[word] = self.table.column(name, word == "slate")
             return self._held.get(word)
 
-        return read_people(self._user_column(), item, hold)
+        def clicked() -> Bools:
+            column = self._held["outcome"] = self.table.column(self._outcome)
+            return next(self._outcomes(column))[1] > 0
+
+        people, codes = read_people(self._user_column(), item, hold, clicked)
+        self._n_users = len(people.users)
+        return people, codes
 
     def items(self) -> tuple[Ids, Ints]:
         """The distinct items, and the code of each row."""
@@ -140,9 +184,33 @@ class LogReader:
         sort_within_users(indptr, arrays)
         if "slate" in arrays:
             arrays["slate"] = shortened(arrays["slate"], self._slate_ids)
+        indptr = self._mend(indptr, arrays, n_items)
         n_contexts = sum(map(len, contexts))
         return Impressions(
             indptr, n_items=n_items, kind=self.columns.kind, n_contexts=n_contexts, **arrays
+        )
+
+    def _mend(self, indptr: Ints, arrays: dict[str, Array], n_items: int) -> Ints:
+        by_time = slates_from_times(indptr, arrays, self._strict)
+        n_users = len(indptr) - 1 if self._n_users is None else self._n_users
+        indptr, copies = merge_copies(indptr, arrays, n_items, n_users)
+        if self._may_have_click_rows and has_click_rows(indptr, arrays, n_items):
+            raise self._click_rows("come alone, soon after an unclicked row of their item")
+        self.repairs = Repairs(copies, by_time)
+        if not self._quiet:
+            self.repairs.report(self.table.name)
+        return indptr
+
+    @property
+    def _may_have_click_rows(self) -> bool:
+        is_binary = self.columns.kind == "click" and self._threshold is None
+        is_flat = not isinstance(self.table, Derived)
+        return self._strict and is_binary and is_flat and self.columns.event is None
+
+    def _click_rows(self, sign: str) -> "ClickRowsError":
+        return ClickRowsError(
+            f"{self.table.name}: most clicked rows {sign}, so they look like click events. If they "
+            f"are, give {spelled('event', self._outcome)}, and otherwise {spelled('event', '')}."
         )
 
     def _user_column(self) -> Column:
@@ -163,9 +231,14 @@ class LogReader:
                 )
 
     def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
-        yield from self._outcomes(self.table.column(self._outcome))
+        column = self._held.pop("outcome", None) or self.table.column(self._outcome)
+        yield from (outcomes := dict(self._outcomes(column))).items()
+        clicked = outcomes.pop("outcome") if self._may_have_click_rows else None
+        del outcomes
         for word, name in self._optional.items():
             column = self._held.pop(word, None) or self.table.column(name, word == "slate")
+            if clicked is not None and word in ("slate", "position") and _lacks(column, clicked):
+                raise self._click_rows(f"have no {word}, while every other row has one")
             if word == "slate":
                 codes, self._slate_ids = read_slates(column, _remedy(word))
                 yield word, codes
@@ -192,7 +265,7 @@ class LogReader:
                 f"Say which values are clicks with {spelled('threshold')}, "
                 f"or name it with {spelled('reward')}."
             )
-            yield "outcome", values.flags(column, remedy)
+            yield "outcome", values.clicks(column, remedy)
         else:
             yield "outcome", values.at_least(column, self._threshold)
             if self.columns.rating:
@@ -200,7 +273,10 @@ class LogReader:
 
 
 def read_people(
-    user: Column, item: Ints, find: Callable[[str], Column | None]
+    user: Column,
+    item: Ints,
+    find: Callable[[str], Column | None],
+    clicked: Callable[[], Bools | None],
 ) -> tuple[Roster, Ints]:
     """A log's users and visitors, and each row's code. `find` gives an optional column."""
     users, codes = read_optional_ids(user)
@@ -215,9 +291,18 @@ def read_people(
             f"times to tell them apart. Name a column with {spelled('slate')} or "
             f"{spelled('time')}, or remove those rows.",
         )
-    place = item if position is None else _optional("position", position)
+    has_gaps = position is None or values.missing(position) is not None
+    place = item if position is None or has_gaps else _optional("position", position)
     times = None if time is None else _optional("time", time)
-    return find_visitors(users, codes, slate, times, place)
+    return find_visitors(users, codes, slate, times, place, clicked())
+
+
+def _lacks(column: Column, clicked: Bools) -> bool:
+    """Whether the column is empty on most clicked rows, and on no others."""
+    if isinstance(column.given, pl.Series) and not column.given.null_count():
+        return False
+    empty = values.missing(column)
+    return empty is not None and bool(clicked[empty].all() and empty.sum() > clicked.sum() / 2)
 
 
 def _remedy(word: str) -> str:
@@ -233,7 +318,7 @@ def _optional(word: str, column: Column) -> Array:
     if word == "viewed":
         return values.flags(column, remedy)
     if word == "score":
-        return values.small_numbers(column, remedy)
+        return values.scores(column, remedy)
     if word == "trial":
         return read_arms(column)
     remedy = f"Log the column as rerank returns it with {spelled('jitter')}, or rename it."

@@ -2,28 +2,33 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 import polars as pl
 
-from upliftrec._native.arrays import Array, Bools
-from upliftrec.data.dialect import find_dialect, not_utf8, plain_name
+from upliftrec._native.arrays import Array, Bools, Ints
 from upliftrec.data.forks import require_polars
+from upliftrec.data.formats import parquet
+from upliftrec.data.formats.dialect import plain_name
+from upliftrec.data.formats.part import FIRST_ROWS, private_categorical
+from upliftrec.data.formats.parts import Parts
+from upliftrec.data.formats.series import from_objects
 from upliftrec.data.limits import MAX_ROWS, at_most
-from upliftrec.data.plain import plain_numbers
+from upliftrec.data.plain import FEW, plain_numbers
+from upliftrec.data.sources import Described, find_files, names_files, paths_in
+from upliftrec.data.sources import Source as Source
 from upliftrec.errors import InputError
-from upliftrec.spelling import spelled
+from upliftrec.spelling import in_command, spelled
 
-Source = Any
-"""A path; a Polars, pandas or Arrow table; a dict of columns; or a list of rows as dicts."""
 Library = Literal["polars", "pandas", "pyarrow"]
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
-PARQUET_SUFFIXES = (".parquet", ".pq")
+# Polars otherwise panics at a zone such as +05:30, even in a column that nobody reads. Times are
+# only ever read as instants here, for which the zone's name is not needed.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def shown(value: object) -> str:
@@ -62,11 +67,34 @@ class Column:
         value = self.values[rows[0]]
         found = "" if value is None else f" ({shown(value)})"
         count = "1 row has" if len(rows) == 1 else f"{len(rows):,} rows have"
-        row = self.table.row_number(rows[0])
-        raise InputError(f"{self}: {count} {cause}, first in row {row}{found}. {remedy}")
+        place = self.table.place(rows[0])
+        raise InputError(f"{self}: {count} {cause}, first in {place}{found}. {remedy}")
+
+    def take(self, rows: Ints) -> Any:
+        """Some of the values. Those of a request stay as they are, so that they need no Polars."""
+        if type(self.given) is np.ndarray:
+            return self.given[rows]
+        if isinstance(self.given, list | tuple) and len(rows) <= FEW:
+            return [self.given[row] for row in rows.tolist()]
+        return self.values.gather(rows)
+
+    def only(self, kept: Bools) -> "Column":
+        """Part of the column, whose messages number the rows as the whole does."""
+        return _SomeRows(self, kept)
 
     def __str__(self) -> str:
         return f"{self.table.name}, column {shown(self.name)}"
+
+
+class _SomeRows(Column):
+    def __init__(self, whole: Column, kept: Bools) -> None:
+        super().__init__(whole.take(np.flatnonzero(kept)), whole.table, whole.name)
+        self._whole, self._kept = whole, kept
+
+    def fail(self, bad: pl.Series | Bools, cause: str, remedy: str) -> NoReturn:
+        marked = self._kept.copy()
+        marked[self._kept] = np.asarray(bad)
+        self._whole.fail(marked, cause, remedy)
 
 
 class Table:
@@ -74,6 +102,8 @@ class Table:
 
     typed = True
     """False where values arrive as text, or as the integers that it spells, whatever they mean."""
+    path: str | None = None
+    """The first path or glob that it was given as."""
 
     def __init__(self, name: str, header: Sequence[str], library: Library | None = None) -> None:
         self.name = name
@@ -102,11 +132,13 @@ class Table:
             return found
         wanted = " or ".join(map(repr, dict.fromkeys(filter(None, names))))
         have = ", ".join(map(shown, self.header[:30])) + (", ..." if len(self.header) > 30 else "")
-        remedy = "Add it, or rename one."
-        if keyword:
-            remedy = f"Name the right one with {spelled(keyword)}."
-        if not self.typed and any(name.isdecimal() for name in self.header[:1]):
-            remedy = "If that is a row of data, add a header above it."
+        remedy = f"Name the right one with {spelled(keyword)}." if keyword else ""
+        if not self.typed and any(map(str.isdigit, self.header[0])):
+            naming = self._naming(",".join("ABC"[: len(self.header)]))
+            remedy = f"If that is a row of data, add a header, or name the columns with {naming}."
+        elif not keyword:
+            last = [*filter(None, names)][-1]
+            remedy = f"Add it, or say which it is with {self._naming(f'{last}=NAME')}."
         raise InputError(f"{self.name} has no column {wanted}. Its columns are: {have}. {remedy}")
 
     def prefetch(
@@ -121,16 +153,27 @@ class Table:
         at_most(len(values), MAX_ROWS, f"Rows of {self.name}", "Use a sample of users, or Spark.")
         return Column(values, self, name)
 
-    def frame(self) -> pl.DataFrame:
-        """Every named column. Those of a CSV file are text."""
+    def frame(self, inner: bool = False) -> pl.DataFrame:
+        """Every named column, and if `inner` those such as `user.id` too. A CSV file's are text."""
         names = [self.need(name) for name in self.header if name]
         self.prefetch(names)
         frame = pl.DataFrame([self.column(name).values for name in names])
-        return frame if self.typed else frame.cast(pl.String)
+        outer = {x.name for x in frame if isinstance(x.dtype, pl.Struct) and not inner}
+        frame = frame.drop(x for x in names if x.rpartition(".")[0] in outer)
+        return frame if self.typed else frame.with_columns((~pl.selectors.nested()).cast(pl.String))
 
-    def row_number(self, index: int) -> int:
+    def first(self, name: str) -> Sequence[Any]:
+        """Some of a column's first values, if they are text or lists. It costs next to nothing."""
+        return []
+
+    def place(self, index: int) -> str:
         """Rows count from 1, and in a CSV file as a spreadsheet would show them."""
-        return index + 1
+        return f"row {index + 1}"
+
+    def _naming(self, columns: str) -> str:
+        if in_command():
+            return spelled("columns", f"{self.path or 'FILE'}:{columns}")
+        return f'`upliftrec.table(..., columns="{columns}")`'
 
     def _read(self, name: str, repetitive: bool) -> Any:
         raise NotImplementedError
@@ -139,106 +182,90 @@ class Table:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
-            if not self.typed and "utf-8" in cause.lower().replace("utf8", "utf-8"):
-                raise not_utf8(self.name) from None
-            remedy = "Export it again" if self.typed else "Check its quotes and separators"
-            raise InputError(f"Cannot read {self.name}: {cause}. {remedy}.") from None
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise InputError(
+                f"{self.name} cannot be read. Check that it can be computed, and that its columns "
+                "hold numbers, text, times or lists."
+            ) from error
+        except OSError as error:
+            cause = f": {error.strerror}" if error.strerror else ""
+            raise InputError(f"Cannot read {error.filename or self.name}{cause}.") from error
 
 
 def as_categorical(text: pl.Expr) -> pl.Expr:
-    """Four bytes a row however long the text, in a dictionary that no other column shares."""
-    return text.cast(pl.Categorical(pl.Categories.random()))
+    return text.cast(private_categorical())
 
 
 class _Lazy(Table):
-    def __init__(self, name: str, scan: pl.LazyFrame, library: Library | None = None) -> None:
-        super().__init__(name, [], library)
+    def __init__(self, name: str, scan: pl.LazyFrame) -> None:
+        super().__init__(name, [], "polars")
         with self._reading():
             self._scan, self._schema = scan, scan.collect_schema()
+        self._columns = {x: (pl.nth(k), self._schema[x]) for k, x in enumerate(self._schema)}
         self.header = self._schema.names()
 
+    def first(self, name: str) -> Sequence[Any]:
+        with self._reading():
+            return parquet.first_of(self._scan, *self._columns[name])
+
     def _read(self, name: str, repetitive: bool) -> pl.Series:
-        column = pl.nth(self.header.index(name))
-        if repetitive and self._schema[name] == pl.String:
-            column = as_categorical(column)
-        return self._scan.select(column).collect(engine="streaming").to_series()
+        wanted = {name: private_categorical() if repetitive else None}
+        return parquet.select(self._scan, self._columns, wanted)[name]
 
 
-class _Csv(Table):
-    typed = False
-
-    def __init__(self, path: Path, expected: Collection[str]) -> None:
-        self._path, self._dialect = path, find_dialect(path, expected)
-        super().__init__(str(path), self._dialect.header)
-        self._fetched: dict[str, pl.Series] = {}
-        self._blank_rows: list[int] = []
+class _Files(Table):
+    def __init__(self, paths: list[str], expected: list[str], header: Sequence[str]) -> None:
+        others = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+        super().__init__(os.path.expanduser(paths[0]) + others, [])  # noqa: PTH111 (it may be a glob)
+        with self._reading():
+            self._parts = Parts(find_files(paths), expected, header)
+        self.path, self.header, self.typed = paths[0], self._parts.header, self._parts.typed
 
     def prefetch(
         self, names: Collection[str | None], repetitive: Collection[str | None] = ()
     ) -> None:
-        wanted = {self.header.index(name): name for name in names if name is not None}
-        coded = {k for k, name in wanted.items() if name in repetitive}
-        integers = self._dialect.integers.intersection(wanted)
-        frame = self._parse(wanted, coded, integers)
-        if broken := {k for k in integers if frame[str(k)].null_count() > frame["blank"].sum()}:
-            frame = self._parse(wanted, coded, integers - broken)
-        self._blank_rows = []
-        if frame["long"].any():
-            raise InputError(
-                f"{self.name}: row {self.row_number(frame['long'].arg_true()[0])} has more cells "
-                f"than the header's {len(self.header)}. Put quotes around values that contain "
-                f"{self._dialect.separator!r}."
-            )
-        if frame["blank"].any():
-            self._blank_rows = frame["blank"].arg_true().to_list()
-            frame = frame.filter(~frame["blank"])
-        self._fetched = {name: frame[str(k)] for k, name in wanted.items()}
-
-    def _parse(
-        self, wanted: Collection[int], coded: Collection[int], integers: Collection[int]
-    ) -> pl.DataFrame:
-        """The `wanted` columns, and which rows are blank or too long.
-
-        Text is slow to handle, so `integers` are cast at once: to null, unless plainly written.
-        """
-        # One column more than the header catches rows that a stray separator has shifted.
-        raw = [pl.nth(k) for k in range(len(self.header) + 1)]
-        cells = [pl.when(cell != "").then(cell) for cell in (x.str.strip_chars() for x in raw)]
-        # A row of spaces leaves a null among the integers, and so is read again as text.
-        blank = pl.all_horizontal(x.is_null() for x in (raw if integers else cells))
-        query = {"blank": blank, "long": cells[-1].is_not_null()}
-        for k in wanted:
-            query[str(k)] = as_categorical(cells[k]) if k in coded else cells[k]
-        for k in integers:
-            is_plain = (raw[k] >= "1") | (raw[k] == "0")
-            query[str(k)] = pl.when(is_plain).then(raw[k].cast(pl.Int64, strict=False))
         with self._reading():
-            scan = pl.scan_csv(
-                self._path,
-                has_header=False,
-                separator=self._dialect.separator,
-                eol_char=self._dialect.line_end,
-                skip_lines=self._dialect.title_lines + 1,
-                schema={f"column_{k + 1}": pl.String for k in range(len(raw))},
-                missing_columns="insert",
-                raise_if_empty=False,
-                glob=False,
-            )
-            return scan.select(**query).collect(engine="streaming")
+            self._parts.prefetch([name for name in names if name is not None], repetitive)
 
-    def row_number(self, index: int) -> int:
-        for blank in self._blank_rows:
-            index += blank <= index
-        return index + self._dialect.title_lines + 2
+    def first(self, name: str) -> Sequence[Any]:
+        return self._parts.first(name)
+
+    def place(self, index: int) -> str:
+        return self._parts.place(index)
 
     def _read(self, name: str, repetitive: bool) -> pl.Series:
-        if name not in self._fetched:
-            kept = self._fetched
-            self.prefetch([name], [name] if repetitive else [])
-            self._fetched |= kept
-        return self._fetched.pop(name)  # Text is bulky: let it go as soon as it is parsed.
+        return self._parts.read(name, repetitive)
+
+
+class _Renamed(Table):
+    def __init__(self, table: Table, names: Mapping[str, str]) -> None:
+        self._table, self._own = table, renaming(table, names)
+        super().__init__(table.name, list(self._own), table.library)
+        self.typed, self.path = table.typed, table.path
+
+    def prefetch(
+        self, names: Collection[str | None], repetitive: Collection[str | None] = ()
+    ) -> None:
+        self._table.prefetch(*([self._own[x] for x in some if x] for some in (names, repetitive)))
+
+    def first(self, name: str) -> Sequence[Any]:
+        return self._table.first(self._own[name])
+
+    def place(self, index: int) -> str:
+        return self._table.place(index)
+
+    def _read(self, name: str, repetitive: bool) -> Any:
+        return self._table._read(self._own[name], repetitive)
+
+
+def renaming(table: Table, names: Mapping[str, str]) -> dict[str, str]:
+    """Each column's name, and the table's own for it. One that had a new name already is hidden."""
+    own = {new: table.need(old, keyword="columns") for new, old in names.items()}
+    taken, columns = set(map(plain_name, own)), {}
+    for name in table.header:
+        new = [x for x in own if own[x] == name] or [name] * (plain_name(name) not in taken)
+        columns |= dict.fromkeys(new, name)
+    return columns
 
 
 class _Columns(Table):
@@ -252,35 +279,39 @@ class _Columns(Table):
         if len(set(map(len, self._columns))) > 1:
             raise InputError(f"{name}: the columns differ in length. Give each one value per row.")
 
+    def first(self, name: str) -> Sequence[Any]:
+        values = self._columns[self.header.index(name)]
+        if isinstance(values, pl.Series):
+            if values.dtype != pl.String:
+                return [[]] if isinstance(values.dtype, pl.List | pl.Array) else []
+        elif library_of(values) == "pyarrow":
+            return to_series(values[:FIRST_ROWS]).to_list() if _is_wordy(values.type) else []
+        return list(getattr(values, "iloc", values)[:FIRST_ROWS])
+
     def _read(self, name: str, repetitive: bool) -> Any:
         return self._columns[self.header.index(name)]
+
+
+def _is_wordy(arrow_type: object) -> bool:
+    return any(word in str(arrow_type) for word in ("string", "list"))
 
 
 def to_series(values: Any) -> pl.Series:
     """Any library's column. One that mixes types becomes text."""
     if isinstance(values, pl.Series):
         return values
-    try:
-        if library_of(values) == "pandas":
-            series = pl.Series(pl.from_pandas(values))
-        else:
-            is_objects = isinstance(values, np.ndarray) and values.dtype == object
-            series = pl.Series(values.tolist() if is_objects else values)
-        if series.dtype != pl.Object:
-            return series
-    except (TypeError, ValueError, OverflowError, ImportError, pl.exceptions.PolarsError):
-        pass
-    missing = values.isna() if library_of(values) == "pandas" else [x is None for x in values]
-    text = [None if gap else _as_text(x) for x, gap in zip(values, missing, strict=True)]
-    return pl.Series(text, dtype=pl.String)
-
-
-def _as_text(value: Any) -> str | None:
-    if isinstance(value, list | tuple | set | np.ndarray):
-        return "|".join(filter(None, map(_as_text, value)))
-    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
-        return str(int(value))
-    return None if value is None or value != value else str(value).encode(errors="replace").decode()
+    is_pandas = library_of(values) == "pandas"
+    is_objects = isinstance(values, np.ndarray) and values.dtype == object
+    if not (isinstance(values, list | tuple) or is_objects):
+        with suppress(TypeError, ValueError, OverflowError, ImportError, pl.exceptions.PolarsError):
+            series = pl.Series(pl.from_pandas(values) if is_pandas else values)
+            if series.dtype != pl.Object:
+                return series
+    if is_pandas:
+        return from_objects(
+            [None if gap else x for x, gap in zip(values, values.isna(), strict=True)]
+        )
+    return from_objects(values.to_pylist() if library_of(values) == "pyarrow" else list(values))
 
 
 def library_of(source: object) -> Library | None:
@@ -291,7 +322,7 @@ def library_of(source: object) -> Library | None:
 def is_table(source: object) -> bool:
     """Whether `source` is a path or a table, as opposed to a plain sequence of values."""
     is_frame = hasattr(source, "columns") or isinstance(source, pl.LazyFrame)
-    return isinstance(source, str | os.PathLike | Mapping | Table) or is_frame
+    return isinstance(source, str | Mapping | Table | Described) or is_frame or names_files(source)
 
 
 def open_table(source: Source, what: str, expected: Collection[str | None] = ()) -> Table:
@@ -300,15 +331,29 @@ def open_table(source: Source, what: str, expected: Collection[str | None] = ())
     `what` names a table that is not a file in messages: "the log". `expected` lists column names
     that it may have, by which a CSV file's header is told from a title above it.
     """
+    header: Sequence[str] = ()
+    if isinstance(source, Described):
+        if source.clicks is not None:
+            raise InputError(f"Only a log has {spelled('clicks')}, and {what} is not one.")
+        if source.names:
+            inner = open_table(replace(source, names={}), what, [*expected, *source.names.values()])
+            return _Renamed(inner, source.names)
+        source, header = source.source, source.header
+    if paths := paths_in(source):
+        require_polars()
+        return _Files(paths, [name for name in expected if name], header)
+    if header:
+        raise InputError(
+            f"{spelled('columns')} names every column only of a file with no header. For {what}, "
+            'rename those that need it, as in {"item_id": "product"}.'
+        )
     if isinstance(source, Table):
         return source
     if not isinstance(source, Mapping | list):
         require_polars()
-    if isinstance(source, str | os.PathLike):
-        return _open_file(Path(source).expanduser(), [name for name in expected if name])
     name = what[0].upper() + what[1:]
     if isinstance(source, pl.LazyFrame):
-        return _Lazy(name, source, "polars")
+        return _Lazy(name, source)
     if isinstance(source, pl.DataFrame):
         return _Columns(name, list(source.to_dict().items()), "polars")
     if library_of(source) == "pandas" and hasattr(source, "columns"):
@@ -327,28 +372,4 @@ def open_table(source: Source, what: str, expected: Collection[str | None] = ())
     raise InputError(
         f"{name} cannot be of type {type(source).__name__}. "
         "Give a path, a Polars, pandas or Arrow table, or a dict of columns."
-    )
-
-
-def _open_file(path: Path, expected: list[str]) -> Table:
-    if not path.exists():
-        raise InputError(f"There is no file {path}. Check the name.")
-    if path.is_dir():
-        parts = sorted(
-            part
-            for part in path.rglob("*")
-            if part.suffix.lower() in PARQUET_SUFFIXES
-            and part.is_file()
-            and not any(x.startswith((".", "_")) for x in part.relative_to(path).parts)
-        )
-        if not parts:
-            raise InputError(f"The folder {path} holds no .parquet files. Name a table's file.")
-        return _Lazy(str(path), pl.scan_parquet(parts, glob=False, hive_partitioning=True))
-    if path.suffix.lower() in PARQUET_SUFFIXES:
-        return _Lazy(str(path), pl.scan_parquet(path, glob=False))
-    if path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES):
-        return _Csv(path, expected)
-    raise InputError(
-        f"Cannot tell the format of {path} from its name. "
-        "Save it as .csv, .tsv, .csv.gz or .parquet."
     )

@@ -42,7 +42,7 @@ def seconds(column: Column, remedy: str = FILL_IN) -> Floats:
         if is_text(values) and len(values):
             text = values.cast(pl.String)
             if parse_numbers(text.head(100)).null_count():
-                return _from_text(column, text)
+                return _from_runs(column, text)
     return _from_numbers(numbers(column, remedy), column.table.typed)
 
 
@@ -113,6 +113,15 @@ def _from_numbers(values: Floats, typed: bool) -> Floats:
     if least < most:
         return values / 1e3 ** np.searchsorted(_UNIT_FLOORS, values, "right")
     return values / 1e3**most if most else values
+
+
+def _from_runs(column: Column, text: pl.Series) -> Floats:
+    """A slate's rows share their time, which is parsed once."""
+    is_new = text.ne_missing(text.shift())
+    run = is_new.to_numpy().cumsum() - 1
+    with suppress(InputError):  # Below, the same refusal counts and names the rows.
+        return _from_text(Column(text, column.table), text.filter(is_new))[run]
+    return _from_text(column, text)
 
 
 def _from_text(column: Column, text: pl.Series) -> Floats:

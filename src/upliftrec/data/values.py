@@ -1,17 +1,20 @@
 """Read columns of numbers and of yes or no."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Array, Bools, Floats, Ints
 from upliftrec._native.threads import spans
+from upliftrec.data.plain import short_list
 from upliftrec.data.tables import Column
 from upliftrec.errors import InputError
 
 FILL_IN = "Fill them in, or remove those rows."
 _PIECE_ROWS = 1 << 17
+_NO_NUMBER = ("na", "n/a", "nan", "null", "none", "\\n")
 _WORDS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
 
 
@@ -159,6 +162,54 @@ def flags(column: Column, remedy: str = "Correct them.") -> Bools:
     ones = values == 1
     column.refuse(~ones & (values != 0), "a value other than 0 or 1", remedy)
     return to_array(ones, bool)
+
+
+def clicks(column: Column, remedy: str = "Correct them.") -> Bools:
+    """As `flags`. Where all the others are clicks, as after a left join, an empty cell is none."""
+    empty = missing(column)
+    if empty is None:
+        return flags(column, remedy)
+    if not empty.all() and not flags(column.only(~empty), remedy).all():
+        remedy = "Others are 0, so these are not clearly unclicked. " + FILL_IN
+        column.fail(empty, "no value", remedy)
+    return ~empty
+
+
+def scores(column: Column, remedy: str) -> Floats:
+    """A log's scores (float32), with NaN where a slot was filled without one."""
+    with suppress(InputError):
+        if column.plain is not None or short_list(column.given) is None:
+            return small_numbers(column, remedy)
+    if (empty := missing(column, _NO_NUMBER)) is None:
+        return small_numbers(column, remedy)
+    found = np.full(len(empty), np.nan, np.float32)
+    if not empty.all():
+        found[~empty] = small_numbers(column.only(~empty), remedy)
+    return found
+
+
+def missing(column: Column, words: Collection[str] = ()) -> Bools | None:
+    """The cells that are null, NaN, blank or one of `words`. None if there are none."""
+    if (plain := column.plain) is not None:
+        empty = plain != plain
+    elif (cells := short_list(column.given)) is not None:
+        blank = {"", *words}
+        empty = np.array([_is_missing(cell, blank) for cell in cells])
+    elif is_text(values := column.values):
+        text = values.cast(pl.String).str.strip_chars()
+        text = text.str.to_lowercase() if words else text
+        empty = text.is_in(["", *words]).fill_null(True).to_numpy()
+    elif values.dtype.is_float():
+        empty = values.is_nan().fill_null(True).to_numpy()
+    else:
+        return values.is_null().to_numpy() if values.null_count() else None
+    return empty if empty.any() else None
+
+
+def _is_missing(cell: object, blank: Collection[str]) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lower() in blank
+    return cell is None or (isinstance(cell, float | np.floating) and cell != cell)
 
 
 def filled(column: Column) -> Column:

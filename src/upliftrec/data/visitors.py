@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, NoReturn, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,9 +11,10 @@ import polars as pl
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
+from upliftrec.data.plain import short_list
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.tables import Column
-from upliftrec.data.values import is_text
+from upliftrec.data.values import missing
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
 
@@ -71,28 +72,17 @@ def is_anonymous(user: object) -> bool:
 
 def read_optional_ids(column: Column) -> tuple[Ids, Ints]:
     """As `Ids.read`, but a row with no id has the code -1."""
-    if not column.values.null_count():
+    if short_list(column.given) is None and not column.values.null_count():
         try:
             return Ids.read(column)
         except InputError:
-            if not _blank(column.values).any():
+            if missing(column) is None:
                 raise
-    present, codes = ~_blank(column.values), np.full(len(column.values), -1, np.int32)
-    ids, codes[present] = Ids.read(_SomeRows(column, present))
+    if (empty := missing(column)) is None:
+        return Ids.read(column)
+    codes = np.full(len(empty), -1, np.int32)
+    ids, codes[~empty] = Ids.read(column.only(~empty))
     return ids, codes
-
-
-class _SomeRows(Column):
-    """Part of a column, whose messages number the rows as the whole does."""
-
-    def __init__(self, whole: Column, kept: Bools) -> None:
-        super().__init__(whole.values.filter(kept), whole.table)
-        self._whole, self._kept = whole, kept
-
-    def fail(self, bad: pl.Series | Bools, cause: str, remedy: str) -> NoReturn:
-        marked = self._kept.copy()
-        marked[self._kept] = np.asarray(bad)
-        self._whole.fail(marked, cause, remedy)
 
 
 def recoded(codes: Ints, own: Ids, known: Ids) -> Ints:
@@ -115,13 +105,19 @@ def read_roster(user: Column, slate: Column | None = None) -> tuple[Roster, Ints
 
 
 def find_visitors(
-    users: Ids, codes: Ints, slate: Column | None, time: Floats | None, place: Ints
+    users: Ids,
+    codes: Ints,
+    slate: Column | None,
+    time: Floats | None,
+    place: Ints,
+    clicked: Bools | None = None,
 ) -> tuple[Roster, Ints]:
     """The people of a log whose rows with no user have the code -1, and each row's code.
 
     It needs `slate` or `time`. `place` is each row's position, or else its item. A slate id with
     one place twice has been used again, as ids that count each person's slates are, and so its
     rows are told apart by time. Nothing depends on other slates, so a log can be read in parts.
+    A row that is `clicked` may be a second row of its impression, and so is no sign of that.
     """
     anonymous = np.flatnonzero(codes < 0)
     entry: Ints
@@ -129,7 +125,9 @@ def find_visitors(
     if slate is not None:
         names, entry = _slate_names(slate, anonymous)
     if time is not None:
-        by_time = _repeats(entry, place[anonymous], len(names)) | (names == "").to_numpy()
+        shown = slice(None) if clicked is None else ~clicked[anonymous]
+        by_time = _repeats(entry[shown], place[anonymous][shown], len(names))
+        by_time |= (names == "").to_numpy()
         timed = by_time[entry]
         moments, moment = np.unique(time[anonymous[timed]], return_inverse=True)
         keys = entry[timed].astype(np.int64) * len(moments) + moment
@@ -177,14 +175,6 @@ class Tally(NamedTuple):
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _blank(values: pl.Series) -> Bools:
-    if is_text(values):
-        return (values.cast(pl.String).str.strip_chars() == "").fill_null(True).to_numpy()
-    if values.dtype.is_float():
-        return values.is_nan().fill_null(True).to_numpy()
-    return values.is_null().to_numpy()
 
 
 def _slate_names(slate: Column, rows: Ints) -> tuple[pl.Series, Ints]:

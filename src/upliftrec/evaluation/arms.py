@@ -97,10 +97,10 @@ def read_arms(
     guardrails: Collection[str] = (),
     before: Source | None = None,
 ) -> Arms:
-    table = columns.open(source, "the test's log")
+    reader = LogReader(source, columns, "the test's log", strict)
+    table = reader.table
     name = table.need(arm, keyword="arm")
     extra = {x: table.need(x, keyword="guardrails") for x in guardrails}
-    reader = LogReader(table, columns, strict=strict)
     items, item = reader.items()
     people, user = reader.people(item)
     if not len(user):

@@ -1,6 +1,7 @@
 """Split a log's rows into a training part and a held-out part."""
 
 import logging
+from contextlib import suppress
 from functools import cache
 from numbers import Real
 from typing import Any, Literal, Unpack
@@ -9,11 +10,16 @@ import numpy as np
 import polars as pl
 
 from upliftrec._native.arrays import Bools
+from upliftrec.data import values
 from upliftrec.data.columns import OUTCOMES, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
+from upliftrec.data.layouts.derived import Derived
+from upliftrec.data.layouts.opening import open_log
+from upliftrec.data.output import to_library
 from upliftrec.data.rows import read_people
-from upliftrec.data.tables import Column, Source, Table
+from upliftrec.data.sources import with_clicks
+from upliftrec.data.tables import Column, Source, Table, library_of
 from upliftrec.data.times import seconds
 from upliftrec.data.visitors import counted, read_roster
 from upliftrec.errors import InputError
@@ -29,12 +35,14 @@ def split(
     *,
     by: Literal["user", "time", "random"] = "user",
     seed: int = 0,
+    clicks: Source | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> tuple[Any, Any]:
     """The rows to train on and the rows held out, each with all of the table's columns.
 
-    A slate is never cut in two, so with a `slate_id` it is slates that `fraction` counts.
-    Nor is an anonymous visitor. By user, it is the latest of all visitors who are held out.
+    A slate is never cut in two, so it is slates that `fraction` counts. Without ids, a slate is
+    a user's rows that share a time. Nor is an anonymous visitor cut. By user, it is the latest of
+    all visitors who are held out. Requests and events come back as one row for each impression.
 
     Args:
         log: A path or a table.
@@ -43,6 +51,7 @@ def split(
             leaves every user at least one. "time" holds out all after one moment. "random"
             ignores both users and time.
         seed: The seed of a random choice.
+        clicks: Clicks that were logged apart.
         columns: The names of columns, as `Log` takes them.
 
     >>> log = {"user_id": [1, 1, 2], "item_id": [7, 8, 9], "timestamp": [20, 10, 30]}
@@ -57,17 +66,23 @@ def split(
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed = {seed!r}. Give a whole number, 0 or more.")
     names = Columns().updated(columns)
-    table = names.open(log, "the log")
+    table, _, events, _ = open_log(with_clicks(log, clicks), names, "the log")
+    events.report(table.name, strict=True)
     held = _held_out(table, names, by, fraction, seed)
     if held.all() or not held.any():
         raise InputError(
             f"Splitting {table.name} by {by} at {fraction} leaves one part empty. "
             "Give more rows, another fraction or another `by`."
         )
-    if table.library == "pandas":
-        return log[~held], log[held]
-    frame = log if table.library == "pyarrow" else _typed(table, names)
-    return frame.filter(~held), frame.filter(held)
+    if isinstance(table, Derived) or library_of(log) not in ("pandas", "pyarrow"):
+        frame = _typed(table, names)
+        train, test = (to_library(frame.filter(x), table.library) for x in (~held, held))
+        return train, test
+    return (
+        (log[~held], log[held])
+        if table.library == "pandas"
+        else (log.filter(~held), log.filter(held))
+    )
 
 
 def _held_out(table: Table, columns: Columns, by: str, fraction: float, seed: int) -> Bools:
@@ -81,24 +96,35 @@ def _held_out(table: Table, columns: Columns, by: str, fraction: float, seed: in
         name = columns.find(table, word, True)
         return None if name is None else column(name)
 
+    def clicked() -> Bools | None:
+        with suppress(InputError):  # Splitting needs no outcome.
+            return values.clicks(column(columns.need(table, "click")))
+        return None
+
     item = Ids.read(column(item_name))[1]
     if not len(item):
         raise InputError(f"{table.name} has no rows. It needs one for each item served.")
-    people, person = read_people(column(user_name), item, find)
+    people, person = read_people(column(user_name), item, find, clicked)
     anonymous = person >= len(people.users)
     if anonymous.any():
         visitors = counted(len(people.visitors), "anonymous visitor")
         logger.warning(f"{table.name}: the rows with no user are {visitors}, each kept whole.")
     # The visitors are split as if they were the slates of one more user.
     user = np.minimum(person, len(people.users))
-    within = np.where(anonymous, person, Ids.read(column(slate_name))[1] if slate_name else item)
     timed = time_name is not None and by != "random"
-    time = seconds(column(time_name)) if time_name and timed else np.zeros(len(user))
+    slate = Ids.read(column(slate_name))[1] if slate_name else None
+    if time_name and slate is not None and not slate.any() and len(people) > 1:
+        slate = None  # One id for the whole log.
+    is_needed = timed or slate is None
+    time = seconds(column(time_name)) if time_name and is_needed else np.zeros(len(user))
+    if slate is None and time_name and columns.kind != "rating":
+        slate = np.unique(time, return_inverse=True)[1]
+    within = np.where(anonymous, person, item if slate is None else slate)
     # The units, slates or rows, in an order that the order of the table's rows cannot change.
     order = np.lexsort((time, within, user))
     opens = np.ones(len(user), bool)
     opens[1:] = (np.diff(user[order]) != 0) | (np.diff(within[order]) != 0)
-    if slate_name is None:
+    if slate is None:
         opens |= ~anonymous[order]
     first = order[opens]
     if by == "user":
@@ -114,7 +140,7 @@ def _held_out(table: Table, columns: Columns, by: str, fraction: float, seed: in
 
 def _typed(table: Table, columns: Columns) -> pl.DataFrame:
     """The whole table. A CSV file's text becomes numbers only where nothing is lost by it."""
-    frame = table.frame()
+    frame = table.frame(inner=True)
     if table.typed:
         return frame
     ids = [columns.need(table, word) for word in ("user", "item")]
@@ -124,6 +150,8 @@ def _typed(table: Table, columns: Columns) -> pl.DataFrame:
         if text.name in ids:
             distinct, codes = read_roster(table.column(text.name))
             return distinct.series.gather(codes).alias(text.name)
+        if text.dtype != pl.String:
+            return text
         whole, real = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
         if whole.cast(pl.String).equals(text):
             return whole

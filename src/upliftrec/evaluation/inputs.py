@@ -12,6 +12,7 @@ from upliftrec.data.columns import STANDARD, Columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.items import read_items
 from upliftrec.data.labels import membership, with_default
+from upliftrec.data.layouts.opening import open_log
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.scores import RULED_OUT, read_scores
@@ -106,7 +107,7 @@ def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
 
     If `strict`, the outcome that `columns` describes must be there: no other table could use it.
     """
-    table = columns.open(source, "the truth")
+    table = open_log(source, columns, "the truth", lone_clicks=True).table
     named = getattr(columns, columns.kind)
     if strict and named:
         columns.need(table, columns.kind, strict)
@@ -131,7 +132,7 @@ def read_truth(source: Source, columns: Columns, strict: bool) -> Pairs:
             pairs = pairs.take(values.numbers(column) > 0)._replace(outcomes="rewards")
         else:
             remedy = f"Say which values are clicks with {spelled('threshold')}."
-            pairs = pairs.take(values.flags(column, remedy))
+            pairs = pairs.take(values.clicks(column, remedy))
     if not len(pairs.user):
         raise InputError(
             f"{table.name} has no {pairs.outcomes}, so there is nothing to find. "

@@ -50,7 +50,7 @@ def read_for_one(
         quick = read_request(source, shared.columns, user, inventory.ids, inventory.code)
         if quick is not None:
             return quick, None
-    reader = LogReader(source, shared.columns, _WHAT)
+    reader = LogReader(source, shared.columns, _WHAT, quiet=True)
     known = inventory.entries[reader.item_codes(inventory.ids), CODE]
     owner = reader.rows_of(user) if reader.has_users else np.zeros(len(known), np.int32)
     if known.min(initial=0) >= 0:

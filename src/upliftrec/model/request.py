@@ -8,8 +8,8 @@ import numpy as np
 from upliftrec._native.arrays import Array, Bools, Ints
 from upliftrec.data.categories import Combinations
 from upliftrec.data.cells import combined, split_cells
-from upliftrec.data.dialect import plain_name
 from upliftrec.data.facets import NO_VALUE, Facet
+from upliftrec.data.formats.dialect import plain_name
 from upliftrec.data.ids import plain_id
 from upliftrec.data.named import as_list, gives_a_table, listed_pins
 from upliftrec.data.plain import packed

@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, Field, create_model
 from upliftrec._native.arrays import Ints
 from upliftrec.data.categories import Categories
 from upliftrec.data.contexts import code_context
-from upliftrec.data.dialect import plain_name
 from upliftrec.data.features import Feature
+from upliftrec.data.formats.dialect import plain_name
 from upliftrec.data.tables import shown
 from upliftrec.data.times import moment
 from upliftrec.errors import InputError

@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any, NamedTuple
 
+from upliftrec.data.sources import Source, inputs_of
 from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec, load
 from upliftrec.server.loaded import LoadedModel
@@ -28,7 +29,7 @@ class LiveModel:
     """Follows two files. `loaded` changes in one assignment, and only to one that is warm."""
 
     def __init__(
-        self, model: Path, items: Path | None = None, defaults: dict[str, Any] | None = None
+        self, model: Path, items: Source | None = None, defaults: dict[str, Any] | None = None
     ) -> None:
         self._model, self._items, self._defaults = model, items, defaults or {}
         self.metrics = Metrics()
@@ -103,10 +104,13 @@ class LiveModel:
         return _Stamps(_stamp(self._model), None if self._items is None else _stamp(self._items))
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(source: Source) -> _Stamp:
     """Differs whenever a file, or any part in a folder, is written or replaced."""
     try:
-        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        paths = inputs_of(source)
+        files = [
+            x for path in paths for x in (sorted(path.rglob("*")) if path.is_dir() else [path])
+        ]
         found = [file.stat() for file in files]
     except OSError:
         return None

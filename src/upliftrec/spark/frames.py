@@ -14,7 +14,8 @@ from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as sql
 
 from upliftrec._native.threads import limit_threads
-from upliftrec.data.tables import TEXT_SUFFIXES, Source, Table, open_table
+from upliftrec.data.sources import TEXT_SUFFIXES
+from upliftrec.data.tables import Source, Table, open_table
 from upliftrec.data.visitors import VISITOR
 from upliftrec.errors import InputError
 

@@ -19,6 +19,7 @@ from upliftrec.backends.protocol import Scorer
 from upliftrec.backends.registry import make_backend
 from upliftrec.data.files import FilePath
 from upliftrec.data.impressions import Impressions
+from upliftrec.data.layouts.opening import open_log
 from upliftrec.data.limits import MAX_N
 from upliftrec.data.log import Log
 from upliftrec.data.output import write_toml
@@ -161,7 +162,9 @@ def tune(
         later = None
         if validation is None:
             data, later = split_by_time(data, how.holdout)
-        elif log.columns.find(log.columns.open(validation, _VALIDATION), log.columns.kind):
+        elif log.columns.find(
+            open_log(validation, log.columns, _VALIDATION, lone_clicks=True).table, log.columns.kind
+        ):
             later = log.align(validation, _VALIDATION)
         goal = _goal(how.metric, method, later)
 
