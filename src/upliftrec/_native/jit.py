@@ -11,6 +11,7 @@ from itertools import compress
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.extending import intrinsic, overload
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -39,6 +40,18 @@ def step(function: F) -> F:
     loop would cost more than the arithmetic. So it must not return one of them, or a view of one.
     Define it at the top level of a module.
     """
+    return _as_step(function, False)
+
+
+def short_step(function: F) -> F:
+    """A `step` whose loops run only a few times, and that never gives an array a negative index.
+
+    Vectorising such loops, and checking each index for its sign, would more than double its time.
+    """
+    return _as_step(function, True)
+
+
+def _as_step(function: F, is_short: bool) -> F:
     source = inspect.getsource(function)  # Now, as an upgrade may change the file before a call.
 
     @wraps(function)
@@ -48,26 +61,55 @@ def step(function: F) -> F:
     @overload(entry, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
     def choose(*kinds: Any) -> Any:
         lent = [isinstance(x, numba.types.Array) and x.layout == "C" for x in kinds]
-        return _borrowing(function, source, tuple(lent)) if any(lent) else function
+        changes = any(lent) or is_short
+        return _rewritten(function, source, tuple(lent), is_short) if changes else function
 
     return cast(F, entry)
 
 
 @cache
-def _borrowing(function: Any, source: str, lent: tuple[bool, ...]) -> Any:
+def _rewritten(function: Any, source: str, lent: tuple[bool, ...], is_short: bool) -> Any:
     """A copy of the function that starts by making each lent array a view with no owner to count.
 
     A wrapper would do the same, but Numba would then optimise every step twice.
     """
     tree = ast.parse(source)
     (definition,) = cast(list[ast.FunctionDef], tree.body)
+    for statement in definition.body if is_short else ():
+        _shorten(statement)
     names = compress(inspect.signature(function).parameters, lent)
     views = "; ".join(f"{x} = _carray(_pointer({x}.ctypes), {x}.shape)" for x in names)
     definition.body[:0], definition.decorator_list = ast.parse(views).body, []
     scope = function.__globals__ | {"_carray": numba.carray, "_pointer": _pointer}
+    scope |= {"_one_by_one": _one_by_one, "_unsigned": numba.types.uint64}
+    ast.fix_missing_locations(tree)
     ast.increment_lineno(tree, function.__code__.co_firstlineno - 1)
     exec(compile(tree, inspect.getfile(function), "exec"), scope)
     return scope[definition.name]
+
+
+def _shorten(statement: ast.stmt) -> None:
+    def unsigned(index: ast.expr) -> ast.expr:
+        if isinstance(index, ast.Tuple):
+            return ast.Tuple([unsigned(x) for x in index.elts], ast.Load())
+        is_fixed = isinstance(index, ast.Constant | ast.Slice)
+        return index if is_fixed else ast.Call(ast.Name("_unsigned", ast.Load()), [index], [])
+
+    for node in list(ast.walk(statement)):
+        if isinstance(node, ast.For):
+            node.body[:0] = ast.parse("_one_by_one()").body
+        elif isinstance(node, ast.Subscript):
+            node.slice = unsigned(node.slice)
+
+
+@intrinsic
+def _one_by_one(_: Any) -> Any:
+    """An empty instruction, which keeps the loop around it from being vectorised."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return numba.types.void(), emit
 
 
 @intrinsic

@@ -3,7 +3,7 @@
 import numpy as np
 
 from upliftrec._native.arrays import Ints
-from upliftrec._native.jit import kernel, step
+from upliftrec._native.jit import kernel, short_step
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 
 
@@ -26,7 +26,7 @@ def _orders(wanted: Ints, rows: Ints) -> Ints:
     return orders
 
 
-@step
+@short_step
 def seat(wanted: Ints, size: int, order: Ints) -> None:
     """Fill `order` with which of the first `size` rows goes at each place. -1 wants no place."""
     for place in range(size):

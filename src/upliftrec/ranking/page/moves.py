@@ -1,7 +1,7 @@
 """The two moves that improve a page: a better row for a place, and a better order."""
 
 from upliftrec._native.arrays import Int
-from upliftrec._native.jit import step
+from upliftrec._native.jit import short_step
 from upliftrec.ranking.list_value import COUNT, VALUE, group_penalty
 from upliftrec.ranking.page.tables import (
     ACTIVE,
@@ -37,7 +37,7 @@ _GAIN = 1e-12
 _FURTHEST = 9  # The places that one change of order may span.
 
 
-@step
+@short_step
 def replace(page: Page, place: Int, before: float) -> tuple[bool, int, float]:
     """Give a place the best free row, if that improves on a list worth `before`.
 
@@ -66,7 +66,7 @@ def replace(page: Page, place: Int, before: float) -> tuple[bool, int, float]:
     return False, 0, before
 
 
-@step
+@short_step
 def _best_for(
     page: Page, place: Int, total: float, most: Int, fewest: Int, to_beat: float, old: Int
 ) -> int:
@@ -130,7 +130,7 @@ def _best_for(
     return best
 
 
-@step
+@short_step
 def _facets(page: Page, row: Int, place: Int) -> tuple[int, float, float]:
     """For a row at an empty place: the rules it breaks, its own multiplier, and others' loss."""
     rows, reach, size = page.rows, page.near.shape[1], page.sizes[SIZE]
@@ -157,7 +157,7 @@ def _facets(page: Page, row: Int, place: Int) -> tuple[int, float, float]:
     return broken, kept, lost
 
 
-@step
+@short_step
 def reorder(page: Page) -> bool:
     """Swap two rows, or move one up or down, wherever that gains. `own` must be up to date."""
     size, reach, own, changed = page.sizes[SIZE], page.near.shape[1], page.own, False
@@ -188,7 +188,7 @@ def reorder(page: Page) -> bool:
     return changed
 
 
-@step
+@short_step
 def _shuffle(page: Page, top: Int, low: Int, way: Int) -> None:
     """Swap two places' rows (0), move the upper down to the lower (1), or the lower up (2)."""
     listed, alone, reach = page.listed, page.own, page.near.shape[1]

@@ -1,7 +1,7 @@
 """Find a list that keeps the rules, where replacing one row at a time has not."""
 
 from upliftrec._native.arrays import Int, Ints
-from upliftrec._native.jit import step
+from upliftrec._native.jit import short_step
 from upliftrec.ranking.page.tables import (
     FACETS,
     FIRST,
@@ -21,7 +21,7 @@ from upliftrec.ranking.page.tables import (
 _STEPS = 20_000  # Beyond one pass over the rows. That tries every list of a small problem.
 
 
-@step
+@short_step
 def attainable(page: Page, count: int) -> tuple[int, int]:
     """At most how many more rows fit, and how many wanted slots they can fill.
 
@@ -55,7 +55,7 @@ def attainable(page: Page, count: int) -> tuple[int, int]:
     return most, wanted
 
 
-@step
+@short_step
 def repair(page: Page, order: Ints, room: Int, wanted: Int, best: Ints, path: Ints) -> int:
     """Search depth first for up to `room` rows of `order`, with only the pins counted in.
 
@@ -89,7 +89,7 @@ def repair(page: Page, order: Ints, room: Int, wanted: Int, best: Ints, path: In
     return best_length
 
 
-@step
+@short_step
 def listed_first(page: Page, by_value: Ints, order: Ints) -> int:
     """Put in `order` the list's rows and then the free ones, each best first. Returns how many."""
     count = 0
@@ -100,7 +100,7 @@ def listed_first(page: Page, by_value: Ints, order: Ints) -> int:
     return count
 
 
-@step
+@short_step
 def narrow_first(page: Page, order: Ints, spare: Ints) -> bool:
     """Move the rows with several categories, which use up several maxima, to the end, if any."""
     narrow = wide = 0

@@ -4,7 +4,7 @@ import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Int, Ints
 from upliftrec._native.hashtable import find_slot, slots_for
-from upliftrec._native.jit import kernel, step
+from upliftrec._native.jit import kernel, short_step
 from upliftrec._native.sort import SHORT_RUN, best_first, sort_rows, workspace
 from upliftrec.data.lists import NO_ITEM
 from upliftrec.ranking.allocate import UNLIMITED, first_rows, scale_values
@@ -87,7 +87,7 @@ def search(
         )  # fmt: skip
 
 
-@step
+@short_step
 def _fill(
     value: Floats, rows: Ints, kinds: Ints, labels: Ints, group: Ints, tallies: Ints,
     totals: Floats, on_top: Floats, listed: Ints, earned: Floats, sizes: Ints, curve: Floats,
@@ -142,7 +142,7 @@ def _fill(
         doses[p] = factor * dose_of(page, rows[listed[reach + p], KIND]) if p < size else 0
 
 
-@step
+@short_step
 def _describe(
     page: Page, k: Int, own: Rows, above: Rows, set_ptr: Ints, limits: tuple[Ints, Ints],
     slots: Ints, keys: Ints, by_value: Ints,
@@ -186,7 +186,7 @@ def _describe(
     return n_above
 
 
-@step
+@short_step
 def _start_kind(page: Page, kind: Int, first: Int, last: Int, by_label: Ints) -> None:
     kinds = page.kinds
     kinds[kind, FIRST], kinds[kind, LAST], kinds[kind, BITS], kinds[kind, HEAD] = first, last, 0, -1
@@ -196,13 +196,13 @@ def _start_kind(page: Page, kind: Int, first: Int, last: Int, by_label: Ints) ->
         _start_tally(page.tallies, np.int64(label), by_label[limit, 0], by_label[limit, 1])
 
 
-@step
+@short_step
 def _start_tally(tallies: Ints, tally: Int, fewest: Int, most: Int) -> None:
     tallies[tally, HELD] = tallies[tally, SPARE] = 0
     tallies[tally, NEED], tallies[tally, ROOM] = fewest, most
 
 
-@step
+@short_step
 def _settle(page: Page, count: Int, n_above: Int, window: Int, is_pinned: Bools) -> int:
     """Count in what cannot change: the rows above, and the pins. Returns how many pins."""
     totals, tallies, reach = page.totals, page.tallies, page.near.shape[1]
@@ -227,7 +227,7 @@ def _settle(page: Page, count: Int, n_above: Int, window: Int, is_pinned: Bools)
     return _list_pins(page, count)
 
 
-@step
+@short_step
 def _list_pins(page: Page, count: Int) -> int:
     n_pins, reach = 0, page.near.shape[1]
     for row in range(count):
@@ -236,7 +236,7 @@ def _list_pins(page: Page, count: Int) -> int:
     return n_pins
 
 
-@step
+@short_step
 def _bound(
     page: Page, count: int, size: int, is_pinned: Bools, bounds: Bounds, chosen: Ints
 ) -> None:
@@ -250,7 +250,7 @@ def _bound(
             set_bounds(page.totals, bounds[0], bounds[1], bounds[2], bounds[3], size)
 
 
-@step
+@short_step
 def _in_order(page: Page, scratch: Ints) -> None:
     """The ranker's order, with pins at their places."""
     size, listed = page.sizes[SIZE], page.listed[page.near.shape[1] :]
@@ -267,7 +267,7 @@ def _in_order(page: Page, scratch: Ints) -> None:
         listed[p] = rows[order[p]]
 
 
-@step
+@short_step
 def _improve(page: Page) -> int:
     """Sweep up the list until a whole round changes nothing. Returns the change in broken rules."""
     size, reach = page.sizes[SIZE], page.near.shape[1]

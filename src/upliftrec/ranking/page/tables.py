@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Int, Ints
-from upliftrec._native.jit import step
+from upliftrec._native.jit import short_step
 from upliftrec.ranking.list_value import COUNT, group_penalty, largest, read
 
 KIND, NEXT, STATE, PLACE, FACETS = range(5)
@@ -53,7 +53,7 @@ class Page(NamedTuple):
 EARNED, WEIGHT, ALONE = range(3)
 
 
-@step
+@short_step
 def put(page: Page, row: Int, sign: Int) -> tuple[int, float]:
     """Count a row in (1) or out (-1). Returns how much more breaks rules, and costs in bounds."""
     tallies, totals, kind = page.tallies, page.totals, page.rows[row, KIND]
@@ -72,7 +72,7 @@ def put(page: Page, row: Int, sign: Int) -> tuple[int, float]:
     return broken, penalty
 
 
-@step
+@short_step
 def _count(tallies: Ints, tally: Int, sign: Int) -> int:
     room, need = tallies[tally, ROOM] - (sign > 0), tallies[tally, NEED] + (sign < 0)
     tallies[tally, HELD] += sign
@@ -81,7 +81,7 @@ def _count(tallies: Ints, tally: Int, sign: Int) -> int:
     return sign * (TOO_MANY * (room < 0) - (need > 0))
 
 
-@step
+@short_step
 def has_room(page: Page, row: Int) -> bool:
     """Whether one more such row would keep every maximum."""
     kind, fits = page.rows[row, KIND], True
@@ -92,14 +92,14 @@ def has_room(page: Page, row: Int) -> bool:
     return fits
 
 
-@step
+@short_step
 def dose_at(page: Page, g: Int, more: float) -> float:
     """The multiplier of a group's items, with `more` slots than it has."""
     slots = page.totals[g, COUNT] + page.above[g] + more
     return read(page.curve, g, max(slots, 0.0) / page.sizes[LENGTH])
 
 
-@step
+@short_step
 def dose_of(page: Page, kind: Int) -> float:
     first, last, dose = page.kinds[kind, FIRST], page.kinds[kind, LAST], 0.0
     for j in range(first, last):
@@ -107,17 +107,17 @@ def dose_of(page: Page, kind: Int) -> float:
     return dose / (last - first)
 
 
-@step
+@short_step
 def tiring(page: Page, facet: Int, slots: Int) -> float:
     return page.by_slots[facet, min(slots, page.by_slots.shape[1] - 1)]
 
 
-@step
+@short_step
 def crowded(page: Page, slots: Int) -> float:
     return page.crowding[min(slots, len(page.crowding) - 1)] if len(page.crowding) else 1.0
 
 
-@step
+@short_step
 def are_alike(page: Page, one: Int, other: Int) -> bool:
     """Whether two kinds have a group in common."""
     kinds = page.kinds
@@ -130,7 +130,7 @@ def are_alike(page: Page, one: Int, other: Int) -> bool:
     return alike
 
 
-@step
+@short_step
 def by_facets(page: Page, row: Int, other: Int, apart: Int) -> float:
     """What two rows that are `apart` + 1 places apart do to the lower, by their facets."""
     factor = 1.0
@@ -141,7 +141,7 @@ def by_facets(page: Page, row: Int, other: Int, apart: Int) -> float:
     return factor
 
 
-@step
+@short_step
 def spacing(page: Page, place: Int) -> float:
     """What its neighbours above do to the row at a place."""
     reach = page.near.shape[1]
@@ -154,7 +154,7 @@ def spacing(page: Page, place: Int) -> float:
     return factor
 
 
-@step
+@short_step
 def worth(page: Page) -> tuple[float, int]:
     """The list's worth before crowding, and its largest group's slots. It also sets `own`."""
     total, reach, own = 0.0, page.near.shape[1], page.own
