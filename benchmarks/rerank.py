@@ -14,6 +14,7 @@ REQUESTS, ROUNDS = 500, 9
 
 
 PAST = {"dose": "fatigue", "boredom": 2.0, "uneven": 0, "boredom_hours": 32}
+PAGE = {"dose": "fatigue", "neighbours": 0.5, "brand_fatigue": 0.5}
 
 
 def main() -> None:
@@ -54,6 +55,18 @@ def main() -> None:
         recent = recent | {"timestamp": [x - world.time + other.time for x in recent["timestamp"]]}
         return lambda: [fitted.rerank_one(*call, N, recent).item_ids for call in calls]
 
+    def on_a_page(**rules: object) -> Callable[[], object]:
+        """Requests to a model that spaces lists and acts on a facet."""
+        other = ur.simulate(users=USERS, items=ITEMS, churn=0, **PAGE)
+        fitted = ur.UpliftRec().fit(ur.Log(other.log, other.items, facets="brand"))
+        assert all(effect in " ".join(fitted.notes) for effect in ("spaced", "one brand"))
+        calls = [
+            (*call, {"pinned": {int(ids[50]): 3}, "blocked": ids[:9:4].tolist(), **rules})
+            for call in requests(other.candidates(CANDIDATES))
+            for ids in call[1:2]
+        ]
+        return lambda: [fitted.rerank_one(*call, N, **own).item_ids for *call, own in calls]
+
     jobs = {
         "pyversity MMR": lambda: [diversify(*call, N, strategy="mmr").indices for call in embedded],
         "`rerank_one`, candidates best first": online(requests(ranked)),
@@ -65,6 +78,9 @@ def main() -> None:
             "repeats", recent, **PAST
         ),
         "`rerank_one`, the same with scores, acting on missed interests": in_world("blind", scored),
+        "`rerank_one`, with a facet, spacing, a pin, blocked items and two limits": on_a_page(
+            max_per={"brand": 2}, max_slots=4
+        ),
         "`rerank`, candidates best first": lambda: model.rerank(ranked, N),
         "`rerank`, each user's in any order": lambda: model.rerank(unranked, N),
         "`rerank`, all rows shuffled": lambda: model.rerank(shuffled, N),

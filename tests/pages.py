@@ -67,3 +67,22 @@ def one(model, rows, **options):
 
 def rng(seed=0):
     return np.random.default_rng(seed)
+
+
+RULES = {
+    "n": 6,
+    "pinned": {4: 2, 9: None},
+    "blocked": [3, 5],
+    "max_per": {"creator": 2},
+    "max_slots": {"*": 4, "jazz": 1},
+    "min_slots": {"c3": 2},
+    "jitter": 1.0,
+}
+"""What every interface is asked for."""
+
+
+@cache
+def first_pages():
+    """Some requests, and the lists that already stand above theirs."""
+    table = requests(rng(), 90)
+    return table, model().rerank(table, 3)

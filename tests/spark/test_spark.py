@@ -8,6 +8,7 @@ from pathlib import Path
 
 import awkward
 import numpy as np
+import pages
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -396,3 +397,29 @@ def test_repeats_and_boredom_are_the_same_on_spark_and_over_http(spark, tmp_path
             body["recent"] = recent.filter(user_id=user).to_dict(as_series=False)
             answer = client.post("/rerank", json=body | {"user_id": user}).json()
             assert answer["item_ids"] == expected.filter(user_id=user)["item_id"].to_list()
+
+
+def test_requests_and_rules_give_the_local_lists(spark, caplog):
+    def same(theirs, ours, *keys):
+        theirs = pl.from_arrow(theirs.toArrow())
+        assert_frame_equal(theirs.sort(keys), ours.sort(keys), check_dtypes=False)
+
+    local, (table, earlier) = pages.model(), pages.first_pages()
+    table = table.with_columns(
+        rank=pl.int_range(pl.len()), tags=pl.concat_list("seller", "surface")
+    )
+    earlier = earlier.filter(pl.col("user_id").ne_missing(17))
+    model, options = (
+        SparkUpliftRec.from_local(local),
+        pages.RULES | {"max_per": {"*": 2, "seller": 2}},
+    )
+    expected = local.rerank(table, above=earlier, **options)
+    told = caplog.messages[-1].partition("Not met: ")[2]
+    lists = model.rerank(table, above=spark.createDataFrame(for_spark(earlier)), **options)
+    same(lists, expected, "user_id", "slate_id", "rank")
+    assert caplog.messages[-1].partition("Not met so far: ")[2] == told != ""
+
+    options = pages.RULES | {"context": {"surface": "home"}, "above": earlier.drop("slate_id")}
+    users = [0, 17, 5000]
+    same(model.recommend(users, **options), local.recommend(users, **options), "user_id", "rank")
+    same(model.predict(table), local.predict(table), "rank")

@@ -64,7 +64,7 @@ def rerank(base: UpliftRec, known: DataFrame, candidates: Remote, **keywords: An
     blank, columns = base.rerank(candidates, **keywords), base.state.shared.columns
     others = read_candidates(candidates, columns).others
     carried = dict(zip(others, blank.columns[blank.width - len(others) :], strict=True))
-    candidates.found += [name for name in others if name not in candidates.found]
+    candidates.found = sorted({*candidates.found, *others}, key=candidates.header.index)
     _require_overlap(base, candidates)
     rows = _per_user(candidates, columns, "candidates").join(_keyed(known), "key", "left")
     score = candidates.type_of(candidates.need(columns.score, "score"))
