@@ -78,11 +78,11 @@ class Recipients(NamedTuple):
     def part(self, lists: slice | Ints) -> Self:
         some = np.arange(lists.start, lists.stop) if isinstance(lists, slice) else lists
         return self._replace(
-            ids=self.ids.gather(some),
-            fitted=self.fitted[some],
-            users=self.users[some],
-            slates=None if self.slates is None else self.slates.gather(some),
-            person=some if self.person is None else self.person[some],
+            ids=self.ids[lists],
+            fitted=self.fitted[lists],
+            users=self.users[lists],
+            slates=None if self.slates is None else self.slates[lists],
+            person=some if self.person is None else self.person[lists],
         )
 
     @property

@@ -21,6 +21,8 @@ from upliftrec.ranking.arrange import DROPPED, PINNED
 from upliftrec.ranking.plan import Plan
 from upliftrec.spelling import spelled
 
+_FLAGS = (bool, np.bool_)
+
 
 class Extended(NamedTuple):
     """A request's ids, and after them those that it pins, blocks and has above."""
@@ -36,7 +38,7 @@ def extended(ids: Sequence[Any] | Array, plan: Plan) -> Extended:
     """Looked up together, all these ids get keys that can be compared."""
     pins, ranks = listed_pins(plan.pinned, plan.n)
     flags = None
-    if pins and all(isinstance(pin, bool | np.bool_) for pin in pins):
+    if pins and isinstance(pins[0], _FLAGS) and all(isinstance(pin, _FLAGS) for pin in pins):
         if len(pins) != len(ids):
             raise InputError("pinned must be item ids, or one true or false for each candidate.")
         pins, ranks, flags = [], [], np.array(pins)
@@ -88,7 +90,9 @@ def request_facets(
 
 
 def _ids(given: Any, option: str) -> list[Any]:
-    if given is not None and type(given) is not list and gives_a_table(given):
+    if given is None or type(given) is list:
+        return given or []
+    if gives_a_table(given):
         raise InputError(f"For one request, {spelled(option)} takes a list of ids, not a table.")
     return as_list(given)
 

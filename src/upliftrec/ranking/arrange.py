@@ -33,7 +33,7 @@ def arrange(
         longest = max(longest, indptr[user + 1] - indptr[user])
     kept_indptr, source = np.zeros(n_users + 1, np.int64), np.empty(n_rows, np.int64)
     item, set_of = np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
-    kept_score, kept_mark = np.empty(n_rows, np.float64), np.zeros(n_rows, np.int32)
+    kept_score, kept_mark = np.empty(n_rows, np.float64), np.zeros(len(marks), np.int32)
     kept_key, work = np.empty(n_rows, np.int64), workspace(longest)
     table = np.empty(slots_for(2 * longest), np.int32)
     kept, broken = 0, -1
@@ -74,11 +74,12 @@ def arrange(
 def mark_named(
     indptr: Ints, key: Ints, marks: Ints, named: Ints, named_marks: Ints, above_ptr: Ints,
     above_key: Ints,
-) -> tuple[Ints, Ints]:  # fmt: skip
+) -> tuple[Ints, Ints, int]:  # fmt: skip
     """Mark, in place, the rows whose keys are `named` for all lists or are above their own.
 
     Pins come first among `named`. `above_ptr` may be empty. Returns how many distinct items each
-    list is asked to pin, less those above it, and for each key above a row that has it, or -1.
+    list is asked to pin, less those above it; for each key above a row that has it, or -1; and the
+    highest mark.
     """
     common, n_pins = np.full(slots_for(2 * len(named)), -1, np.int32), 0
     for k in range(len(named)):
@@ -110,7 +111,10 @@ def mark_named(
                 marks[row], twin[first + shown] = DROPPED, row
         for k in range(count):
             twin[first + k] = twin[first + table[find_slot(table, held, held[k])]]
-    return asked, twin
+    highest = 0
+    for mark in marks:
+        highest = max(highest, mark)
+    return asked, twin, highest
 
 
 @step

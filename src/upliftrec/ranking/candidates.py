@@ -76,13 +76,13 @@ def prepare(
     `entries` (int32). `pinned` has the rows' own marks, and `facets` a row for each. `excluded` has
     each user's item codes to leave out, even if they are pinned. `named.above` may be changed.
     """
-    marks, asked, above = NO_MARKS, None, None
+    marks, asked, above, highest = NO_MARKS, None, None, 0
     if pinned is not None or named is not None:
         marks = np.zeros(len(key), np.int32) if pinned is None else pinned.astype(np.int32)
         keys, kinds, above, above_key = named or Named()
         pages = NO_KEYS if above is None else above.indptr
-        asked, twin = mark_named(indptr, key, marks, keys, kinds, pages, above_key)
-        asked = asked if np.count_nonzero(asked) else None
+        asked, twin, highest = mark_named(indptr, key, marks, keys, kinds, pages, above_key)
+        asked = asked if highest or np.count_nonzero(asked) else None
         if above is not None:
             own, theirs = (_NO_FACETS if x is None else x for x in (facets, above.facets))
             describe_above(twin, entry, entries, own, above.set_of, theirs)
@@ -94,10 +94,8 @@ def prepare(
     )
     if broken >= 0:
         raise NonFiniteScoreError(broken)
-    held = place = None
-    if asked is not None and np.count_nonzero(marks):
-        held = marks.astype(bool)
-        place = _PLACES.take(marks) if np.count_nonzero(marks > PINNED) else None
+    held = marks.astype(bool) if highest else None
+    place = _PLACES.take(marks) if highest > PINNED else None
     facets = None if facets is None else facets.take(source, 0)
     members = categories.members(set_of)
     return Candidates(

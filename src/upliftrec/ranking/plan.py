@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -35,6 +35,10 @@ _CHECKED = {name: option for name, option in OPTIONS.items() if not option.per_r
 _LIMITS = [place for place, x in enumerate(_CHECKED.values()) if x.takes(SlotLimits)]
 
 
+class _Limits(tuple[tuple[Any, int], ...]):
+    """A dict of limits as pairs, which can be part of a key."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan(ListOptions):
     """How to fill lists: the options, and what has been worked out from them."""
@@ -58,26 +62,31 @@ class Plan(ListOptions):
         `facets` are as `facet_columns` gives them.
         """
         changes: list[tuple[str, Any]] = []
-        if self.min_slots is not None or self.max_slots is not None:
-            limits = _Limits(_by_name(self.min_slots)), _Limits(_by_name(self.max_slots))
+        fewest, most, caps = self._limits
+        if fewest or most:
             # A page with items above has more slots than its list.
-            room = self.n if self.above is None and self.max_slots is not None else UNLIMITED
-            changes.append(("slots", _slot_table(*limits, room, categories.names)))
-        if self.max_per is not None:
-            changes.append(("per", _caps(_Limits(_by_name(self.max_per)), facets)))
+            room = self.n if most and self.above is None else UNLIMITED
+            changes.append(("slots", _slot_table(fewest, most, room, categories.names)))
+        if caps:
+            changes.append(("per", _caps(caps, facets)))
         if self.context is not None:
             changes.append(("contexts", code_context(contexts, self.context)))
         return self._with(changes) if changes else self
 
     def facet_columns(self, fitted: tuple[str, ...]) -> tuple[str, ...]:
         """The model's facets, and then any others that `max_per` names."""
-        if self.max_per is None:
-            return fitted
-        return _facet_columns(tuple(_by_name(self.max_per)), fitted)
+        return fitted if self.max_per is None else _facet_columns(self._limits[2], fitted)
 
     def having(self, **changes: Any) -> Self:
         """A copy with other values, which are not checked."""
-        return self._with(changes.items())
+        changed = self._with(changes.items())
+        changed.__dict__.pop("_limits", None)
+        return changed
+
+    @cached_property
+    def _limits(self) -> tuple[_Limits, ...]:
+        limits = self.min_slots, self.max_slots, self.max_per
+        return tuple(_Limits(_by_name(x).items()) for x in limits)
 
     def _with(self, changes: Iterable[tuple[str, Any]]) -> Self:
         """As `dataclasses.replace`, which would take a tenth of a request."""
@@ -160,17 +169,11 @@ def _no_such(name: str) -> InputError:
 
 def _plan_of(*values: Any) -> Plan:
     pairs = zip(_CHECKED.values(), values, strict=True)
-    return make_plan(**{x.name: value for x, value in pairs if value is not x.default})
+    given = {x.name: value for x, value in pairs if value is not x.default}
+    return make_plan(**{k: dict(x) if isinstance(x, _Limits) else x for k, x in given.items()})
 
 
 _remembered = lru_cache(maxsize=256, typed=True)(_plan_of)
-
-
-class _Limits(dict[str, int]):
-    """Slot limits that can be part of a key. Nothing changes them."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self.items()))
 
 
 def _plan_of_unhashable(values: tuple[Any, ...]) -> Plan:
@@ -178,7 +181,7 @@ def _plan_of_unhashable(values: tuple[Any, ...]) -> Plan:
     hashable = list(values)
     for place in _LIMITS:
         if isinstance(values[place], dict):
-            hashable[place] = _Limits(_by_name(values[place]))
+            hashable[place] = _Limits(values[place].items())
     try:
         return _remembered(*hashable)
     except TypeError:
@@ -206,7 +209,7 @@ def _by_name(slots: SlotLimits | None) -> dict[str, int]:
 
 
 def _require_compatible(plan: Plan) -> None:
-    fewest, most = _by_name(plan.min_slots), _by_name(plan.max_slots)
+    fewest, most, caps = map(dict, plan._limits)
     for name, count in fewest.items():
         if count > most.get(name, most.get(EVERY_CATEGORY, count)):
             raise InputError(f"min_slots is above max_slots for {shown(name)}. Change one.")
@@ -219,7 +222,7 @@ def _require_compatible(plan: Plan) -> None:
             f"{spelled('trial')} and {spelled('arm')} vary the model's own method, which a policy "
             "replaces. To test a policy, assign users yourself and read the log with experiment."
         )
-    is_steered = fewest or most or plan.max_per or plan.explore or plan.max_shift is not None
+    is_steered = fewest or most or caps or plan.explore or plan.max_shift is not None
     if plan.policy is not None and (is_steered or plan.strength not in (0, 1)):
         raise InputError(
             "strength, max_shift, explore, min_slots, max_slots and max_per steer the model's "
@@ -231,7 +234,7 @@ def _require_compatible(plan: Plan) -> None:
 def _slot_table(fewest: _Limits, most: _Limits, room: int, names: tuple[str, ...]) -> Ints:
     """A limit on a category that is not among `names` has no row."""
     slots = np.empty((len(names), 2), np.int64)
-    for column, limits, default in ((0, fewest, 0), (1, most, room)):
+    for column, limits, default in ((0, dict(fewest), 0), (1, dict(most), room)):
         rest = limits.get(EVERY_CATEGORY, default)
         slots[:, column] = [limits.get(name, rest) for name in names]
     slots[:, 1] = np.minimum(slots[:, 1], room)
@@ -239,7 +242,8 @@ def _slot_table(fewest: _Limits, most: _Limits, room: int, names: tuple[str, ...
 
 
 @lru_cache(maxsize=256)
-def _facet_columns(named: tuple[str, ...], fitted: tuple[str, ...]) -> tuple[str, ...]:
+def _facet_columns(caps: _Limits, fitted: tuple[str, ...]) -> tuple[str, ...]:
+    named = dict(caps)
     if EVERY_CATEGORY in named and not fitted:
         raise InputError(
             f"{spelled('max_per')} names no facet, and the model has none. Name a column of the "
@@ -253,6 +257,6 @@ def _facet_columns(named: tuple[str, ...], fitted: tuple[str, ...]) -> tuple[str
 
 @lru_cache(maxsize=256)
 def _caps(most: _Limits, facets: tuple[str, ...]) -> Ints:
-    named = {plain_name(name) or name: count for name, count in most.items()}
-    rest = most.get(EVERY_CATEGORY, UNLIMITED)
+    named = {plain_name(name) or name: count for name, count in most}
+    rest = dict(most).get(EVERY_CATEGORY, UNLIMITED)
     return np.array([named.get(plain_name(name) or name, rest) for name in facets], np.int64)
