@@ -186,6 +186,16 @@ def test_copies_of_rows_are_one_impression(without, caplog):
     assert f"{sum(map(len, copies)):,} rows repeated an item in its slate" in caplog.text
 
 
+@pytest.mark.parametrize("kept", [("slate_id", "timestamp"), ()])
+def test_a_flood_of_one_users_clicks_counts_once(kept, caplog):
+    rows = small_log().select("user_id", "item_id", "click", *kept)
+    flood = pl.concat([rows.filter(click=1)[0]] * 3000)
+    flood = flood.with_columns(slate_id=1000 + pl.int_range(3000)).select(rows.columns)
+    assert len(ur.Log(pl.concat([rows, flood]))) <= len(rows) + 1
+    assert "clicked one item over and over" in caplog.text
+    assert len(ur.Log(pl.concat([rows, flood[:30]]))) == len(rows) + 30
+
+
 def test_an_anonymous_visitors_click_row_is_not_another_visitor():
     table = {"user_id": [None] * 3, "item_id": [7, 8, 8], "click": [0, 0, 1], "slate_id": [4] * 3}
     log = ur.Log(table | {"timestamp": [T, T, T + 5], "position": [1, 2, 2]})

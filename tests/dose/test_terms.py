@@ -40,7 +40,7 @@ def whole_log():
     return Impressions(
         np.arange(USERS + 1) * SLATES * LENGTH, item, clicks.astype(np.float32), 10,
         slate=row // LENGTH, time=86_400.0 * day, position=row % LENGTH, viewed=row % 21 < 19,
-        score=rng.normal(size=len(row)).astype(np.float32),
+        score=np.where(row % 11, rng.normal(size=len(row)), np.nan).astype(np.float32),
         context=rng.integers(-1, 4, (len(row), 2), dtype=np.int32), n_contexts=4,
     )  # fmt: skip
 
@@ -59,7 +59,9 @@ def survey_of(log):
 def rows_of(log, source="slate_id"):
     rows = SlateRows.of(log, GROUPS, SlateDefinition(source, 4, 1800), N, FACETS)
     rows = rows.having(weight=rows.weights_from(np.full(len(log), -1.5, np.float32)))
-    rows = rows.having(score_weight=np.zeros(len(log)) if log.score is None else log.score)
+    rows = rows.having(
+        score_weight=np.zeros(len(log)) if log.score is None else np.nan_to_num(log.score)
+    )
     return remember(np.eye(N), Clock(1e5, 86_400.0, LENGTH, 5e5), rows)
 
 

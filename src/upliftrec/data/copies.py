@@ -20,6 +20,8 @@ PAUSE = 1800.0
 _SOON = 3600.0
 """Seconds within which most clicks follow their impression."""
 _FEWEST_CLICKS = 10
+_FLOOD = 50
+"""More clicks than this on one item, if they are a quarter of a user's rows, are no person's."""
 _GREATEST = ("outcome", "viewed", "rating")
 Arrays = dict[str, Array]
 
@@ -30,12 +32,19 @@ class Repairs(NamedTuple):
     copies: int = 0
     by_time: int = 0
     """Those whose slate was taken from their time."""
+    floods: int = 0
+    """Clicks beyond the first, where a user did little but click one item."""
 
     def report(self, name: str) -> None:
         if self.by_time:
             logger.warning(
                 f"{name}: the slate ids of {counted(self.by_time, 'row')} each cover several "
                 "slates, so those slates come from the times."
+            )
+        if self.floods:
+            logger.warning(
+                f"{name}: left out {counted(self.floods, 'row')} in which a user clicked one item "
+                "over and over. Each such item counts as clicked once."
             )
         if self.copies:
             logger.warning(
@@ -89,9 +98,26 @@ def merge_copies(indptr: Ints, arrays: Arrays, n_items: int, n_users: int) -> tu
     if "score" in arrays:
         is_empty = np.isnan(arrays["score"][first])
         np.fmax.at(arrays["score"], first[is_empty], arrays["score"][copy[is_empty]])
-    for name, column in arrays.items():
-        arrays[name] = np.delete(column, copy, axis=0)
-    return indptr - copy.searchsorted(indptr), len(copy)
+    return _without(indptr, arrays, copy)
+
+
+def drop_floods(indptr: Ints, arrays: Arrays, n_items: int) -> tuple[Ints, int]:
+    """Keep one of a user's clicks on an item, where those are very many and much of their rows.
+
+    Only rows that are alone in their slate count, so no share changes. The result is as above.
+    """
+    key, outcome = arrays.get("slate", arrays.get("time")), arrays["outcome"]
+    if outcome.all():  # A list of clicks has no rates to distort.
+        return indptr, 0
+    starts = np.ones(len(outcome) + 1, bool) if key is None else _starts(indptr, key)
+    flooded = _floods(indptr, starts, arrays["item"], outcome, n_items)
+    return _without(indptr, arrays, np.flatnonzero(flooded))
+
+
+def _without(indptr: Ints, arrays: Arrays, rows: Ints) -> tuple[Ints, int]:
+    for name, column in arrays.items() if len(rows) else ():
+        arrays[name] = np.delete(column, rows, axis=0)
+    return indptr - rows.searchsorted(indptr), len(rows)
 
 
 def has_click_rows(indptr: Ints, arrays: Arrays, n_items: int) -> bool:
@@ -193,3 +219,21 @@ def _echoes(
                     shown[item[row]] = row
             start = stop
     return rows, echoes
+
+
+@kernel
+def _floods(indptr: Ints, starts: Bools, item: Ints, outcome: Floats, n_items: int) -> Bools:
+    flooded, count = np.zeros(len(item), np.bool_), np.zeros(n_items, np.int64)
+    for user in range(len(indptr) - 1):
+        start, stop = indptr[user], indptr[user + 1]
+        most, found = max(_FLOOD, (stop - start) // 4), 0
+        for row in range(start, stop):
+            if starts[row] and starts[row + 1] and outcome[row] > 0:
+                count[item[row]], found = count[item[row]] + 1, found + 1
+        for row in range(start, stop if found else 0):
+            if starts[row] and starts[row + 1] and outcome[row] > 0:
+                flooded[row] = count[item[row]] < 0
+                count[item[row]] = -1 if flooded[row] or count[item[row]] > most else 0
+        for row in range(start, stop if found else 0):
+            count[item[row]] = 0
+    return flooded

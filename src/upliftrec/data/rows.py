@@ -13,7 +13,13 @@ import polars as pl
 from upliftrec._native.arrays import Array, Bools, Ints
 from upliftrec.data import arms, values
 from upliftrec.data.columns import OPTIONAL, Columns
-from upliftrec.data.copies import Repairs, has_click_rows, merge_copies, slates_from_times
+from upliftrec.data.copies import (
+    Repairs,
+    drop_floods,
+    has_click_rows,
+    merge_copies,
+    slates_from_times,
+)
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
@@ -196,7 +202,8 @@ class LogReader:
         indptr, copies = merge_copies(indptr, arrays, n_items, n_users)
         if self._may_have_click_rows and has_click_rows(indptr, arrays, n_items):
             raise self._click_rows("come alone, soon after an unclicked row of their item")
-        self.repairs = Repairs(copies, by_time)
+        indptr, floods = drop_floods(indptr, arrays, n_items) if self._strict else (indptr, 0)
+        self.repairs = Repairs(copies, by_time, floods)
         if not self._quiet:
             self.repairs.report(self.table.name)
         return indptr

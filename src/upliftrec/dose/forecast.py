@@ -298,7 +298,7 @@ class _Slots:
         self, fitted: totals.Totals, total: Floats, cascade: bool
     ) -> tuple[Floats, Floats]:
         """Each list's clicks and their elasticity, scaled to give the log's usual clicks."""
-        if not fitted.competition:
+        if not fitted.competition * fitted.clicks:
             return total, np.ones(len(total))
 
         def saturate(x: Floats) -> Floats:

@@ -24,7 +24,8 @@ _SOURCES = {
 FINDINGS = {
     "not converged": "A fit did not converge, so what it found is not used.",
     "useless score": (
-        "The log does not show that a higher score means more {click}s, so the score is not used."
+        "The log does not show that a higher score means more {click}s, or over a third of its "
+        "rows have none, so the score is not used."
     ),
     "rise": (
         "Items seem to do better when their category has more slots. A visit's mood or a trend "

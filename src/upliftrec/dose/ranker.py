@@ -81,7 +81,7 @@ def part_at_top(
     spec, critical = given.spec, critical_z(significance)
     names = [*_others(spec.names(BASELINE)), *_PERSONAL]
     weights, few = given.weights(names), spec.where(lambda term: term.name in names)
-    above = float(np.quantile(scores, _TOP))
+    above = float(np.nanquantile(scores, _TOP))
     designs = blocks.map(partial(_best_scored, few, above, spec, given.held))
     top = fit(designs, few.prior(names), few.join(weights)).likelihood
     at_top = few.multiple(top, {name: weights[name] for name in _PERSONAL}, names)

@@ -59,6 +59,7 @@ CLASSES = {
     "term.last-viewed": "dose.terms.place:LastViewed",
     "term.position": "dose.terms.place:Position",
     "term.score": "dose.terms.score:Score",
+    "term.unscored": "dose.terms.score:Unscored",
     "term.share": "dose.terms.share:Share",
     "dose.totals": "dose.totals:Totals",
     "dose.reading": "dose.weights:RowWeights",

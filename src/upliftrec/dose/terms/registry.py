@@ -19,6 +19,7 @@ TERMS: tuple[type[Term], ...] = (
     place.LastViewed,
     place.RankInCategory,
     score.Score,
+    score.Unscored,
     averages.Item,
     averages.Trend,
     age.Age,

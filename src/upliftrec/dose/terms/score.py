@@ -1,6 +1,7 @@
 """The ranker's own score."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from upliftrec.dose.terms.base import BASELINE, SEQUENTIAL, WITHIN, Survey, Term
 from upliftrec.errors import require
 
 _QUANTILES = [0, 0.02, 0.15, 0.4, 0.6, 0.85, 0.98, 1]
+_NORMAL = np.linspace(-2, 2, 9)
+_MOST_UNSCORED = 0.35
+"""Beyond this part of the rows, a log needs the terms that stand in for a score."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,9 @@ class Score(Term):
     @classmethod
     def of(cls, survey: Survey) -> Self | None:
         score = survey.sample.score
-        if score is None:
+        if score is None or np.isnan(score).mean() > _MOST_UNSCORED:
             return None
+        score = score[~np.isnan(score)]
         is_chance = bool(score.min() > 0 and score.max() < 1)
         knots = np.unique(
             [_scaled(x, is_chance) for x in np.quantile(score.astype(float), _QUANTILES)]
@@ -52,8 +57,10 @@ class Score(Term):
     def columns(self, rows: SlateRows) -> list[Column]:
         if rows.log.score is None:
             return []
-        below, onward = _locate(rows.log.score.astype(float), self.is_chance, self.knots)
-        return [(below, 1 - onward), (below + 1, onward)]
+        score = rows.log.score.astype(float)
+        scored = ~np.isnan(score)
+        below, onward = _locate(np.where(scored, score, 0), self.is_chance, self.knots)
+        return [(below, scored * (1 - onward)), (below + 1, scored * onward)]
 
     def rising(self, weights: Floats) -> Floats:
         """The nearest line that never falls, so that the ranker's order stands."""
@@ -84,6 +91,52 @@ class Score(Term):
         require(
             np.isfinite(self.knots).all() and np.diff(self.knots).min() > 0, "the score's scale"
         )
+
+
+@dataclass(frozen=True)
+class Unscored(Term):
+    """Slots that have no score, such as those that an editor fills.
+
+    They have a level in each category. In case the ranker did choose them, they may also follow
+    their slate's other scores and their position, which would otherwise flatten the score's line.
+    """
+
+    name = "unscored"
+    fits = (BASELINE, SEQUENTIAL, WITHIN)
+
+    n_categories: int
+    quantiles: Floats
+
+    @classmethod
+    def of(cls, survey: Survey) -> Self | None:
+        score = survey.sample.score
+        if score is None or not 0 < np.isnan(score).mean() <= _MOST_UNSCORED:
+            return None
+        parts = [NormalDist().cdf(z) for z in _NORMAL]
+        return cls(survey.n_categories, np.nanquantile(score.astype(float), parts))
+
+    def prior(self) -> Floats:
+        n = self.n_categories
+        prior = np.diag([*[0.5] * n, 0, 1, 1])
+        prior[: n + 1, n] = 10
+        return prior
+
+    def columns(self, rows: SlateRows) -> list[Column]:
+        if rows.log.score is None:
+            return []
+        empty, n = np.isnan(rows.log.score), self.n_categories
+        height = np.where(empty, 0, np.interp(rows.log.score, self.quantiles, _NORMAL))
+        around = rows.by_slate(height) / np.maximum(rows.by_slate(~empty), 1)
+        place = np.log1p(np.arange(len(empty)) - rows.slates.start)
+        return [
+            (rows.category, rows.slates.per_entry(empty.astype(np.float32))),
+            (n + 1, empty * around[rows.slate]),
+            (n + 2, empty * place * (rows.log.position is not None)),
+        ]
+
+    def check(self) -> None:
+        require(0 < self.n_categories <= 256, "the number of categories")
+        require(self.quantiles.shape == _NORMAL.shape, "the score's scale")
 
 
 @step
