@@ -1,6 +1,11 @@
 """Small made-up data sets, in the layouts that the owners release."""
 
+import gzip
+import json
+from datetime import datetime
+
 import numpy as np
+import polars as pl
 
 
 def write(folder, files):
@@ -84,3 +89,73 @@ def yahoo(n_users=40, n_items=60):
             "\t".join(map(str, rng.integers(1, 6, 7))) + "\n" for _ in range(n_users // 2)
         ),
     }
+
+
+def ranklens():
+    film = {"genres": ["comedy", "drama"], "tags": ["old"], "director": "a b"}
+    film |= dict.fromkeys(["popularity", "vote_avg", "vote_cnt", "budget", "runtime"], 1.5)
+    fields = [{"name": k, "value": x} for k, x in (film | {"release_date": 8e8}).items()]
+    events = [{"event": "item", "id": f"e{k}", "item": k, "fields": fields} for k in "345"]
+    who = {"user": "u", "session": "u", "fields": []}
+    events += [
+        {"event": "ranking", "id": "r", "items": [{"id": k} for k in "534"], **who},
+        {"event": "interaction", "id": "c", "type": "click", "ranking": "r", "item": "3", **who},
+    ]
+    lines = (json.dumps(x | {"timestamp": "1636993834000"}) + "\n" for x in events)
+    return gzip.compress("".join(lines).encode())
+
+
+def movielens():
+    return {
+        "ml-latest-small/ratings.csv": "userId,movieId,rating,timestamp\n"
+        "1,1,4.0,964982703\n1,3,3.5,964981247\n",
+        "ml-latest-small/movies.csv": "movieId,title,genres\n"
+        '1,"Tale, A (1995)",Comedy|Drama\n3,Another (1995),Drama\n',
+    }
+
+
+def mind():
+    def news(*rows):
+        return "".join(
+            f"N{k}\t{kind}\t{kind}x\t{title}\t\thttps://a.example\t[]\t[]\n"
+            for k, kind, title in rows
+        )
+
+    return {
+        "MINDsmall_train/behaviors.tsv": "1\tU7\t11/9/2019 1:05:00 PM\tN3 N2\tN2-0 N1-1\n"
+        "2\tU8\t11/10/2019 12:00:01 AM\t\tN3-1 N1-0 N2-0\n",
+        "MINDsmall_train/news.tsv": news(
+            (1, "news", '"An open quote'), (2, "sports", 'A 19" ball'), (3, "news", "Plain")
+        ),
+        "MINDsmall_dev/behaviors.tsv": "1\tU7\t11/15/2019 10:22:32 AM\tN3\tN4-1 N1-0\n",
+        "MINDsmall_dev/news.tsv": news((1, "news", "Again"), (4, "tv", "New")),
+        "MINDlarge_test/behaviors.tsv": "1\tU7\t11/19/2019 11:37:45 AM\tN3\tN4 N1\n",
+        "MINDlarge_test/news.tsv": news((1, "news", "Again"), (4, "tv", "New")),
+    }
+
+
+def ebnerd(folder):
+    ids = pl.List(pl.Int32)
+    for part, day in {"train": 18, "validation": 25}.items():
+        (folder / part).mkdir(parents=True)
+        pl.DataFrame(
+            [
+                pl.Series("impression_id", [day, day + 1], pl.UInt32),
+                pl.Series("article_id", [None, 12], pl.Int32),
+                pl.Series("impression_time", [datetime(2023, 5, day, hour) for hour in (7, 8)]),
+                pl.Series("device_type", [1, 2], pl.Int8),
+                pl.Series("article_ids_inview", [[12, 11], [11, 13, 12]], ids),
+                pl.Series("article_ids_clicked", [[11], [13, 13, 12]], ids),
+                pl.Series("user_id", [5, 6], pl.UInt32),
+                pl.Series("session_id", [1, 2], pl.UInt32),
+            ]
+        ).write_parquet(folder / part / "behaviors.parquet")
+    pl.DataFrame(
+        [
+            pl.Series("article_id", [11, 12, 13], pl.Int32),
+            pl.Series("category", [142, 118, 142], pl.Int16),
+            pl.Series("subcategory", [[196, 271], [], [196]], pl.List(pl.Int16)),
+            pl.Series("category_str", ["sport", "nyheder", "sport"]),
+        ]
+    ).write_parquet(folder / "articles.parquet")
+    return folder

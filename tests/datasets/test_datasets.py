@@ -1,16 +1,22 @@
 import hashlib
+import shlex
 import shutil
 import threading
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import polars as pl
 import pytest
 import releases
+from polars.testing import assert_frame_equal
 
+import upliftrec as ur
 from upliftrec import InputError, Log, __version__
 from upliftrec.cli import main
+from upliftrec.datasets.prepare import read_tables
 from upliftrec.datasets.readers import load
 from upliftrec.datasets.sources import SOURCES
 from upliftrec.progress import report_progress
@@ -160,3 +166,94 @@ def test_the_command_prepares_tables_that_a_log_reads(publish, tmp_path, capsys)
     assert "CC BY-SA 4.0" in capsys.readouterr().err
     log = Log(out / "log.parquet", out / "items.parquet")
     assert (len(log), len(log.items), len(log.align(out / "random.parquet"))) == (2, 3, 1)
+
+
+def command(*words, status=0):
+    with pytest.raises(SystemExit, match=str(status)):
+        main(list(map(str, words)))
+
+
+def next_command(capsys):
+    return shlex.split(capsys.readouterr().err.partition("Next: upliftrec ")[2])
+
+
+def test_ranklens_is_downloaded_and_left_as_it_is(tmp_path, server, monkeypatch, capsys):
+    (tmp_path / "www" / "events.jsonl.gz").write_bytes(events := releases.ranklens())
+    checksum = "md5:" + hashlib.md5(events).hexdigest()
+    source = replace(SOURCES["ranklens"], url=f"{server}/events.jsonl.gz", checksum=checksum)
+    monkeypatch.setitem(SOURCES, "ranklens", source)
+    out, cache = tmp_path / "my data", ["--cache", tmp_path / "cache"]
+    for given in ([], ["--data", out], ["--data", out / "events.jsonl.gz"]):
+        command("data", "ranklens", "--out", out, *cache, *given)
+        assert next_command(capsys)[:2] == ["fit", str(out / "events.jsonl.gz")]
+        assert (out / "events.jsonl.gz").read_bytes() == events
+    log = pl.read_parquet(out / "log.parquet").select("item_id", "click", "position")
+    assert log.rows() == [(5, 0, 1), (3, 1, 2), (4, 0, 3)]
+    assert pl.read_parquet(out / "items.parquet").row(0)[:3] == (3, "comedy|drama", "comedy")
+
+
+def test_real_ranklens_gives_its_tables_and_one_command_fits_it(data, tmp_path, capsys):
+    command("data", "ranklens", "--data", data / "ranklens", "--out", tmp_path)
+    for name in "log.parquet", "items.parquet":
+        ours, theirs = (pl.read_parquet(x / name) for x in (tmp_path, data / "ranklens"))
+        assert_frame_equal(ours, theirs, check_dtypes=False)
+    command(*next_command(capsys))
+    expected = ur.UpliftRec().fit(Log(tmp_path / "log.parquet", tmp_path / "items.parquet"))
+    assert ur.load(tmp_path / "model").recommend().equals(expected.recommend())
+
+
+def test_movielens(publish, tmp_path):
+    publish("movielens")
+    tables = load("movielens", cache=tmp_path / "cache")
+    assert tables.log.select("item_id", "rating", "click").rows() == [(1, 4, 1), (3, 3.5, 0)]
+    assert tables.items.rows() == [(1, "Comedy|Drama"), (3, "Drama")]
+
+
+def test_mind_from_its_folders_or_its_archives(tmp_path, capsys):
+    folder = releases.write(tmp_path / "mind", releases.mind())
+    tables = load("mind", folder)
+    first, second = datetime(2019, 11, 9, 13, 5), datetime(2019, 11, 10, 0, 0, 1)
+    assert tables.log.columns == ["user_id", "item_id", "click", "slate_id", "timestamp"]
+    assert tables.log.rows()[1:3] == [("U7", "N1", 1, 1, first), ("U8", "N3", 1, 2, second)]
+    assert tables.validation.select("item_id", "click").rows() == [("N4", 1), ("N1", 0)]
+    assert tables.items["category"].to_list() == ["news", "sports", "news", "tv"]
+    assert load("mind", folder / "MINDsmall_dev").log.equals(tables.validation)
+
+    for part in folder.iterdir():
+        shutil.make_archive(tmp_path / "zips" / part.name, "zip", part)
+    out, cache = tmp_path / "out", tmp_path / "cache"
+    command("data", "mind", "--data", tmp_path / "zips", "--out", out, "--cache", cache)
+    command(*next_command(capsys))
+    assert read_tables(out).validation.equals(tables.validation) and not list(cache.iterdir())
+    assert ur.load(out / "model").categories == ("news", "sports", "tv")
+
+
+def test_ebnerd_from_its_folder_or_its_archive(tmp_path):
+    folder = releases.ebnerd(tmp_path / "ebnerd_demo")
+    for copy in (folder, Path(shutil.make_archive(folder, "zip", folder))):
+        tables = load("ebnerd", copy, cache=tmp_path / "cache")
+        assert tables.log.columns == ["user_id", "item_id", "click", "slate_id", "timestamp"]
+        assert tables.log["item_id"].to_list() == [12, 11, 11, 13, 12]
+        assert tables.log["click"].to_list() == [0, 1, 0, 1, 1]
+        assert tables.validation.row(0) == (5, 12, 0, 25, datetime(2023, 5, 25, 7))
+        assert tables.items.row(0) == (11, "sport", [196, 271])
+    assert len(Log(tables.log, tables.items)) == 5
+
+
+def test_own_copies_that_cannot_be_used_are_explained(tmp_path):
+    folder = releases.write(tmp_path / "mind", releases.mind())
+    twice = shutil.copytree(folder, tmp_path / "twice")
+    shutil.copytree(folder / "MINDsmall_train", twice / "MINDlarge_train")
+    (tmp_path / "cut.zip").write_bytes(b"PK\x03\x04")
+    (folder / "MINDsmall_dev" / "news.tsv").unlink()
+    for name, copy, message in [
+        ("mind", None, "cannot be downloaded"),
+        ("mind", tmp_path / "absent", "There is no"),
+        ("ebnerd", folder, "holds no behaviors.parquet"),
+        ("mind", folder / "MINDlarge_test", "no clicks"),
+        ("mind", folder, "no file .*news.tsv"),
+        ("mind", twice, "one training part"),
+        ("mind", tmp_path / "cut.zip", "not a whole zip"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load(name, copy, cache=tmp_path / "cache")

@@ -1,5 +1,6 @@
 """`upliftrec data`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -7,9 +8,13 @@ from typer import Argument, Option
 
 from upliftrec.cli.console import say
 
+_NAMES = (
+    "coat, kuairec, kuairand, ranklens or movielens. From your own copy: yahoo, mind or ebnerd."
+)
+
 
 def data(
-    dataset: Annotated[str, Argument(help="coat, kuairec, kuairand or yahoo.")],
+    dataset: Annotated[str, Argument(help=_NAMES)],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the prepared tables.")],
     data: Annotated[
         Path | None,
@@ -27,11 +32,13 @@ def data(
     from upliftrec.datasets.readers import load
     from upliftrec.datasets.sources import source_of
 
-    source = source_of(dataset)
-    tables = load(dataset, data, cache=cache, url=url)
+    source, out = source_of(dataset), out.expanduser()
+    tables = load(dataset, data and data.expanduser(), cache=cache, url=url)
     written = write_tables(tables, out)
+    parts = {"logged": tables.log, "unbiased": tables.random, "held-out": tables.validation}
+    counts = " and ".join(f"{len(x):,} {kind}" for kind, x in parts.items() if x is not None)
     say(f"{source.title}: {source.credit}")
-    say(
-        f"Wrote {', '.join(path.name for path in written)} to {out}: "
-        f"{len(tables.log):,} logged and {len(tables.random):,} unbiased impressions."
-    )
+    say(f"Wrote {', '.join(path.name for path in written)} to {out}: {counts} impressions.")
+    files = written[:1] if tables.original else [written[0], "--items", out / "items.parquet"]
+    words = ["upliftrec", "fit", *files, *source.options.split(), "--out", out / "model"]
+    say(f"Next: {shlex.join(map(str, words))}")

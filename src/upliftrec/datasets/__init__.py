@@ -1,1 +1,1 @@
-"""Public data sets with a randomly exposed part: download, verify and read them."""
+"""Public data sets: download, verify and read them."""

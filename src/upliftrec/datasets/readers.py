@@ -1,13 +1,16 @@
 """Read each data set, as its owners release it, into the same few tables."""
 
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from upliftrec.datasets.sources import SOURCES, fetch, locate, source_of
+from upliftrec.datasets import slates
+from upliftrec.datasets.copies import parts_of
+from upliftrec.datasets.prepare import Tables
+from upliftrec.datasets.sources import SOURCES, default_cache, fetch, locate, source_of
 from upliftrec.errors import InputError
 
 LIKED = 4
@@ -16,26 +19,16 @@ WATCHED_TWICE = 2
 """The lowest watch ratio that counts as a click."""
 
 
-@dataclass(frozen=True)
-class Tables:
-    """A data set with the product's column names and the owners' ids and row order."""
-
-    log: pl.DataFrame
-    """The biased part: `user_id`, `item_id`, `click`, and `rating` or `timestamp`."""
-    random: pl.DataFrame
-    """The randomly or fully exposed part, with the same columns."""
-    items: pl.DataFrame
-    """`item_id`, any `category`, and any features."""
-    users: pl.DataFrame | None = None
-    """`user_id` and features."""
-
-
 def load(
     name: str, data: Path | None = None, *, cache: Path | None = None, url: str | None = None
 ) -> Tables:
     """Read a data set from `data`, its folder or archive. Without `data`, download it."""
     source = source_of(name)
-    return _READERS[name](*locate(source, data or fetch(source, cache, url), cache))
+    data = data or fetch(source, cache, url)
+    if source.in_parts:
+        with parts_of(source, data, cache or default_cache()) as files:
+            return _READERS[name](*files)
+    return _READERS[name](*locate(source, data, cache))
 
 
 def read_columns(
@@ -48,8 +41,9 @@ def read_columns(
         if path.suffix == ".txt":
             return pl.read_csv(path, separator=separator, has_header=False, schema=columns)
         return pl.read_csv(path, columns=list(columns), schema_overrides=columns)
-    except pl.exceptions.PolarsError as error:
-        raise _not_as_released(path, str(error).splitlines()[0]) from None
+    except pl.exceptions.PolarsError:
+        cause = f"it should have {', '.join(columns)}, each with values of one kind"
+        raise _not_as_released(path, cause) from None
 
 
 def kuairec_items(path: Path) -> pl.DataFrame:
@@ -72,8 +66,10 @@ def _complete(table: pl.DataFrame, path: Path) -> pl.DataFrame:
 def _matrix(path: Path, shape: tuple[int, int] | None = None, dtype: type = np.int64) -> np.ndarray:
     try:
         matrix = np.loadtxt(path, dtype=dtype, ndmin=2)
-    except ValueError as error:
-        raise _not_as_released(path, str(error).split(";")[0]) from None
+    except ValueError:
+        word = re.search(r"[^-+\d\s.e]\S{0,20}", path.read_text("utf-8", "replace"))
+        cause = f"{word[0]!r} is not a number" if word else "it is not a matrix of such numbers"
+        raise _not_as_released(path, cause) from None
     if shape not in (None, matrix.shape):
         raise _not_as_released(path, f"it is {matrix.shape}, where the other files imply {shape}")
     return matrix
@@ -180,9 +176,24 @@ def _yahoo(train: Path, test: Path, survey: Path | None = None) -> Tables:
     )
 
 
+def _movielens(ratings: Path, movies: Path) -> Tables:
+    columns = {"userId": pl.Int64, "movieId": pl.Int64, "rating": pl.Float64, "timestamp": pl.Int64}
+    log = _complete(read_columns(ratings, columns), ratings)
+    items = read_columns(movies, {"movieId": pl.Int64, "genres": pl.String})
+    return Tables(
+        _rated(log.rename({"userId": "user_id", "movieId": "item_id"})),
+        None,
+        items.select(item_id="movieId", category="genres"),
+    )
+
+
 _READERS: dict[str, Callable[..., Tables]] = {
     "coat": _coat,
     "kuairec": _kuairec,
     "kuairand": _kuairand,
     "yahoo": _yahoo,
+    "ranklens": slates.ranklens,
+    "movielens": _movielens,
+    "mind": slates.mind,
+    "ebnerd": slates.ebnerd,
 }

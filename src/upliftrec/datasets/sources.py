@@ -32,8 +32,15 @@ class Source:
     """Files that are read if they are there."""
     other_files: tuple[str, ...] = ()
     """`files`, as they are called in another common layout."""
+    options: str = ""
+    """Those that `fit` needs for it."""
+    unbiased: bool = True
+    """Whether it has a randomly or fully exposed part, as the paper's experiments need."""
+    in_parts: bool = False
+    """Whether it comes as a folder or an archive for each of training, validation and test."""
 
 
+_RATINGS = "--rating rating --threshold 4"
 SOURCES = {
     "coat": Source(
         "Coat",
@@ -49,6 +56,7 @@ SOURCES = {
         "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",
         "sha256:6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",
         optional=("propensities.ascii",),
+        options=_RATINGS,
     ),
     "kuairec": Source(
         "KuaiRec",
@@ -77,6 +85,40 @@ SOURCES = {
         ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
         optional=("ydata-ymusic-rating-study-v1_0-survey-answers.txt",),
         other_files=("user.txt", "random.txt"),
+        options=_RATINGS,
+    ),
+    "ranklens": Source(
+        "RankLens",
+        "Metarank. CC BY-SA 4.0, with film details from TMDB.",
+        ("events.jsonl.gz",),
+        "https://github.com/metarank/metarank/raw/master/src/test/resources/ranklens/events/"
+        "events.jsonl.gz",
+        "sha256:d4009c698bcc23f0648107dc167f2a3c797ebcb1737e68ec727c7057558a99aa",
+        options="--category genres",
+        unbiased=False,
+    ),
+    "movielens": Source(
+        "MovieLens-small",
+        "GroupLens, University of Minnesota. For research, and not for commercial use.",
+        ("ratings.csv", "movies.csv"),
+        "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip",
+        "sha256:696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
+        options=_RATINGS,
+        unbiased=False,
+    ),
+    "mind": Source(
+        "MIND",
+        "Wu et al., ACL 2020. For non-commercial research, under Microsoft's terms.",
+        ("behaviors.tsv", "news.tsv"),
+        unbiased=False,
+        in_parts=True,
+    ),
+    "ebnerd": Source(
+        "EB-NeRD",
+        "Ekstra Bladet, under the terms that you accepted at recsys.eb.dk.",
+        ("behaviors.parquet", "articles.parquet"),
+        unbiased=False,
+        in_parts=True,
     ),
 }
 
@@ -200,7 +242,7 @@ def _unpack(archive: Path, source: Source, cache: Path) -> Path:
     cache.mkdir(parents=True, exist_ok=True)
     with unwinding(), TemporaryDirectory(dir=cache) as scratch:
         (draft := Path(scratch, "files")).mkdir()
-        for member, stream in _members(archive):
+        for member, stream in _members(archive, source):
             if (name := PurePosixPath(member).name) in names:
                 with (draft / name).open("wb") as file:
                     shutil.copyfileobj(stream, file)
@@ -208,8 +250,11 @@ def _unpack(archive: Path, source: Source, cache: Path) -> Path:
     return folder
 
 
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    if zipfile.is_zipfile(archive):
+def _members(archive: Path, source: Source) -> Iterator[tuple[str, IO[bytes]]]:
+    if PurePosixPath(source.url or "").name in source.files:  # The download is the one file.
+        with archive.open("rb") as file:
+            yield source.files[0], file
+    elif zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as zipped:
             for name in zipped.namelist():
                 with zipped.open(name) as stream:

@@ -22,7 +22,7 @@ from upliftrec.reproduction.store import digest
 from upliftrec.simulation.world import World, simulate
 from upliftrec.spelling import spelled
 
-TITLES = {name: source.title for name, source in SOURCES.items()} | {"simulated": "Simulated"}
+TITLES = {name: x.title for name, x in SOURCES.items() if x.unbiased} | {"simulated": "Simulated"}
 
 RANDOM_SLATES = 6
 """How many random lists each simulated user is shown."""
@@ -66,6 +66,11 @@ class Dataset:
 
 def load_dataset(name: str, data: Path | None = None, small: bool = False) -> Dataset:
     """Read `data` or download the data set. `small` shrinks the simulated world."""
+    if name in SOURCES and name not in TITLES:
+        raise InputError(
+            f"{SOURCES[name].title} has no randomly exposed part, which the paper's experiments "
+            f"need. Choose from: {', '.join(TITLES)}."
+        )
     if name not in TITLES:
         raise InputError(f"There is no data set '{name}'. Choose from: {', '.join(TITLES)}.")
     if name == "simulated":
@@ -79,6 +84,8 @@ def load_dataset(name: str, data: Path | None = None, small: bool = False) -> Da
 
 
 def _from_tables(name: str, tables: readers.Tables) -> Dataset:
+    if tables.random is None:
+        raise InputError(f"Those tables have no random.parquet, so they are not {TITLES[name]}'s.")
     features = [x for x in tables.items.columns if x not in ("item_id", "category")]
     rated = "rating" in tables.log.columns
     log = Log(
