@@ -1,6 +1,9 @@
 """`dose` on its defaults on five public data sets.
 
-Usage: python benchmarks/real_data.py DATA_FOLDER
+Usage: python benchmarks/real_data.py DATA
+
+DATA holds what `upliftrec data NAME --out DATA/NAME` wrote, for coat, movielens, kuairec, kuairand
+and ranklens. One that is absent is passed over.
 """
 
 import sys
@@ -11,23 +14,45 @@ import numpy as np
 import polars as pl
 
 import upliftrec as ur
+from upliftrec.datasets.prepare import Tables, read_tables
+from upliftrec.datasets.readers import load
+from upliftrec.datasets.sources import SOURCES
 from upliftrec.stats.intervals import mean_interval
 from upliftrec.stats.lift import Lift
 
 RATINGS = {"rating": "rating", "threshold": 4}
-KUAI = {
-    "KuaiRec sample": (
-        "kuairec/small_matrix_sample.csv",
-        "kuairec/item_categories.csv",
-        {"item": "video_id", "click": "watch_ratio", "threshold": 2, "category": "feat"},
+# Third parties' extracts, on which the published figures stand: the files, and their columns.
+EXTRACTS = {
+    "kuairec": (
+        ("small_matrix_sample.csv", {"item_id": "video_id", "click": pl.col("watch_ratio") >= 2}),
+        ("item_categories.csv", "feat"),
     ),
-    "KuaiRand sample": (
-        "kuairand/random_interactions.csv",
-        "kuairand/video_features_basic_pure.csv",
-        {"item": "video_id", "click": "is_click", "time": "time_ms", "category": "tag"}
-        | {"category_sep": ","},
+    "kuairand": (
+        (
+            "random_interactions.csv",
+            {"item_id": "video_id", "click": "is_click", "timestamp": "time_ms"},
+        ),
+        ("video_features_basic_pure.csv", "tag"),
     ),
 }
+
+
+def find(data: Path, name: str) -> Tables | None:
+    """From the tables that `upliftrec data` wrote, or else from an extract or the release."""
+    if (folder := min(data.glob(f"{name}*"), default=None)) is None:
+        print(
+            f"{data} has no {name}: run upliftrec data {name} --out {data / name}", file=sys.stderr
+        )
+        return None
+    if tables := read_tables(folder):
+        return tables
+    if name not in EXTRACTS or not (folder / EXTRACTS[name][0][0]).exists():
+        return load(name, folder)
+    (rows, columns), (items, tags) = EXTRACTS[name]
+    random = pl.read_csv(folder / rows).select("user_id", **columns)
+    category = pl.col(tags).str.extract_all(r"\d+")
+    listed = pl.read_csv(folder / items).select(item_id="video_id", category=category)
+    return Tables(random, random, listed)
 
 
 def recall_row(name: str, log: ur.Log, truth: pl.DataFrame, exclude: str) -> str:
@@ -40,31 +65,22 @@ def recall_row(name: str, log: ur.Log, truth: pl.DataFrame, exclude: str) -> str
     ).format(name=name, **row)
 
 
-def coat(data: Path) -> str:
-    log, random = (pl.read_csv(data / f"coat/{name}.csv") for name in ("log", "random"))
-    clicks = [x.filter(pl.col("rating") >= 4).select("user_id", "item_id") for x in (random, log)]
+def coat(tables: Tables) -> str:
+    clicks = [x.filter(click=1).select("user_id", "item_id") for x in (tables.random, tables.log)]
     truth = clicks[0].join(clicks[1], ["user_id", "item_id"], "anti")
-    features = "gender,color,onfrontpage"
-    fitted = ur.Log(log, data / "coat/items.csv", features=features, **RATINGS)
+    fitted = ur.Log(tables.log, tables.items, features="gender,color,onfrontpage", **RATINGS)
     return recall_row("Coat", fitted, truth, "clicked")
 
 
-def movielens(data: Path) -> str:
-    names = {"userId": "user_id", "movieId": "item_id"}
-    ratings = pl.read_csv(data / "movielens-small/ratings.csv").rename(names)
-    train, test = ur.split(ratings, 0.2)
-    items = pl.read_csv(data / "movielens-small/movies.csv").rename(names, strict=False)
-    truth = test.filter(pl.col("rating") >= 4).select("user_id", "item_id")
-    return recall_row(
-        "MovieLens", ur.Log(train, items, category="genres", **RATINGS), truth, "seen"
-    )
+def movielens(tables: Tables) -> str:
+    train, test = ur.split(tables.log, 0.2)
+    truth = test.filter(click=1).select("user_id", "item_id")
+    return recall_row("MovieLens", ur.Log(train, tables.items, **RATINGS), truth, "seen")
 
 
-def log_loss_row(name: str, data: Path) -> str:
-    rows, items, columns = KUAI[name]
-    names = {key: columns[key] for key in ("item", "time") if key in columns}
-    train, test = ur.split(pl.read_csv(data / rows), 0.2, **names)
-    log = ur.Log(train, data / items, **columns)
+def log_loss_row(name: str, tables: Tables) -> str:
+    train, test = ur.split(tables.random, 0.2)
+    log = ur.Log(train, tables.items)
     model, held, seen = ur.UpliftRec().fit(log), log.align(test), log.impressions
     shown, clicks = (np.bincount(seen.item, x, seen.n_items) for x in (None, seen.outcome))
 
@@ -87,9 +103,8 @@ def log_loss_row(name: str, data: Path) -> str:
     )
 
 
-def ranklens_rows(data: Path) -> Iterator[str]:
+def ranklens_rows(log: pl.DataFrame, items: pl.DataFrame) -> Iterator[str]:
     """Real randomised slates, as they are and with a known effect added or taken away."""
-    log, items = (pl.read_parquet(data / f"ranklens/{name}.parquet") for name in ("log", "items"))
     first, rng = items.select("item_id", category="first_genre"), np.random.default_rng(0)
     shuffled = first.with_columns(pl.col("category").shuffle(0))
     log = log.join(first, "item_id", "left", maintain_order="left").with_columns(
@@ -126,9 +141,11 @@ def slate_auc(rows: pl.DataFrame, score: str) -> np.ndarray:
     return each.sort("slate_id")["auc"].drop_nans().to_numpy()
 
 
-def ranklens_auc_row(name: str, train: pl.DataFrame, test: pl.DataFrame, data: Path) -> str:
+def ranklens_auc_row(
+    name: str, train: pl.DataFrame, test: pl.DataFrame, items: pl.DataFrame
+) -> str:
     features = "director,release_date,vote_avg,vote_cnt,popularity,tags"
-    model = ur.UpliftRec().fit(ur.Log(train, data / "ranklens/items.parquet", features=features))
+    model = ur.UpliftRec().fit(ur.Log(train, items, features=features))
     usual = train["click"].mean()
     rates = train.group_by("item_id").agg(rate=(pl.sum("click") + 5 * usual) / (pl.len() + 5))
     rows = model.predict(test).join(rates, "item_id", "left").fill_null(usual)
@@ -143,15 +160,22 @@ def ranklens_auc_row(name: str, train: pl.DataFrame, test: pl.DataFrame, data: P
 def main() -> None:
     data = Path(sys.argv[1])
     print("| Data | Users | Recall@10 | ALS | Difference |\n|---|---|---|---|---|")
-    print(coat(data), movielens(data), sep="\n")
+    for name, row in {"coat": coat, "movielens": movielens}.items():
+        if tables := find(data, name):
+            print(row(tables))
     print("\n| Data | Log loss | Item CTR | Difference | Dose found | High / low at share 0.5 |")
-    print("|---|---|---|---|---|---|", *(log_loss_row(name, data) for name in KUAI), sep="\n")
+    print("|---|---|---|---|---|---|")
+    for name in EXTRACTS:
+        if tables := find(data, name):
+            print(log_loss_row(f"{SOURCES[name].title}, {len(tables.random):,} rows", tables))
+    if not (tables := find(data, "ranklens")):
+        return
     print("\n| RankLens | Doubling a category's slots | Acted on |\n|---|---|---|")
-    print(*ranklens_rows(data), sep="\n")
-    earlier, last = without_last_slates(pl.read_parquet(data / "ranklens/log.parquet"))
+    print(*ranklens_rows(tables.log, tables.items), sep="\n")
+    earlier, last = without_last_slates(tables.log)
     print("\n| RankLens | Slates | AUC | Item CTR | Difference |\n|---|---|---|---|---|")
-    print(ranklens_auc_row("Validation", *without_last_slates(earlier), data))
-    print(ranklens_auc_row("Test", earlier, last, data))
+    print(ranklens_auc_row("Validation", *without_last_slates(earlier), tables.items))
+    print(ranklens_auc_row("Test", earlier, last, tables.items))
 
 
 if __name__ == "__main__":
