@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from polars.testing import assert_frame_equal
 from small_models import candidates, fitted, world
 
 import upliftrec as ur
+from upliftrec.data.columns import Columns
 
 pytest.importorskip("pyspark")
 if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
@@ -24,7 +26,8 @@ from pyspark.sql import SparkSession
 
 from upliftrec.spark import SparkUpliftRec, load
 from upliftrec.spark.blocks import SparkBlocks, Workspace
-from upliftrec.spark.frames import for_spark
+from upliftrec.spark.dates import settle_dates
+from upliftrec.spark.frames import Remote, for_spark
 
 
 @pytest.fixture(scope="module")
@@ -351,6 +354,53 @@ def test_refusals_come_from_the_call(spark):
     ]:
         with pytest.raises(ur.InputError, match=message):
             call()
+
+
+def test_an_items_path_is_found_where_the_logs_would_be_and_from_any_thread(spark, tmp_path):
+    fitted().save(tmp_path / "model")
+    with ThreadPoolExecutor(1) as pool:
+        model = pool.submit(load, tmp_path / "model").result()
+    today = world().items.with_columns(pl.col("item_id") + 1000)
+    today.write_parquet(tmp_path / "items.parquet")
+    # Hadoop's mounts stand in for a cluster's file system, which the driver's disk does not show.
+    mounted = {
+        "fs.viewfs.mounttable.default.link./shop": tmp_path.as_uri(),
+        "fs.defaultFS": "viewfs:///",
+    }
+    try:
+        for name, value in mounted.items():
+            spark.conf.set(name, value)
+        lists = model.recommend([0, 1], items="/shop/items.parquet")
+    finally:
+        for name in mounted:
+            spark.conf.unset(name)
+    same_lists(lists, fitted().recommend([0, 1], items=today))
+
+
+def test_new_and_ruled_out_candidates_and_dates_that_another_partition_decides(spark):
+    model = SparkUpliftRec.from_local(fitted())
+    score = pl.when(pl.col("item_id") % 3 > 0).then("score").otherwise(-np.inf)
+    rows = candidates().join(world().items.select("item_id", "category"), "item_id")
+    rows = rows.with_columns(pl.col("item_id") + 1000, score=score)
+    times = ["03/04/2031 10:00"] * 11 + ["25/04/2031 10:00"]
+    recent = pl.DataFrame({"user_id": range(12), "item_id": 5, "click": 1, "timestamp": times})
+    same_lists(model.rerank(rows, recent=recent), fitted().rerank(rows, recent=recent))
+    for last, error in {"03/04/2031 10:00": "ambiguous", "04/25/2031 10:00": None}.items():
+        given = {"timestamp": [*times[:2], "7/7/2031 1:05 PM", last]}
+        table = Remote(given, "the log", spark)
+        if error:
+            with pytest.raises(ur.InputError, match=error):
+                settle_dates(table, Columns())
+        else:
+            settle_dates(table, Columns())
+            settled = [row[0] for row in table.rows.collect()]
+            assert settled[1:] == ["4-Mar-2031 10:00", "7-Jul-2031 1:05 PM", "25-Apr-2031 10:00"]
+
+
+def test_the_connect_client_alone_is_explained():
+    script = "import sys; sys.modules['pyspark.core'] = None; import upliftrec.spark"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "MissingExtraError: This needs the whole of PySpark" in result.stderr
 
 
 def test_awkward_ids_and_short_lists(spark):

@@ -39,6 +39,7 @@ from upliftrec.ranking.options import (
 )
 from upliftrec.ranking.policies.protocol import Policy
 from upliftrec.spark import lists
+from upliftrec.spark.dates import settle_dates
 from upliftrec.spark.fitting import fit_on_cluster
 from upliftrec.spark.folder import read_folder, write_folder
 from upliftrec.spark.frames import Remote, collected, for_spark, is_spark, local_table, session
@@ -140,6 +141,7 @@ class SparkUpliftRec:
             model = UpliftRec(seed=seed, **dict(settings))
             model.fit(Log(rows, items, **asdict(columns)), keep_trial=earlier)
             return self._adopt(model, spark)
+        settle_dates(table, columns)
         with progress_bars():
             state, self._users = fit_on_cluster(
                 table, n_rows, items, columns, settings, seed, self.partitions

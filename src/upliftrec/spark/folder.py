@@ -1,10 +1,8 @@
 """A model as a folder on any file system that Spark can reach: a model file and a Parquet table."""
 
-import os
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -16,6 +14,7 @@ from upliftrec.errors import InputError
 from upliftrec.estimator import UpliftRec, load
 from upliftrec.persistence.migrations import FORMAT_VERSION
 from upliftrec.persistence.modelfile import Saved, read_saved
+from upliftrec.spark.paths import hadoop
 from upliftrec.spark.users import is_divisible, migrated_rows
 
 SHARED, USERS = "shared", "users"
@@ -23,7 +22,7 @@ SHARED, USERS = "shared", "users"
 
 def write_folder(base: UpliftRec, users: DataFrame, folder: FilePath) -> None:
     """The shared file goes last, so a folder that has it is complete."""
-    files, root, path = _hadoop(users.sparkSession, folder)
+    files, root, path = hadoop(users.sparkSession, folder)
     if files.exists(root):
         raise InputError(
             f"{folder} exists, and a folder cannot be replaced safely while jobs may be reading "
@@ -37,7 +36,7 @@ def write_folder(base: UpliftRec, users: DataFrame, folder: FilePath) -> None:
 
 def read_folder(spark: SparkSession, folder: FilePath) -> tuple[UpliftRec, DataFrame | None]:
     """A model's two parts. One file is a local model, and has no table."""
-    files, root, path = _hadoop(spark, folder)
+    files, root, path = hadoop(spark, folder)
     is_file = files.isFile(root)
     if not is_file and not (files.exists(path(root, SHARED)) and files.exists(path(root, USERS))):
         raise InputError(
@@ -65,12 +64,3 @@ def _migrated(users: DataFrame, saved: Saved) -> DataFrame:
     no_rows = pa.RecordBatch.from_pylist([], to_arrow_schema(users.schema))
     schema = next(migrated_rows(saved, [no_rows])).schema
     return users.mapInArrow(partial(migrated_rows, saved), from_arrow_schema(schema))
-
-
-def _hadoop(spark: Any, folder: FilePath) -> tuple[Any, Any, Any]:
-    """The file system, the folder on it, and Hadoop's class for paths. PySpark wraps none."""
-    path = spark._jvm.org.apache.hadoop.fs.Path
-    root = path(os.path.expanduser(folder))  # noqa: PTH111 (Path would merge the slashes of a URL)
-    files = root.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
-    # Without the checksum files that Hadoop adds on a local disk. A model has its own.
-    return (files.getRawFileSystem() if files.getScheme() == "file" else files), root, path

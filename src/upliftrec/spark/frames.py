@@ -9,15 +9,16 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkRuntimeError
 from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as sql
 
 from upliftrec._native.threads import limit_threads
-from upliftrec.data.sources import TEXT_SUFFIXES
+from upliftrec.data.sources import TEXT_SUFFIXES, is_path, matches
 from upliftrec.data.tables import Source, Table, open_table
 from upliftrec.data.visitors import VISITOR
 from upliftrec.errors import InputError
+from upliftrec.spark.paths import is_on_cluster
 
 
 class Remote(Table):
@@ -84,11 +85,12 @@ def id_type(given: types.DataType) -> types.DataType:
 
 
 def session(source: object = None) -> SparkSession:
-    spark = source.sparkSession if is_spark(source) else SparkSession.getActiveSession()  # type: ignore[attr-defined]
-    if spark is None:
+    try:  # A thread that did not make the session has no active one, and gets the default.
+        spark = source.sparkSession if is_spark(source) else SparkSession.active()  # type: ignore[attr-defined]
+    except PySparkRuntimeError:
         raise InputError(
             "There is no Spark session. Call SparkSession.builder.getOrCreate() first."
-        )
+        ) from None
     if ".connect." in type(spark).__module__:
         raise InputError("Spark Connect lacks the RDDs that this needs. Use a classic session.")
     return spark
@@ -114,14 +116,20 @@ def spark_frame(source: Source, what: str, spark: SparkSession) -> DataFrame:
     try:
         return spark.read.parquet(path)
     except AnalysisException as error:
-        cause = str(error).partition("\n")[0][:300]
-        raise InputError(f"Cannot read {what} at {path}. Check the name. {cause}") from None
+        raise InputError(
+            f"Spark finds no Parquet table for {what} at {path}. Check the name. One with no "
+            "scheme is on the cluster's default file system."
+        ) from error
 
 
 def collected(source: Source | None, what: str, spark: SparkSession) -> Source | None:
-    """A table that the driver needs whole, in a form that `io` reads."""
-    is_url = isinstance(source, str) and ":/" in source and not Path(source).exists()
-    return spark_frame(source, what, spark).toArrow() if is_url or is_spark(source) else source
+    """A table that the driver needs whole. A path is looked for as the log's is, and then there."""
+    is_remote = is_spark(source)
+    if is_path(source):
+        is_url = ":/" in os.fspath(source) and not Path(source).exists()
+        is_text = os.fspath(source).lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
+        is_remote = is_url or (is_on_cluster(spark, source) and not (is_text and matches(source)))
+    return spark_frame(source, what, spark).toArrow() if is_remote else source
 
 
 def for_spark(frame: pl.DataFrame) -> pa.Table:

@@ -28,6 +28,7 @@ from upliftrec.model.related import in_known_categories
 from upliftrec.model.state import State
 from upliftrec.ranking.checks import Unmet
 from upliftrec.ranking.plan import plan_for_call
+from upliftrec.spark.dates import settle_dates
 from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
 from upliftrec.spark.unmet import Telling
 from upliftrec.spark.users import with_users
@@ -127,6 +128,7 @@ def _run(
     for name, table in tables.items():
         if name == "recent":
             _require_overlap(base, table, may_be_new=True)
+            settle_dates(table, columns)
         rows = rows.join(_per_user(table, columns, name).drop("user"), "key", "left")
     inventory = replace(base.inventory, ids=_ComparedIds(ids.numbers, ids.spelling, ids.dtype))
     job = _Job(
