@@ -91,7 +91,7 @@ class Problem:
         return sum(max(fewest - held[c], 0) for c, (fewest, _) in self.limits.items())
 
     def worth(self, rows):
-        page, (by_slots, near, falloff) = [*self.above, *rows], self.effects
+        page, (by_slots, near, falloff, _) = [*self.above, *rows], self.effects
         groups = {row: [self.group[c] for c in self.sets[row]] for row in page}
 
         def slots(g, among):
@@ -128,7 +128,7 @@ class Problem:
         return all(rows.index(r) == min(p, len(rows) - 1) for r, p in self.pins.items() if p >= 0)
 
 
-def random_problem(rng, spaced, overlap=0.4):
+def random_problem(rng, spaced, overlap=0.4, from_the_top=False):
     categories, count, n = rng.integers(2, 6), rng.integers(6, 10), int(rng.integers(2, 6 - spaced))
     rows = count + rng.choice([0, 0, 1, 2])
     sets = [
@@ -139,18 +139,19 @@ def random_problem(rng, spaced, overlap=0.4):
     limited = (c for c in range(categories) if rng.random() < 0.5)
     by_slots = np.maximum(np.arange(9.0), 1)[None] ** -rng.uniform(0, 0.8)
     near = rng.uniform(0.4, 1, (2, 1)) ** np.array([1, 0.4]) if spaced else NO_EFFECTS.near
+    crowds = rng.random() < 0.2 and not from_the_top
     return Problem(
         sets,
         np.sort(rng.lognormal(0, 0.4, count))[::-1],
         n,
         group=rng.integers(3, size=categories) if rng.random() < 0.3 else None,
-        curves=np.exp(-np.outer(rng.uniform(-0.3, 1.5, 5), GRID)),
-        crowding=np.cumprod([1, 1, *rng.uniform(0.85, 1, n - 1)]) if rng.random() < 0.2 else (),
+        curves=np.exp(-np.outer(rng.uniform(0 if from_the_top else -0.3, 1.5, 5), GRID)),
+        crowding=np.cumprod([1, 1, *rng.uniform(0.85, 1, n - 1)]) if crowds else (),
         creator=rng.integers(-1, 4, rows).tolist(),
         limits={c: (int(rng.choice([0, 0, 1, 2])), int(rng.integers(2, 4))) for c in limited},
         per=rng.choice([None, 1, 2]),
         pins={int(rng.integers(count)): int(rng.integers(-1, n))} if rng.random() < 0.4 else {},
-        effects=PageEffects(by_slots, near, 0.25 * spaced),
+        effects=PageEffects(by_slots, near, 0.25 * spaced, from_the_top),
     )
 
 
@@ -166,10 +167,11 @@ def part_of_the_best(problem):
     return problem.worth(rows) / max(map(problem.worth, sets)) if rows else 1
 
 
+@pytest.mark.parametrize("from_the_top", [False, True])
 @pytest.mark.parametrize("spaced", [False, True])
-def test_lists_keep_every_rule_and_come_within_a_percent_of_brute_force(spaced):
+def test_lists_keep_every_rule_and_come_within_a_percent_of_brute_force(spaced, from_the_top):
     rng = np.random.default_rng(0)
-    reached = [part_of_the_best(random_problem(rng, spaced)) for _ in range(150)]
+    reached = [part_of_the_best(random_problem(rng, spaced, 0.4, from_the_top)) for _ in range(150)]
     assert np.mean(reached) > 0.99
     assert max(reached) < 1 + 1e-9
 

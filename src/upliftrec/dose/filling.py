@@ -91,9 +91,12 @@ class Filler:
             model = self.shared.clicks
             falloff = max(model.falloff, _LEAST_FALLOFF)
             effects = model.page.effects(plan.strength, falloff) if model.page else NO_EFFECTS
+            rules = _rules(self.shared, plan, own, window)
+            if effects is not NO_EFFECTS and not model.crowds:
+                effects = effects._replace(from_the_top=np.diff(rules.curves).max() < 1e-9)
             if len(self._tables) >= _MOST_CACHED:
                 self._tables.clear()
-            found = self._tables[key] = _rules(self.shared, plan, own, window), effects
+            found = self._tables[key] = rules, effects
         return found
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec.data.lists import Candidates, Lists
+from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 from upliftrec.ranking.allocate import NO_LIMITS, NONE_PINNED, Rules, allocate
 from upliftrec.ranking.page.search import Rows, search
 from upliftrec.ranking.places import at_places
@@ -24,6 +24,8 @@ class PageEffects(NamedTuple):
     """For a category and then for any facets: by how far above, from 1 place, a like item lies."""
     falloff: float
     """Where `near` has columns, place p counts for p to the power of minus this."""
+    from_the_top: bool = False
+    """Whether to fill places one by one, which is a quicker start where no curve ever rises."""
 
 
 NO_EFFECTS = PageEffects(np.ones((0, 1)), np.ones((1, 0)), 0.0)
@@ -38,7 +40,11 @@ def fill(
     The last `window` rows above each list count toward its effects, and `rules` has the curves of a
     list that is longer by so many. Without an effect of neighbours, the candidates' order stands.
     """
-    rows, doses, unsettled = allocate(candidates, value, group, segment, rules, plan.n)
+    if effects.from_the_top:
+        shape = len(segment), plan.n
+        rows, doses, unsettled = np.full(shape, NO_ITEM), np.empty(shape), np.empty(shape[0], bool)
+    else:
+        rows, doses, unsettled = allocate(candidates, value, group, segment, rules, plan.n)
     lists = Lists(rows, doses)
     above, facets, sets = candidates.above, candidates.facets, candidates.categories
     is_plain = effects is NO_EFFECTS and plan.per is None and not window
@@ -66,6 +72,6 @@ def fill(
         (candidates.indptr, sets.set_of, facets), on_top, window,
         (sets.sets.indptr, sets.sets.values, group),
         (slots, _NO_CAPS if plan.per is None else plan.per), segment, rules.curves, rules.crowding,
-        (rules.supported, rules.max_shift, rules.may_stay, rules.soft_cap), effects[:],
+        (rules.supported, rules.max_shift, rules.may_stay, rules.soft_cap), effects[:3],
     )  # fmt: skip
     return lists

@@ -34,18 +34,19 @@ from upliftrec.ranking.page.tables import (
 )
 
 _GAIN = 1e-12
+_ANY = 1 << 60  # An empty place is worse than any broken rule.
 _FURTHEST = 9  # The places that one change of order may span.
 
 
 @short_step
 def replace(page: Page, place: Int, before: float) -> tuple[bool, int, float]:
-    """Give a place the best free row, if that improves on a list worth `before`.
+    """Give a place the best free row, if it is empty or that improves on a list worth `before`.
 
     Returns whether it did, the change in broken rules, and the list's worth.
     """
     at = page.near.shape[1] + place
     old = page.listed[at]
-    broken, penalty = put(page, old, -1)
+    broken, penalty = put(page, old, -1) if old >= 0 else (-_ANY, 0.0)
     row, page.listed[at], after = -1, -1, before
     for has_row in range(2):
         total, most = worth(page)
@@ -57,6 +58,8 @@ def replace(page: Page, place: Int, before: float) -> tuple[bool, int, float]:
             break
         more, cost = put(page, row, 1)
         page.listed[at], broken, penalty = row, broken + more, penalty + cost
+        if old < 0:
+            return True, more, after
     if row >= 0 and (broken < 0 or (broken == 0 and after > before + penalty + _GAIN)):
         return True, broken, after
     if row >= 0:
@@ -79,7 +82,7 @@ def _best_for(
     for g in range(len(totals)):
         totals[g, VALUE] = 0
     for other in range(size):
-        if other != place:
+        if page.listed[reach + other] >= 0:
             kind = rows[page.listed[reach + other], KIND]
             for j in range(kinds[kind, FIRST], kinds[kind, LAST]):
                 part = own[EARNED, other] / (kinds[kind, LAST] - kinds[kind, FIRST])
@@ -114,7 +117,8 @@ def _best_for(
             higher, lower = page.listed[reach + place - 1 - apart], place + 1 + apart
             if higher >= 0 and are_alike(page, kind, rows[higher, KIND]):
                 gain *= page.near[0, apart]
-            if lower < size and are_alike(page, kind, rows[page.listed[reach + lower], KIND]):
+            below = page.listed[reach + lower] if lower < size else -1
+            if below >= 0 and are_alike(page, kind, rows[below, KIND]):
                 rest += own[EARNED, lower] * (page.near[0, apart] - 1)
 
         # Facets only take away, so a row that cannot win without them ends the search.
@@ -145,13 +149,14 @@ def _facets(page: Page, row: Int, place: Int) -> tuple[int, float, float]:
             kept *= tiring(page, f, held + 1)
             loss = 1 - tiring(page, f, held + 1) / tiring(page, f, held)
             for other in range(size):
-                if other != place and rows[page.listed[reach + other], FACETS + f] == tally:
+                listed = page.listed[reach + other]
+                if listed >= 0 and rows[listed, FACETS + f] == tally:
                     lost += loss * page.own[EARNED, other]
     for apart in range(reach if len(page.near) > 1 else 0):
         higher, lower = page.listed[reach + place - 1 - apart], place + 1 + apart
         if higher >= 0:
             kept *= by_facets(page, row, higher, apart)
-        if lower < size:
+        if lower < size and page.listed[reach + lower] >= 0:
             loss = 1 - by_facets(page, row, page.listed[reach + lower], apart)
             lost += loss * page.own[EARNED, lower]
     return broken, kept, lost
@@ -164,28 +169,44 @@ def reorder(page: Page) -> bool:
     for top in range(size - 1):
         if page.rows[page.listed[reach + top], PLACE] >= 0:
             continue
-        may_shift = True
+        # Running sums give what each move would gain if afterwards no row had a like neighbour.
+        may_shift, stop, lost, risen, passed = True, top, 0.0, 0.0, 0.0
         for low in range(top + 1, min(top + 1 + _FURTHEST, size)):
+            while stop < min(low + 1 + reach, size):
+                lost += own[ALONE, stop] * own[WEIGHT, stop] - own[EARNED, stop]
+                stop += 1
+            step, span = (
+                own[WEIGHT, low - 1] - own[WEIGHT, low],
+                own[WEIGHT, top] - own[WEIGHT, low],
+            )
+            risen, passed = risen + own[ALONE, low] * step, passed + own[ALONE, low - 1] * step
             if page.rows[page.listed[reach + low], PLACE] >= 0:
                 may_shift = False
                 continue
-            stop = min(low + 1 + reach, size)
+            upper, lower, moved = own[ALONE, top] * span, own[ALONE, low] * span, False
             for way in range(3 if may_shift and low > top + 1 else 1):
-                _shuffle(page, top, low, way)
-                gain = 0.0
-                for place in range(top, stop):  # First as if no row had a neighbour.
-                    gain += own[ALONE, place] * own[WEIGHT, place] - own[EARNED, place]
-                for place in range(top, stop):
-                    if gain > _GAIN:
-                        gain -= own[ALONE, place] * own[WEIGHT, place] * (1 - spacing(page, place))
-                if gain <= _GAIN:
-                    _shuffle(page, top, low, (3 - way) % 3)
-                    continue
+                gain = lost + (risen if way == 1 else lower) - (passed if way == 2 else upper)
+                if gain > _GAIN and not moved:
+                    moved = _try(page, top, low, stop, way, gain)
+            if moved:
                 changed = True
-                for place in range(top, stop):
-                    earned = own[ALONE, place] * own[WEIGHT, place] * spacing(page, place)
-                    own[EARNED, place] = earned
+                break
     return changed
+
+
+@short_step
+def _try(page: Page, top: Int, low: Int, stop: Int, way: Int, gain: float) -> bool:
+    """Make a move, and keep it if some of its `gain` is left once neighbours take their part."""
+    own = page.own
+    _shuffle(page, top, low, way)
+    for place in range(top, stop):
+        gain -= own[ALONE, place] * own[WEIGHT, place] * (1 - spacing(page, place))
+        if gain <= _GAIN:
+            _shuffle(page, top, low, (3 - way) % 3)
+            return False
+    for place in range(top, stop):
+        own[EARNED, place] = own[ALONE, place] * own[WEIGHT, place] * spacing(page, place)
+    return True
 
 
 @short_step

@@ -1,15 +1,20 @@
 """Find a list that keeps the rules, where replacing one row at a time has not."""
 
+import numpy as np
+
 from upliftrec._native.arrays import Int, Ints
 from upliftrec._native.jit import short_step
 from upliftrec.ranking.page.tables import (
+    ACTIVE,
     FACETS,
     FIRST,
     FREE,
+    HEAD,
     KIND,
     LAST,
     LISTED,
     NEED,
+    NEXT,
     ROOM,
     SPARE,
     STATE,
@@ -22,37 +27,42 @@ _STEPS = 20_000  # Beyond one pass over the rows. That tries every list of a sma
 
 
 @short_step
-def attainable(page: Page, count: int) -> tuple[int, int]:
-    """At most how many more rows fit, and how many wanted slots they can fill.
-
-    Minima are lowered to that, so rules that plainly cannot be met start no search.
-    """
-    rows, kinds, tallies = page.rows, page.kinds, page.tallies
-    most, wanted = count, 0
-    for column in range(FACETS - 2, rows.shape[1]):  # Minima, first categories, then each facet.
+def most_rows(page: Page, count: int, most: int) -> int:
+    """A bound, up to `most`, on how many more rows fit: by first categories, and by each facet."""
+    rows, tallies = page.rows, page.tallies
+    for column in range(FACETS - 1, rows.shape[1]):
         room = 0
         for row in range(count):
-            if rows[row, STATE] != FREE or not has_room(page, row):
-                continue
-            first, last = kinds[rows[row, KIND], FIRST], kinds[rows[row, KIND], LAST]
-            if column == FACETS - 2:
-                for j in range(first, last):
-                    tallies[page.labels[j], SPARE] += 1
-                continue
-            tally = page.labels[first] if column < FACETS else rows[row, column]
-            room += tally < 0 or tallies[tally, SPARE] < tallies[tally, ROOM]
-            if tally >= 0:
-                tallies[tally, SPARE] += 1
-        if column > FACETS - 2:
-            most = min(most, room)
-            continue
-        for row in range(count):
-            for j in range(kinds[rows[row, KIND], FIRST], kinds[rows[row, KIND], LAST]):
-                tally = page.labels[j]
-                if tallies[tally, SPARE]:
-                    tallies[tally, NEED] = min(tallies[tally, NEED], tallies[tally, SPARE])
-                    wanted, tallies[tally, SPARE] = wanted + max(tallies[tally, NEED], 0), 0
-    return most, wanted
+            if room == most:
+                break
+            if rows[row, STATE] == FREE and has_room(page, row):
+                first = page.labels[page.kinds[rows[row, KIND], FIRST]]
+                tally = np.int64(first) if column < FACETS else rows[row, column]
+                room += tally < 0 or tallies[tally, SPARE] < tallies[tally, ROOM]
+                if tally >= 0:
+                    tallies[tally, SPARE] += 1
+        most = room
+    return most
+
+
+@short_step
+def slots_wanted(page: Page) -> int:
+    """How many slots the minima still want, once lowered to the rows that could fill them.
+
+    Rules that plainly cannot be met then start no search. It leaves `SPARE` at 0.
+    """
+    rows, kinds, tallies, wanted = page.rows, page.kinds, page.tallies, 0
+    for is_counted in range(2):
+        for kind in range(page.sizes[ACTIVE]):
+            for j in range(kinds[kind, FIRST], kinds[kind, LAST]):
+                label, row = page.labels[j], kinds[kind, HEAD]
+                if is_counted and tallies[label, SPARE]:
+                    wanted += tallies[label, SPARE]
+                    tallies[label, NEED], tallies[label, SPARE] = tallies[label, SPARE], 0
+                while not is_counted and row >= 0 and tallies[label, SPARE] < tallies[label, NEED]:
+                    tallies[label, SPARE] += rows[row, STATE] == FREE and has_room(page, row)
+                    row = rows[row, NEXT]
+    return wanted
 
 
 @short_step

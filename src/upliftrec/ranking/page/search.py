@@ -10,7 +10,13 @@ from upliftrec.data.lists import NO_ITEM
 from upliftrec.ranking.allocate import UNLIMITED, first_rows, scale_values
 from upliftrec.ranking.list_value import COLUMNS, COUNT, set_bounds
 from upliftrec.ranking.page.moves import reorder, replace
-from upliftrec.ranking.page.repair import attainable, listed_first, narrow_first, repair
+from upliftrec.ranking.page.repair import (
+    listed_first,
+    most_rows,
+    narrow_first,
+    repair,
+    slots_wanted,
+)
 from upliftrec.ranking.page.tables import (
     ACTIVE,
     BITS,
@@ -104,10 +110,10 @@ def _fill(
     first, count, reach = own[0][k], len(by_value), near.shape[1]
     n_above = _describe(page, k, own, above, set_ptr, limits, slots, keys, by_value)
     n_pins = _settle(page, count, n_above, window, is_pinned)
-    room, wanted = attainable(page, count)
-    size = min(len(found), n_pins + room)
-    for row in range(count):
-        rows[row, PLACE] = place[first + row] if len(place) and is_pinned[row] else -1
+    wanted = slots_wanted(page)
+    size = n_pins + most_rows(page, count, len(found) - n_pins)
+    for p in range(n_pins if len(place) else 0):
+        rows[listed[reach + p], PLACE] = place[first + listed[reach + p]]
     _bound(page, count, size, is_pinned, bounds, scratch[0])
 
     start, length = scratch[0], 0
@@ -115,19 +121,19 @@ def _fill(
         if row != NO_ITEM and not is_pinned[row - first] and n_pins + length < size:
             start[length], length = row - first, length + 1
     for may_repair in (True, False):
-        sizes[SIZE] = size = n_pins + length
+        sizes[SIZE] = size = size if may_repair else n_pins + length
         sizes[LENGTH] = size + min(n_above, window)
         broken = wanted
         for p in range(length):
             listed[reach + n_pins + p] = start[p]
             broken += put(page, start[p], 1)[0]
+        listed[reach + n_pins + length : reach + size] = -1
         _in_order(page, scratch)
-        if broken + _improve(page) == 0 or not may_repair:
+        if broken + _improve(page, n_pins + length < size) == 0 or not may_repair:
             break
-        order = scratch[1, : listed_first(page, by_value, scratch[1])]
-        for row in order[:length]:
+        order, full = scratch[1, : listed_first(page, by_value, scratch[1])], size - n_pins
+        for row in order[:full]:
             put(page, row, -1)
-        full = length
         for _ in range(2):
             length = repair(page, order, full, wanted, start, scratch[2])
             if length == full or not narrow_first(page, order, scratch[2]):
@@ -155,6 +161,7 @@ def _describe(
     slots[:] = -1
     for row in range(count + n_above):
         source = own[0][k] + row if row < count else above[0][k] + row - count
+        rows[row, PLACE] = -1
         rows[row, KIND], rows[row, STATE] = (
             own[1][source] if row < count else above[1][source],
             FREE,
@@ -252,7 +259,7 @@ def _bound(
 
 @short_step
 def _in_order(page: Page, scratch: Ints) -> None:
-    """The ranker's order, with pins at their places."""
+    """The ranker's order, after any empty places, with pins at their places."""
     size, listed = page.sizes[SIZE], page.listed[page.near.shape[1] :]
     rows, wanted, order = scratch[1], scratch[2], scratch[3]
     for p in range(size):
@@ -261,31 +268,34 @@ def _in_order(page: Page, scratch: Ints) -> None:
     for p in range(size):
         listed[p] = rows[order[p]]
     for p in range(size):
-        rows[p], wanted[p] = listed[p], page.rows[listed[p], PLACE]
+        rows[p], wanted[p] = listed[p], page.rows[listed[p], PLACE] if listed[p] >= 0 else -1
     seat(wanted, size, order)
     for p in range(size):
         listed[p] = rows[order[p]]
 
 
 @short_step
-def _improve(page: Page) -> int:
-    """Sweep up the list until a whole round changes nothing. Returns the change in broken rules."""
+def _improve(page: Page, is_empty: bool) -> int:
+    """Sweep up the list until a whole round changes nothing. Returns the change in broken rules.
+
+    An empty list is first filled from the top.
+    """
     size, reach = page.sizes[SIZE], page.near.shape[1]
     broken, unchanged, now, is_ordered = 0, 0, 0.0, False
-    for turn in range(_MOST_SWEEPS * size):
-        place = size - 1 - turn % size
-        if not turn or (reach and not is_ordered and (place == size - 1 or unchanged >= size)):
-            for _ in range(_MOST_SWEEPS):
-                total, most = worth(page)
-                now, is_ordered = total * crowded(page, most), True
-                if not reach or not reorder(page):
-                    break
-                unchanged = 0
+    for turn in range(-size * is_empty, _MOST_SWEEPS * size):
+        place = size + turn if turn < 0 else size - 1 - turn % size
+        is_due = reach > 0 and not is_ordered and (place == size - 1 or unchanged >= size)
+        for _ in range(_MOST_SWEEPS if not turn or (turn > 0 and is_due) else 0):
+            total, most = worth(page)
+            now, is_ordered = total * crowded(page, most), True
+            if not reach or not reorder(page):
+                break
+            unchanged = 0
         if unchanged >= size:
             break
-        unchanged += 1
-        if page.rows[page.listed[reach + place], STATE] != PINNED:
+        row, unchanged = page.listed[reach + place], unchanged + (turn >= 0)
+        if row < 0 or page.rows[row, STATE] != PINNED:
             changed, fewer, now = replace(page, place, now)
             if changed:
-                broken, unchanged, is_ordered = broken + fewer, 1, False
+                broken, unchanged, is_ordered = broken + fewer, 1 * (turn >= 0), False
     return broken
