@@ -34,6 +34,8 @@ def online(model):
         {"recent": rows | {"user_id": ["u0", "u1"], "timestamp": [datetime(2031, 1, 1)] * 2}},
         {"recent": [{"item_id": "new", "click": True, "category": "c1", "timestamp": times[0]}]},
         {"recent": rows | {"item_id": ["i4", "new"], "slate_id": ["a", "b"]}},
+        {"recent": rows | {"surface": ["home", "new"]}, "context": {"surface": "home"}},
+        {"facets": {"maker": {"new": "m1"}}, "max_per": {"maker": 1}, "above": ["i9"]},
     ]
     lists = [model.rerank_one(who, ids, [4, 3, 2, 1], 3, seed=0, **x)
              for x in calls for who in ("u0", "stranger", None) if who or "jitter" not in x]
@@ -76,8 +78,14 @@ assert in_child(today, online, refusals) == repr([online(today), model.categorie
 def test_a_forked_worker_answers_or_says_at_once_that_it_cannot(tmp_path):
     item = {"item_id": pl.format("i{}", "item_id")}
     log = world().log.with_columns(**item, user_id=pl.format("u{}", "user_id"))
-    world().items.with_columns(**item).write_parquet(items := tmp_path / "items.parquet")
-    ur.UpliftRec().fit(ur.Log(log, items)).save(tmp_path / "model")
+    log = log.with_columns(surface=pl.when(pl.col("slate_id") % 2 > 0).then(pl.lit("home")))
+    maker = pl.format("m{}", pl.col("item_id") % 9)
+    world().items.with_columns(**item, maker=maker).write_parquet(
+        items := tmp_path / "items.parquet"
+    )
+    ur.UpliftRec().fit(ur.Log(log, items, context="surface", facets="maker")).save(
+        tmp_path / "model"
+    )
     command = [sys.executable, "-c", SCRIPT, tmp_path / "model", items]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

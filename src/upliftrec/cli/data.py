@@ -11,6 +11,11 @@ from upliftrec.cli.console import say
 _NAMES = (
     "coat, kuairec, kuairand, ranklens or movielens. From your own copy: yahoo, mind or ebnerd."
 )
+_OPTIONS = {
+    "ranklens": ("--category", "genres"),
+    **dict.fromkeys(["coat", "yahoo", "movielens"], ("--rating", "rating", "--threshold", "4")),
+}
+"""What `fit` needs to be told."""
 
 
 def data(
@@ -40,5 +45,5 @@ def data(
     say(f"{source.title}: {source.credit}")
     say(f"Wrote {', '.join(path.name for path in written)} to {out}: {counts} impressions.")
     files = written[:1] if tables.original else [written[0], "--items", out / "items.parquet"]
-    words = ["upliftrec", "fit", *files, *source.options.split(), "--out", out / "model"]
+    words = ["upliftrec", "fit", *files, *_OPTIONS.get(dataset, ()), "--out", out / "model"]
     say(f"Next: {shlex.join(map(str, words))}")

@@ -13,6 +13,7 @@ from upliftrec._native.arrays import Ints
 from upliftrec.data.facets import label_of
 from upliftrec.data.features import Feature
 from upliftrec.data.formats.dialect import plain_name
+from upliftrec.data.plain import FEW, short_list
 from upliftrec.data.tables import Column, open_table, shown
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
@@ -20,6 +21,7 @@ from upliftrec.spelling import spelled
 logger = logging.getLogger("upliftrec")
 
 UNKNOWN, _EMPTY = -1, -2
+_PLAIN = {str, int, float, bool, type(None)}
 
 
 def code_context(features: Sequence[Feature], given: Any) -> Ints | None:
@@ -36,6 +38,18 @@ def code_context(features: Sequence[Feature], given: Any) -> Ints | None:
         if (code := _code(features[k], value)) >= 0:
             codes[k] = code + sum(map(len, features[:k]))
     return np.array(codes, np.int32)
+
+
+def encode_context(feature: Feature, column: Column) -> Ints:
+    """As `Feature.encode`, and without Polars for the few plain values of a request."""
+    given = column.given
+    is_few = type(given) is np.ndarray and given.dtype.kind in "biuf" and len(given) <= FEW
+    cells = short_list(given.tolist() if is_few else given)
+    if cells is not None and column.table.typed and set(map(type, cells)) <= _PLAIN:
+        with suppress(InputError):  # Below, a refusal names the row.
+            codes = {cell: _code(feature, cell) for cell in set(cells)}
+            return np.array([codes[cell] for cell in cells], np.int32)
+    return feature.encode(column)
 
 
 def read_contexts(

@@ -17,7 +17,7 @@ def require_polars() -> None:
         raise RuntimeError(
             "This call needs tables, and Polars cannot work in a process that was forked after it "
             "had run. Before a fork, call only upliftrec.load, and read tables afterwards. Or "
-            "start workers afresh: use multiprocessing's 'spawn', or gunicorn without --preload."
+            "start workers afresh: use multiprocessing's 'spawn', or gunicorn without preloading."
         )
 
 

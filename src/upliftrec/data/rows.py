@@ -13,6 +13,7 @@ import polars as pl
 from upliftrec._native.arrays import Array, Bools, Ints
 from upliftrec.data import arms, values
 from upliftrec.data.columns import OPTIONAL, Columns
+from upliftrec.data.contexts import encode_context
 from upliftrec.data.copies import (
     Repairs,
     drop_floods,
@@ -256,7 +257,7 @@ class LogReader:
             codes, start = np.full((n_rows, len(contexts)), -1, np.int32), 0
             for k, (feature, found) in enumerate(zip(contexts, self._context, strict=True)):
                 if found is not None:
-                    code = feature.encode(self.table.column(found, repetitive=True))
+                    code = encode_context(feature, self.table.column(found, repetitive=True))
                     codes[:, k] = np.where(code < 0, -1, code + start)
                 start += len(feature)
             yield "context", codes

@@ -32,15 +32,12 @@ class Source:
     """Files that are read if they are there."""
     other_files: tuple[str, ...] = ()
     """`files`, as they are called in another common layout."""
-    options: str = ""
-    """Those that `fit` needs for it."""
     unbiased: bool = True
     """Whether it has a randomly or fully exposed part, as the paper's experiments need."""
     in_parts: bool = False
     """Whether it comes as a folder or an archive for each of training, validation and test."""
 
 
-_RATINGS = "--rating rating --threshold 4"
 SOURCES = {
     "coat": Source(
         "Coat",
@@ -56,7 +53,6 @@ SOURCES = {
         "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",
         "sha256:6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",
         optional=("propensities.ascii",),
-        options=_RATINGS,
     ),
     "kuairec": Source(
         "KuaiRec",
@@ -85,7 +81,6 @@ SOURCES = {
         ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
         optional=("ydata-ymusic-rating-study-v1_0-survey-answers.txt",),
         other_files=("user.txt", "random.txt"),
-        options=_RATINGS,
     ),
     "ranklens": Source(
         "RankLens",
@@ -94,7 +89,6 @@ SOURCES = {
         "https://github.com/metarank/metarank/raw/master/src/test/resources/ranklens/events/"
         "events.jsonl.gz",
         "sha256:d4009c698bcc23f0648107dc167f2a3c797ebcb1737e68ec727c7057558a99aa",
-        options="--category genres",
         unbiased=False,
     ),
     "movielens": Source(
@@ -103,7 +97,6 @@ SOURCES = {
         ("ratings.csv", "movies.csv"),
         "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip",
         "sha256:696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
-        options=_RATINGS,
         unbiased=False,
     ),
     "mind": Source(
