@@ -123,7 +123,7 @@ class Recommender(Reranker):
         scorer = self.backend or self._chooser(catalog)
         count = max(n, shared.settings.candidates)
         top = top_items(scorer, self._origins(users), count, exclude, catalog.available)
-        pool = top.candidates(catalog.categories)
+        pool = Candidates.of(catalog, top.indptr, top.item, top.score)
         if self.backend is not None:
             return pool
         score = np.maximum(pool.score, 1e-6) * self._rates(users, pool, catalog, Plan())
