@@ -172,13 +172,14 @@ def test_json_lines_keep_every_key_and_value(file, monkeypatch):
     [
         ("\n", "is empty"),
         ('{"user_id": 1}\n\n{"user_id": 1', "line 3 is not valid JSON"),
-        ('[{"user_id": 1}]', "line 1 is not a JSON object"),
+        ('[\n{"user_id": 1}]', "line 1 starts a JSON array"),
+        ("7", "line 1 is not a JSON object"),
         ('{"a":' * 5000 + "1" + "}" * 5000, "nested too deeply"),
         (lines({"user_id": 1}).encode("utf-16"), "not UTF-8"),
         (lines({str(k): k for k in range(10_001)}), "beyond the limit of 10,000"),
         ("\n" + lines(*({"user_id": 1, "click": 1, "item_id": x} for x in (1, None))), "row 3"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_json_lines_name_the_cause(file, text, message):
     with pytest.raises(ur.InputError, match=message):

@@ -94,6 +94,9 @@ def test_a_click_goes_to_the_latest_earlier_impression_and_the_rest_are_counted(
     assert "2 of 5 clicks match no impression" in caplog.text
     with pytest.raises(ur.InputError, match="5 of 5 clicks match no impression"):
         ur.Log(shown, clicks=clicks | {"item_id": ["sku7"] * 5})
+    assert clicked(ur.Log(shown, clicks={"user_id": [2], "item_id": [7]})) == [0, 0, 0, 1]
+    with pytest.raises(ur.InputError, match="neither slate nor time"):
+        ur.Log(shown, clicks={"user_id": [1], "item_id": [7]})
 
 
 def test_a_slate_id_decides_over_times_and_needs_no_user():
@@ -232,6 +235,14 @@ def test_columns_that_look_useful_are_suggested(caplog):
     caplog.clear()
     ur.Log(table, slate="request_id", position="")
     assert not caplog.text
+
+
+def test_categories_that_nearly_match_are_pointed_out(caplog):
+    ur.Log(
+        small_log(),
+        {"item_id": range(30), "category": ["Jazz", "C", "C++", "jazz."] * 7 + ["", ""]},
+    )
+    assert "'Jazz' and 'jazz.' are kept apart" in caplog.text
 
 
 def test_metaranks_events_carry_their_items(tmp_path):

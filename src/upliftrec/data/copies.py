@@ -19,7 +19,7 @@ PAUSE = 1800.0
 """Seconds after which rows that come together are another page, whatever their slate id."""
 _SOON = 3600.0
 """Seconds within which most clicks follow their impression."""
-_FEWEST_CLICKS = 10
+_FEWEST_CLICKS, _MOST = 10, 0.7
 _FLOOD = 50
 """More clicks than this on one item, if they are a quarter of a user's rows, are no person's."""
 _GREATEST = ("outcome", "viewed", "rating")
@@ -115,8 +115,12 @@ def drop_floods(indptr: Ints, arrays: Arrays, n_items: int) -> tuple[Ints, int]:
 
 
 def _without(indptr: Ints, arrays: Arrays, rows: Ints) -> tuple[Ints, int]:
-    for name, column in arrays.items() if len(rows) else ():
-        arrays[name] = np.delete(column, rows, axis=0)
+    if not len(rows):
+        return indptr, 0
+    kept = np.ones(indptr[-1], bool)
+    kept[rows] = False
+    for name, column in arrays.items():
+        arrays[name] = column[kept]
     return indptr - rows.searchsorted(indptr), len(rows)
 
 
@@ -128,13 +132,13 @@ def has_click_rows(indptr: Ints, arrays: Arrays, n_items: int) -> bool:
     if "time" not in arrays:
         return False
     starts = _starts(indptr, arrays.get("slate", arrays["time"]))
-    rows, echoes = _echoes(
-        indptr, starts, arrays["item"], arrays["time"], arrays["outcome"], n_items
-    )
-    if rows[1] < _FEWEST_CLICKS:
+    clicked, alone = arrays["outcome"] > 0, arrays["outcome"] > 0
+    alone[1:] &= starts[1:-1] | clicked[:-1]  # Neighbours are enough to clear a usual log.
+    if np.count_nonzero(alone) < max(_FEWEST_CLICKS, _MOST * np.count_nonzero(clicked)):
         return False
-    unclicked, clicked = echoes / np.maximum(rows, 1)
-    return bool(clicked > 0.7 and unclicked < clicked / 2)
+    rows, echoes = _echoes(indptr, starts, arrays["item"], arrays["time"], clicked, n_items)
+    of_unclicked, of_clicked = echoes / np.maximum(rows, 1)
+    return bool(of_clicked > _MOST and of_unclicked < of_clicked / 2)
 
 
 def _starts(indptr: Ints, key: Array) -> Bools:
@@ -194,7 +198,7 @@ def _copies(starts: Bools, item: Ints, n_items: int) -> tuple[Ints, Ints]:
 
 @kernel
 def _echoes(
-    indptr: Ints, starts: Bools, item: Ints, time: Floats, outcome: Floats, n_items: int
+    indptr: Ints, starts: Bools, item: Ints, time: Floats, is_click: Bools, n_items: int
 ) -> tuple[Ints, Ints]:
     """The unclicked and the clicked rows, and those of each that echo an unclicked row.
 
@@ -209,9 +213,9 @@ def _echoes(
                 continue
             unclicked = 0
             for row in range(start, stop):
-                unclicked += outcome[row] == 0
+                unclicked += not is_click[row]
             for row in range(start, stop):
-                clicked, earlier = int(outcome[row] > 0), shown[item[row]]
+                clicked, earlier = int(is_click[row]), shown[item[row]]
                 rows[clicked] += 1
                 if unclicked + clicked == 1 and earlier >= indptr[user]:
                     echoes[clicked] += time[row] - time[earlier] <= _SOON

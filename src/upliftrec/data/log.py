@@ -13,11 +13,11 @@ from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.items import build_items
-from upliftrec.data.layouts.opening import open_log
+from upliftrec.data.layouts.opening import no_rows, open_log
 from upliftrec.data.ragged import Ragged
 from upliftrec.data.rows import ClickRowsError, LogReader, as_events
 from upliftrec.data.sources import with_clicks
-from upliftrec.data.suggestions import suggest_columns
+from upliftrec.data.suggestions import point_out_twins, suggest_columns
 from upliftrec.data.tables import Source
 from upliftrec.data.training import Training
 from upliftrec.data.visitors import Tally, read_optional_ids, recoded
@@ -104,7 +104,7 @@ class Log:
         self.library = reader.table.library
         logged, item_codes = reader.items()
         if not len(item_codes):
-            raise InputError(f"{self.name} has no rows. It needs one for each item served.")
+            raise no_rows(reader.table)
         people, user_codes = reader.people(item_codes)
         self.users = people.users
         self.items, self.catalog, self.categories, self.features, self.facets = build_items(
@@ -119,6 +119,7 @@ class Log:
         Tally.of(self.impressions, len(self.users)).report(self.name)
         self.used = reader.used
         """The name of the column that was read for each keyword, such as "slate"."""
+        point_out_twins(self.categories)
         suggest_columns(reader.table, self.columns, self.used)
 
     def __len__(self) -> int:

@@ -1,10 +1,12 @@
-"""Point out a log's columns that look useful, but were not read because of their names."""
+"""Point out what may be slips: columns that were not read, and names that nearly match."""
 
 import logging
+import unicodedata
 from collections.abc import Mapping
 
 from upliftrec.data.columns import Columns
 from upliftrec.data.formats.dialect import plain_name
+from upliftrec.data.ids import Ids
 from upliftrec.data.tables import Table, shown
 from upliftrec.spelling import spelled
 
@@ -37,3 +39,16 @@ def suggest_columns(table: Table, columns: Columns, used: Mapping[str, str]) -> 
             f"{table.name}: did not use {', '.join(map(shown, found.values()))}. If the names mean "
             f"what they seem to, add {' '.join(spelled(word, x) for word, x in found.items())}."
         )
+
+
+def point_out_twins(categories: Ids) -> None:
+    """Names that differ only in case, width or a final full stop. They may be meant to."""
+    seen: dict[str, str] = {}
+    for name in categories.words:
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if (twin := seen.setdefault(key, name)) != name:
+            logger.warning(
+                f"The categories {shown(twin)} and {shown(name)} are kept apart. "
+                "If they are one, spell them alike."
+            )
+            return

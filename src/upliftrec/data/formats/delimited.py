@@ -169,10 +169,16 @@ class Delimited(Part):
 
 def _wraps(block: bytes, separator: str, end: str) -> bool:
     """Whether each pair of quotes wraps a whole cell, within one line."""
-    mark = f"\\x{ord(separator):02x}"
-    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
-    try:
-        text = pl.Series([block], dtype=pl.Binary).cast(pl.String)
-    except pl.exceptions.PolarsError:
-        return False
-    return bool(text.str.contains(rf"\A{cell}(?:(?:{mark}|\r?{end}){cell})*\z")[0])
+    text = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    may_touch = np.zeros(256, bool)
+    may_touch[list(f'{separator}"{end}'.encode())] = True
+    opens, closes = quotes[::2], quotes[1::2]
+    opens_well = may_touch[text[opens[opens > 0] - 1]].all()
+    may_touch[ord("\r")] = True
+    return bool(
+        len(opens) == len(closes)
+        and opens_well
+        and may_touch[text.take(closes + 1, mode="clip")].all()
+        and not (quotes.searchsorted(np.flatnonzero(text == ord(end))) & 1).any()
+    )

@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -38,7 +39,7 @@ def plain_name(name: str) -> str:
     >>> plain_name(" User ID "), plain_name("user_id")
     ('userid', 'userid')
     """
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def without_type(name: str) -> str:

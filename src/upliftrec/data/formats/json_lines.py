@@ -109,6 +109,7 @@ class JsonLines(Part):
             if "\0" in decoded(line, self.path):
                 raise not_utf8(self.path) from None
             cause = "is not valid JSON, or is nested too deeply"
+        cause = "starts a JSON array" if line.startswith(b"[") else cause
         raise InputError(
             f"{self.path}: line {number} {cause}. Write each row as one whole object on one line."
         )

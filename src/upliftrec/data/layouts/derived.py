@@ -20,6 +20,10 @@ class Held(Table):
         self._columns: dict[str, Column] = {}
         self.prefetch(names, repetitive)
 
+    @property
+    def is_empty(self) -> bool:
+        return any(not len(column.given) for column in self._columns.values())
+
     def find(self, *names: str | None) -> str | None:
         return self._table.find(*names)
 

@@ -58,6 +58,14 @@ def match(
         some = ~has_slate & ((their_user != _NONE) | (not has_users))
         keys = [their_user[some], their_item[some]]
         found[some] = _latest((user, item), time, keys, their_time[some], False, slate)
+        if columns.find(shown, "time") and np.isinf(their_time[found >= 0]).any():
+            first = _latest((user, item), time, keys, np.full(some.sum(), -np.inf), True)
+            some[some] = (
+                np.isinf(their_time[some]) & (first >= 0) & (time[first] < time[found[some]])
+            )
+            cause = "a click with neither slate nor time, on an item that its user was shown again"
+            remedy = f"Give them either, or ignore the log's times with {spelled('time', '')}."
+            clicks.column(columns.need(clicks, "item")).refuse(some, cause, remedy)
     return found
 
 

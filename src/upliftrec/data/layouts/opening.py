@@ -31,6 +31,7 @@ from upliftrec.data.layouts.requests import (
 from upliftrec.data.layouts.tally import Events
 from upliftrec.data.sources import Described, Source
 from upliftrec.data.tables import Table
+from upliftrec.errors import InputError
 
 CLICKS = "the clicks table"
 _SHORT = {"user": "user", "item": "item"}
@@ -71,6 +72,8 @@ def open_log(
     if is_flat and not event_columns(table, columns) and not (strict and columns.event):
         return Flat(table, columns)
     table = hold(table, columns)
+    if strict and table.is_empty:
+        raise no_rows(table)
     stream = find_events(table, columns, strict)
     if is_flat and not stream:
         return Flat(table, columns)
@@ -94,6 +97,10 @@ def open_log(
     if isinstance(shown, Expanded):
         flat = with_slates(flat, shown.rows, columns)
     return Flat(flat, stream or columns, events, parts.items)
+
+
+def no_rows(table: Table) -> InputError:
+    return InputError(f"{table.name} has no rows. It needs one for each item served.")
 
 
 def without_clicks(source: Source) -> tuple[Source, Source | None]:
