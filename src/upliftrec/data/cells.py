@@ -49,7 +49,9 @@ def read_combinations(
     if (cells := short_list(column.given)) is None or not column.table.typed:
         return Combinations.of(read_labels(column, owner, n_owners, separator))
     rows, labels = np.flatnonzero(owner >= 0), [set[str]() for _ in range(n_owners)]
-    for k, names in zip(owner[rows], split_cells([cells[x] for x in rows], separator), strict=True):
+    for k, names in zip(
+        owner[rows], split_cells([cells[x] for x in rows.tolist()], separator), strict=True
+    ):
         labels[k].update(names)
     return combined([tuple(sorted(names)) for names in labels])
 

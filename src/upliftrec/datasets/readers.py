@@ -65,7 +65,7 @@ def _complete(table: pl.DataFrame, path: Path) -> pl.DataFrame:
 
 def _matrix(path: Path, shape: tuple[int, int] | None = None, dtype: type = np.int64) -> np.ndarray:
     try:
-        matrix = np.loadtxt(path, dtype=dtype, ndmin=2)
+        matrix: np.ndarray = np.loadtxt(path, dtype=dtype, ndmin=2)
     except ValueError:
         word = re.search(r"[^-+\d\s.e]\S{0,20}", path.read_text("utf-8", "replace"))
         cause = f"{word[0]!r} is not a number" if word else "it is not a matrix of such numbers"

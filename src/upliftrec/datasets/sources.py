@@ -38,7 +38,7 @@ class Source:
     """Whether it comes as a folder or an archive for each of training, validation and test."""
 
 
-SOURCES = {
+SOURCES: dict[str, Source] = {
     "coat": Source(
         "Coat",
         "Schnabel et al., ICML 2016. Reported as CC BY-NC 4.0.",

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 try:
     from uvloop import Loop
@@ -47,8 +47,8 @@ class _Joining:
         return getattr(self._protocol, name)
 
     def connection_made(self, transport: asyncio.Transport) -> None:
-        self._joined: Any = _Joined(transport)
-        self._protocol.connection_made(self._joined)
+        self._joined = _Joined(transport)
+        self._protocol.connection_made(cast(asyncio.Transport, self._joined))
         self._watch()
 
     def connection_lost(self, error: Exception | None) -> None:

@@ -47,7 +47,7 @@ def precision(lists: Ints, truth: Ragged) -> Floats:
 def reciprocal_rank(lists: Ints, truth: Ragged) -> Floats:
     """One over the rank of the first relevant item, or 0 if the list has none."""
     found = hits(lists, truth)
-    return _ratio(found.any(1), (found.argmax(1) + 1) * (truth.lengths > 0))
+    return _ratio(found.max(1), (found.argmax(1) + 1) * (truth.lengths > 0))
 
 
 def average_precision(lists: Ints, truth: Ragged) -> Floats:
