@@ -162,10 +162,12 @@ def test_one_batch_serves_and_forecasts_each_request_by_its_surface(tmp_path):
     for part, context in ((is_home, HOME), (~is_home, SEARCH)):
         alone = model.rerank(candidates.filter(part).drop("surface"), **context)
         assert lists.filter(part)["item_id"].equals(alone["item_id"])
-    before = home.clicks(model.rerank(candidates, strength=0)).sum()
-    true = (home.clicks(lists).sum() - before) / before
+    before, after = (
+        home.clicks(x.filter(is_home)).sum() + search.clicks(x.filter(~is_home)).sum()
+        for x in (model.rerank(candidates, strength=0), lists)
+    )
     gain = model.verdict(candidates).gain
-    assert 0 < gain.low < true < gain.high
+    assert 0 < gain.low < after / before - 1 < gain.high
     assert "Give `context`" in model.verdict(search.candidates(60)).reason
 
 

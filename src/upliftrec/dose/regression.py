@@ -212,7 +212,7 @@ def fit(
     weights = prior @ (point + move * (length < TOLERANCE))
     if errors:
         full = designs.sum(partial(_sums, weights, _CLUSTERED))
-    return Fit(weights, full.likelihood(weights), length < TOLERANCE, float(best / full.unit))
+    return Fit(weights, full.likelihood(weights), length < TOLERANCE, float(best))
 
 
 def likelihood_at(designs: Blocks[Design], weights: Floats) -> Likelihood:

@@ -175,10 +175,8 @@ def reorder(page: Page) -> bool:
             while stop < min(low + 1 + reach, size):
                 lost += own[ALONE, stop] * own[WEIGHT, stop] - own[EARNED, stop]
                 stop += 1
-            step, span = (
-                own[WEIGHT, low - 1] - own[WEIGHT, low],
-                own[WEIGHT, top] - own[WEIGHT, low],
-            )
+            step = own[WEIGHT, low - 1] - own[WEIGHT, low]
+            span = own[WEIGHT, top] - own[WEIGHT, low]
             risen, passed = risen + own[ALONE, low] * step, passed + own[ALONE, low - 1] * step
             if page.rows[page.listed[reach + low], PLACE] >= 0:
                 may_shift = False
