@@ -97,6 +97,15 @@ def test_recommend_looks_as_deep_as_it_must(caplog):
     assert "`n=` in 2 of 2 lists" in caplog.text
 
 
+def test_recommend_finds_the_item_that_a_minimum_needs():
+    order = model().recommend([0], 150, strength=0, exclude="none")["item_id"]
+    # Only the worst item is rare and not by the creator above, and the list has its creator.
+    creator, category = ["a"] * 100 + ["above"] * 49 + ["a"], ["c0"] * 100 + ["c1"] * 50
+    today = {"item_id": order, "creator": creator, "category": category}
+    rules = {"max_per": 1, "min_slots": {"c1": 2}, "above": [order[100]], "exclude": "none"}
+    assert model().recommend([0], 1, items=today, **rules)["item_id"].to_list() == [order[149]]
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_blocked_items_are_as_good_as_retired_for_few_users_and_for_many(method):
     blocked = range(0, 150, 3)

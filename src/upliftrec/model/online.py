@@ -1,7 +1,6 @@
 """One list for one request. Every step here is paid for in microseconds."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from upliftrec._native.arrays import Array, Floats, Ints
 from upliftrec.data.categories import Categories
 from upliftrec.data.ids import plain_id
 from upliftrec.data.limits import MAX_CANDIDATES, at_most
-from upliftrec.data.lists import Above, Candidates
+from upliftrec.data.lists import Candidates
 from upliftrec.data.plain import packed
 from upliftrec.data.tables import Source, shown
 from upliftrec.data.visitors import is_anonymous
@@ -20,10 +19,9 @@ from upliftrec.model.arms import arm_of
 from upliftrec.model.choose import choose
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.recipients import Recipients
-from upliftrec.model.request import category_reader, extended, request_facets
+from upliftrec.model.request import category_reader, extended, one_list, request_facets
 from upliftrec.model.state import State
-from upliftrec.ranking.arrange import SET
-from upliftrec.ranking.candidates import Named, NonFiniteScoreError, categorise_new_items, prepare
+from upliftrec.ranking.candidates import NonFiniteScoreError, categorise_new_items, prepare
 from upliftrec.ranking.checks import RULES, broken_rules, required_categories
 from upliftrec.ranking.plan import Plan
 
@@ -158,20 +156,15 @@ def rerank_one(
             new.name(entries, new.ids.find_each(every)[0])
     pinned = named = None
     if more is not None:
-        first, above, pinned = count + len(more.marks), None, more.pinned
-        if first < len(key):
-            set_of = entries[:, SET][entry[first:]]
-            above = Above(
-                _one_user(len(set_of)), set_of, None if facets is None else facets[first:]
-            )
-        named, key = Named(key[count:first], more.marks, above, key[first:]), key[:count]
+        pinned, named = more.pinned, more.named(count, key, entry, entries, facets)
+        key, entry = key[:count], entry[:count]
     plan = plan.coded(names, columns, state.shared.contexts)
     context = None if plan.contexts is None else plan.contexts[None]
     excluded = None if plan.exclude is None else recipients.excluded(plan.exclude)
     try:
         candidates, source = prepare(
-            _one_user(count), key, entry if more is None else entry[:count], score, entries, names,
-            pinned, excluded, facets, named, context,
+            one_list(count), key, entry, score, entries, names, pinned, excluded, facets, named,
+            context,
         )  # fmt: skip
     except NonFiniteScoreError as error:
         raise _bad_score(ids, score, error.row) from None
@@ -183,23 +176,9 @@ def rerank_one(
         picked = picked[picked >= 0]
     result = Reranked(_take(ids, source[picked]), candidates.score[picked])
     result._details = (
-        recipients,
-        candidates,
-        names,
-        source,
-        picked,
-        jitter,
-        plan,
-        inventory,
-        lists.index,
-    )
+        recipients, candidates, names, source, picked, jitter, plan, inventory, lists.index
+    )  # fmt: skip
     return result
-
-
-@lru_cache(maxsize=1024)
-def _one_user(n_rows: int) -> Ints:
-    """The offsets of one user's rows. Looking them up is quicker than making them."""
-    return np.array((0, n_rows))
 
 
 def _as_scores(scores: Any) -> Floats:

@@ -55,10 +55,8 @@ def recommend(
         lists, marks = _finished(supply, own)
         listed = lists.index != NO_ITEM
         (user, place), item, score = np.nonzero(listed), lists.index[listed], lists.score[listed]
-        marks, unmet = (
-            None if marks is None else marks[listed],
-            _unmet(lists, supply, inventory, own),
-        )
+        marks = None if marks is None else marks[listed]
+        unmet = _unmet(lists, supply, inventory, own)
     else:
         pool, plan = _own_pool(supply, inventory, named, plan, own)
         chosen, unmet = choose_all(recipients, inventory, pool, plan, None)
@@ -241,14 +239,20 @@ def _more(
     required = required_categories(plan, pool.categories, len(inventory.categories.names))
     broken = broken_rules(rows, candidates, plan, required[required >= 0])
     assert broken is not None
-    is_short = rows[:, -1] == NO_ITEM
-    some = np.flatnonzero(is_new & (is_short | broken[:, checks.MIN_SLOTS]))
+    is_low = broken[:, checks.MIN_SLOTS]
+    some = np.flatnonzero(is_new & (is_low | (rows[:, -1] == NO_ITEM)))
     if not len(some):
         return _Offers(some.astype(np.int32), some, np.zeros(0))
     pages = candidates._replace(above=candidates.above and candidates.above.of_lists(some))
-    flags = checks.catalogue_leeway(rows[some], pages, plan, supply.catalog)
-    sought = np.where(is_short[some], checks.FITS, checks.FITS | checks.NEEDED).astype(np.int8)
-    wanted = supply.allowed(users[some]) & (flags & sought[:, None] == sought[:, None])
+    rows, catalog = rows[some], supply.catalog
+    flags = checks.catalogue_leeway(rows, pages, plan, catalog)
+    wanted = (flags & checks.FITS > 0) & (rows[:, -1:] == NO_ITEM)
+    if is_low[some].any():
+        # An item that a minimum needs may take the place of any that is not pinned.
+        is_pinned = False if pages.pinned is None else np.append(pages.pinned, False)[rows]
+        fits = checks.catalogue_leeway(np.where(is_pinned, rows, NO_ITEM), pages, plan, catalog)
+        wanted |= (flags & checks.NEEDED > 0) & (fits & checks.FITS > 0)
+    wanted &= supply.allowed(users[some])
     pooled = Ragged(candidates.indptr, candidates.item).take(some)
     wanted[pooled.rows, pooled.values] = False
     some, barred = some[wanted.any(1)], ~wanted[wanted.any(1)]

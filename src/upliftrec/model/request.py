@@ -1,6 +1,7 @@
 """What one request says of items beyond their scores: pins, the page above, categories, facets."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from upliftrec.data.cells import combined, split_cells
 from upliftrec.data.facets import NO_VALUE, Facet
 from upliftrec.data.formats.dialect import plain_name
 from upliftrec.data.ids import plain_id
+from upliftrec.data.lists import Above
 from upliftrec.data.named import as_list, gives_a_table, listed_pins
 from upliftrec.data.plain import packed
 from upliftrec.data.tables import shown
 from upliftrec.errors import InputError
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.pools import no_such_facet
-from upliftrec.ranking.arrange import DROPPED, PINNED
+from upliftrec.ranking.arrange import DROPPED, PINNED, SET
+from upliftrec.ranking.candidates import Named
 from upliftrec.ranking.plan import Plan
 from upliftrec.spelling import spelled
 
@@ -32,6 +35,22 @@ class Extended(NamedTuple):
     """Those of the pins and the blocked items (int32)."""
     pinned: Bools | None
     """If `pinned` has a flag for each candidate, in place of ids."""
+
+    def named(
+        self, count: int, key: Ints, entry: Ints, entries: Ints, facets: Ints | None
+    ) -> Named:
+        """From the key, the entry and the facets of each of `ids`. `count` are candidates."""
+        first, above = count + len(self.marks), None
+        if first < len(key):
+            set_of = entries[:, SET][entry[first:]]
+            above = Above(one_list(len(set_of)), set_of, None if facets is None else facets[first:])
+        return Named(key[count:first], self.marks, above, key[first:])
+
+
+@lru_cache(maxsize=1024)
+def one_list(n_rows: int) -> Ints:
+    """The offsets of one list's rows. Looking them up is quicker than making them."""
+    return np.array((0, n_rows))
 
 
 def extended(ids: Sequence[Any] | Array, plan: Plan) -> Extended:
