@@ -55,14 +55,15 @@ def fit_clicks(
 
     next(stages)
     model = click_model(study, slates, length)
-    if whole and census.counts.lengths_differ and model.curves.acted_on.any():
+    surfaces = fit_surfaces(study, model, contexts)
+
+    next(stages)
+    # Surfaces that differ in both length and effect would pass for an answer to this question.
+    if whole and census.counts.lengths_differ and model.curves.acted_on.any() and not surfaces:
         other = study_of(survey._replace(by_slots=True))
         # Each has as many coefficients, and a tie goes to shares.
         if other.fits.by_name[WITHIN].value > study.fits.by_name[WITHIN].value + 1:
             study, model = other, click_model(other, slates, length)
-
-    next(stages)
-    surfaces = fit_surfaces(study, model, contexts)
     if sample.score is not None and study.survey.sample.score is None:
         model = replace(model, findings=("useless score", *model.findings))
     next(stages, None)
