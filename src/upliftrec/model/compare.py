@@ -22,7 +22,6 @@ from upliftrec.model.pools import read_pool
 from upliftrec.model.related import require_related
 from upliftrec.model.state import State
 from upliftrec.ranking.plan import Plan
-from upliftrec.spelling import spelled
 
 logger = logging.getLogger("upliftrec")
 
@@ -62,7 +61,7 @@ def comparer(
     if candidates is not None:
         return _reranker(state, inventory, plan, candidates, user, slate)
     if slate is not None:
-        raise InputError(f"{spelled('slate_id')} names a request among candidates. Give them too.")
+        raise InputError("slate_id names a request among candidates. Give them too.")
     known = state.users.ids
     if user is not None:
         users = user.codes_in(known)
