@@ -133,7 +133,7 @@ def read_entries(
 def read_facets(
     inventory: Inventory, names: Sequence[str], tables: Sequence[_Described]
 ) -> Sequence[Ints | None]:
-    """Each table's rows by `names`: the catalogue's values, and where it has none the table's own."""
+    """Each table's rows by `names`: the catalogue's values, or where it has none the table's."""
     if not names:
         return [None] * len(tables)
     codes = [
