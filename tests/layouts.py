@@ -10,18 +10,18 @@ IS_CLICK = pl.col("click") == 1
 
 
 @cache
-def small_log():
-    """Each of 20 users has 4 slates of 5, a day apart. Items come back in later slates."""
+def small_log(users=20):
+    """Each user has 4 slates of 5, a day apart. Items come back in later slates."""
     rng = np.random.default_rng(0)
-    slate = np.repeat(np.arange(80), 5)
+    slate = np.repeat(np.arange(4 * users), 5)
     return pl.DataFrame(
         {
             "user_id": slate // 4,
-            "item_id": np.concatenate([rng.permutation(30)[:5] for _ in range(80)]),
-            "click": (rng.random(400) < 0.25).astype(int),
+            "item_id": np.concatenate([rng.permutation(30)[:5] for _ in range(4 * users)]),
+            "click": (rng.random(len(slate)) < 0.25).astype(int),
             "slate_id": slate,
             "timestamp": 1_700_000_000 + slate % 4 * 86_400 + slate * 60,
-            "position": np.tile(np.arange(1, 6), 80),
+            "position": np.tile(np.arange(1, 6), 4 * users),
         }
     )
 

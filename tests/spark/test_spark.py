@@ -12,6 +12,7 @@ import numpy as np
 import pages
 import polars as pl
 import pytest
+from layouts import LAYOUTS, small_log
 from polars.testing import assert_frame_equal
 from small_models import candidates, fitted, world
 
@@ -473,3 +474,47 @@ def test_requests_and_rules_give_the_local_lists(spark, caplog):
     users = [0, 17, 5000]
     same(model.recommend(users, **options), local.recommend(users, **options), "user_id", "rank")
     same(model.predict(table), local.predict(table), "rank")
+
+
+@pytest.mark.parametrize(("layout", "users"), [("clicks by time", 20), ("own rows by time", 140)])
+def test_every_layout_gives_the_lists_of_its_rows(spark, layout, users):
+    """The last slates come after the fit, in the same layout. The larger log is fitted in blocks."""
+
+    def spread(frame):
+        return None if frame is None else spark.createDataFrame(for_spark(frame)).repartition(2)
+
+    items, is_late = {"item_id": range(30), "category": [*"abc"] * 10}, pl.col("slate_id") % 4 == 3
+    early, late = small_log(users).filter(~is_late), small_log(users).filter(is_late)
+    settings = {"sample_rows": 1000, "taste_passes": 0}
+    local = ur.UpliftRec(**settings).fit(ur.Log(early, items))
+    log, clicks = map(spread, LAYOUTS[layout](early))
+    model = SparkUpliftRec(partitions=1, **settings).fit(log, items, clicks=clicks)
+    recent, clicks = map(spread, LAYOUTS[layout](late))
+    lists = model.recommend(recent=ur.table(recent, clicks=clicks))
+    same_lists(lists, local.recommend(recent=late))
+
+
+def test_files_zones_and_names_are_read_as_on_one_machine(spark, tmp_path, caplog):
+    log, as_times = small_log(3), pl.from_epoch("timestamp").dt.replace_time_zone("UTC")
+    events = LAYOUTS["events of lists"](log)[0].rename({"item_id": "sku"}).with_columns(as_times)
+    events = pl.concat([events, events.tail(1).with_columns(sku=99)], how="vertical_relaxed")
+    for user, part in enumerate(events.partition_by("user_id")):
+        (folder := tmp_path / "log" / f"user_id={user:02}").mkdir(parents=True)
+        kind = pl.Int32 if user % 2 else pl.Int64
+        part.drop("user_id").cast({"sku": kind}).write_parquet(folder / "a.parquet")
+    source = ur.table(tmp_path / "log", "item_id=sku")
+    local = ur.UpliftRec(taste_passes=0).fit(source)
+    caplog.clear()
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "GMT+05:30")
+    try:
+        model = SparkUpliftRec(taste_passes=0).fit(source)
+        same_lists(model.recommend(), local.recommend())
+        pairs = log.with_columns(as_times, pl.format("0{}", "user_id"))
+        assert model.predict(pairs, recent=pairs).toArrow()["timestamp"].null_count == 0
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+    assert f"1 of {log['click'].sum() + 1} clicks match no impression" in caplog.text
+    LAYOUTS["left join"](small_log())[0].write_ndjson(tmp_path / "a.jsonl")
+    model = SparkUpliftRec(taste_passes=0).fit([tmp_path / "*.jsonl"])
+    same_lists(model.recommend(), ur.UpliftRec(taste_passes=0).fit(small_log()).recommend())

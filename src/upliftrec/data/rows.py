@@ -221,6 +221,9 @@ class LogReader:
             f"are, give {spelled('event', self._outcome)}, and otherwise {spelled('event', '')}."
         )
 
+    def _column(self, word: str, name: str) -> Column:
+        return self._held.pop(word, None) or self.table.column(name, word == "slate")
+
     def _user_column(self) -> Column:
         name = self._user or self.columns.need(self.table, "user")
         return self.table.column(name, repetitive=True)
@@ -239,12 +242,12 @@ class LogReader:
                 )
 
     def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
-        column = self._held.pop("outcome", None) or self.table.column(self._outcome)
+        column = self._column("outcome", self._outcome)
         yield from (outcomes := dict(self._outcomes(column))).items()
         clicked = outcomes.pop("outcome") if self._may_have_click_rows else None
         del outcomes
         for word, name in self._optional.items():
-            column = self._held.pop(word, None) or self.table.column(name, word == "slate")
+            column = self._column(word, name)
             if clicked is not None and word in ("slate", "position") and _lacks(column, clicked):
                 raise self._click_rows(f"have no {word}, while every other row has one")
             if word == "slate":

@@ -261,7 +261,7 @@ class _Renamed(Table):
 def renaming(table: Table, names: Mapping[str, str]) -> dict[str, str]:
     """Each column's name, and the table's own for it. One that had a new name already is hidden."""
     own = {new: table.need(old, keyword="columns") for new, old in names.items()}
-    taken, columns = set(map(plain_name, own)), {}
+    taken, columns = set(map(plain_name, own)), dict[str, str]()
     for name in table.header:
         new = [x for x in own if own[x] == name] or [name] * (plain_name(name) not in taken)
         columns |= dict.fromkeys(new, name)

@@ -1,7 +1,7 @@
 """The public class."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, Never, Self, Unpack
 
@@ -15,8 +15,12 @@ from upliftrec.data.arms import Arm
 from upliftrec.data.candidates import read_users
 from upliftrec.data.columns import USER_ID, ColumnKeywords, Columns, takes_columns
 from upliftrec.data.files import FilePath
+from upliftrec.data.layouts.events import event_columns
 from upliftrec.data.log import Log
 from upliftrec.data.named import as_list, gives_a_table, read_blocked
+from upliftrec.data.rows import ClickRowsError, LogReader, as_events
+from upliftrec.data.sources import names_files, with_clicks
+from upliftrec.data.suggestions import suggest_columns
 from upliftrec.data.tables import Source, is_table
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.errors import InputError
@@ -43,6 +47,7 @@ from upliftrec.spark.dates import settle_dates
 from upliftrec.spark.fitting import fit_on_cluster
 from upliftrec.spark.folder import read_folder, write_folder
 from upliftrec.spark.frames import Remote, collected, for_spark, is_spark, local_table, session
+from upliftrec.spark.layouts import FlatLog, flat_log, kinds_of
 from upliftrec.spark.log import count_rows, item_columns
 from upliftrec.spark.users import id_column, is_divisible, nobody, user_rows, with_users
 
@@ -119,6 +124,7 @@ class SparkUpliftRec:
         log: Source,
         items: Source | None = None,
         *,
+        clicks: Source | None = None,
         keep_trial: "SparkUpliftRec | UpliftRec | FilePath | None" = None,
         **words: Unpack[ColumnKeywords],
     ) -> Self:
@@ -132,20 +138,42 @@ class SparkUpliftRec:
         if columns.rating:
             raise InputError(f"A rating log needs ALS, which Spark does not fit. {_FIT_LOCALLY}")
         earlier = None if keep_trial is None else _earlier(keep_trial, spark)
-        table, items = Remote(log, "the log", spark), collected(items, "the items table", spark)
+        log, items = with_clicks(log, clicks), collected(items, "the items table", spark)
+        flat = flat_log(log, columns, "the log", spark, strict=True)
+        try:
+            return self._fit(flat, items, earlier, spark)
+        except ClickRowsError:
+            assert flat.table is not None
+            columns = as_events(kinds_of(flat.table, columns, force=True), columns)
+            flat = flat_log(log, columns, "the log", spark, strict=True)
+            return self._fit(flat, items, earlier, spark)
+
+    def _fit(
+        self, flat: FlatLog, items: Source | None, earlier: UpliftRec | None, spark: SparkSession
+    ) -> Self:
+        table, columns, remembered, described = flat
+        if table is None:
+            raise InputError("The log has no rows. It needs one for each item served.")
+        items = described if items is None else items
         n_rows, settings, seed = count_rows(table, columns), self._local.settings, self._local.seed
         assert isinstance(settings, DoseSettings)
+        suggest_columns(table, columns, LogReader(table, columns, strict=True).used)
         if n_rows <= 2 * settings.sample_rows:  # The driver would hold most of it anyway.
-            names = list(dict.fromkeys([*item_columns(table, columns), *table.found]))
+            events = event_columns(table, columns, force=True)
+            names = list(dict.fromkeys([*item_columns(table, columns), *table.found, *events]))
             rows = local_table(table.select(names).toArrow(), names, "the log")
-            model = UpliftRec(seed=seed, **dict(settings))
-            model.fit(Log(rows, items, **asdict(columns)), keep_trial=earlier)
-            return self._adopt(model, spark)
+            model, local = (
+                UpliftRec(seed=seed, **dict(settings)),
+                Log(rows, items, **asdict(columns)),
+            )
+            local.columns = remembered or local.columns
+            return self._adopt(model.fit(local, keep_trial=earlier), spark)
         settle_dates(table, columns)
         with progress_bars():
             state, self._users = fit_on_cluster(
                 table, n_rows, items, columns, settings, seed, self.partitions
             )
+        state = replace(state, shared=replace(state.shared, columns=remembered or columns))
         if earlier is not None:
             state = keeping_trial(state, state_to_keep(earlier))
         self._local = UpliftRec.from_state(state)
@@ -281,11 +309,13 @@ class SparkUpliftRec:
         if (above := keywords.get("above")) is not None:
             keywords["above"] = _above(above, columns, spark)
         is_none = recent is None or (isinstance(recent, list | dict) and not recent)
-        keywords["recent"] = None if is_none else Remote(recent, "the recent log", spark)
+        keywords["recent"] = (
+            None if is_none else flat_log(recent, columns, "the recent log", spark, False).table
+        )
         return base, keywords | arguments.get("unknown", {})
 
     def _recipients(self, users: Any) -> Remote:
-        is_path = isinstance(users, str) and ("/" in users or users.endswith(".parquet"))
+        is_path = isinstance(users, str) and ("/" in users or names_files(users))
         if not is_spark(users) and not is_path and (isinstance(users, str) or not is_table(users)):
             users = {USER_ID: read_users(users, self._local.state.shared.columns)[0].series}
         return Remote(users, "the users table", self.users.sparkSession)

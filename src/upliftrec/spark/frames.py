@@ -1,23 +1,27 @@
-"""Pass tables between Spark and the readers in `io`."""
+"""Pass tables between Spark and the readers in `data`."""
 
-import os
+import inspect
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.errors import AnalysisException, PySparkRuntimeError
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from upliftrec._native.threads import limit_threads
-from upliftrec.data.sources import TEXT_SUFFIXES, is_path, matches
-from upliftrec.data.tables import Source, Table, open_table
+from upliftrec.data.formats.part import FIRST_ROWS
+from upliftrec.data.sources import Described, matches, paths_in
+from upliftrec.data.tables import Source, Table, open_table, renaming
 from upliftrec.data.visitors import VISITOR
 from upliftrec.errors import InputError
+from upliftrec.spark.files import is_text, read_files
 from upliftrec.spark.paths import is_on_cluster
 
 
@@ -33,12 +37,21 @@ class Remote(Table):
         # By position, because Spark would parse dots and backticks in a name.
         self.rows = frame.toDF(*(f"c{k}" for k in range(len(self.header))))
         self.found: list[str] = []
+        self._first: dict[str, list[Any]] = {}
 
     def find(self, *names: str | None) -> str | None:
         name = super().find(*names)
         if name is not None and name not in self.found:
             self.found.append(name)
         return name
+
+    def first(self, name: str) -> Sequence[Any]:
+        kind = self.type_of(name)
+        if not isinstance(kind, types.StringType):
+            return [[]] if isinstance(kind, types.ArrayType) else []
+        if name not in self._first:
+            self._first[name] = [row[0] for row in self.select([name]).head(FIRST_ROWS)]
+        return self._first[name]
 
     def at(self, name: str) -> str:
         """What `rows` calls a column."""
@@ -101,34 +114,30 @@ def is_spark(source: object) -> bool:
 
 
 def spark_frame(source: Source, what: str, spark: SparkSession) -> DataFrame:
-    """A Spark table as it is, a path as Parquet, and a table in memory sent to the cluster."""
+    """A Spark table as it is, files as Spark reads them, and a table in memory sent to it."""
     if is_spark(source):
         if source.isStreaming:
             raise InputError(f"Cannot take {what} from a stream. Make the call in foreachBatch.")
         return source
-    if not isinstance(source, str | os.PathLike):
+    inner = source.source if isinstance(source, Described) else source
+    if not is_spark(inner) and not paths_in(inner):
         return spark.createDataFrame(for_spark(open_table(source, what).frame()))
-    path = os.path.expanduser(source)  # noqa: PTH111 (Path would merge the slashes of a URL)
-    if path.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES):
-        raise InputError(
-            f"On Spark a path must be Parquet, and {path} is not. Pass spark.read.csv(...) instead."
-        )
-    try:
-        return spark.read.parquet(path)
-    except AnalysisException as error:
-        raise InputError(
-            f"Spark finds no Parquet table for {what} at {path}. Check the name. One with no "
-            "scheme is on the cluster's default file system."
-        ) from error
+    if inner is source:
+        return read_files(paths_in(source), what, spark)
+    frame = spark_frame(inner, what, spark)
+    header = Table(what[0].upper() + what[1:], frame.columns)
+    open_table(replace(source, source=header), what)  # Refuses what does not apply.
+    own, numbered = renaming(header, source.names), frame.toDF(*map(str, range(len(frame.columns))))
+    return numbered.select([str(header.header.index(x)) for x in own.values()]).toDF(*own)
 
 
 def collected(source: Source | None, what: str, spark: SparkSession) -> Source | None:
     """A table that the driver needs whole. A path is looked for as the log's is, and then there."""
-    is_remote = is_spark(source)
-    if is_path(source):
-        is_url = ":/" in os.fspath(source) and not Path(source).exists()
-        is_text = os.fspath(source).lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
-        is_remote = is_url or (is_on_cluster(spark, source) and not (is_text and matches(source)))
+    inner = source.source if isinstance(source, Described) else source
+    is_remote = is_spark(inner)
+    for path in paths_in(inner)[:1]:
+        is_url = ":/" in path and not Path(path).exists()
+        is_remote = is_url or (is_on_cluster(spark, path) and not (is_text(path) and matches(path)))
     return spark_frame(source, what, spark).toArrow() if is_remote else source
 
 
@@ -139,10 +148,17 @@ def for_spark(frame: pl.DataFrame) -> pa.Table:
         if values.dtype.is_unsigned_integer() or values.dtype == pl.Int128:
             signed = values.cast(pl.Int64, strict=False)
             return signed if signed.null_count() == values.null_count() else values.cast(pl.String)
-        is_text = isinstance(values.dtype, pl.Categorical | pl.Enum | pl.Null)
-        return values.cast(pl.String) if is_text else values
+        is_coded = isinstance(values.dtype, pl.Categorical | pl.Enum | pl.Null)
+        return values.cast(pl.String) if is_coded else values
 
     return pl.DataFrame(list(map(plain, frame))).to_arrow()
+
+
+def arrow_schema(schema: types.StructType) -> pa.Schema:
+    """What Spark expects back from a task. Later versions must be told the zone of its times."""
+    takes_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
+    zone: dict[str, Any] = {"timezone": "UTC"} if takes_zone else {}
+    return to_arrow_schema(schema, **zone)
 
 
 def task_threads() -> AbstractContextManager[Any]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyspark import Accumulator, Broadcast
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from upliftrec.data.candidates import read_candidates
 from upliftrec.data.columns import ITEM_ID, SLATE_ID, USER_ID, Columns
@@ -29,7 +29,14 @@ from upliftrec.model.state import State
 from upliftrec.ranking.checks import Unmet
 from upliftrec.ranking.plan import plan_for_call
 from upliftrec.spark.dates import settle_dates
-from upliftrec.spark.frames import Remote, for_spark, id_type, local_table, task_threads
+from upliftrec.spark.frames import (
+    Remote,
+    arrow_schema,
+    for_spark,
+    id_type,
+    local_table,
+    task_threads,
+)
 from upliftrec.spark.unmet import Telling
 from upliftrec.spark.users import with_users
 
@@ -195,7 +202,7 @@ class _Job:
             with task_threads():
                 answer, unmet = self._answer(batch)
             self.unmet.add(unmet)
-            yield from answer.cast(to_arrow_schema(self.schema)).to_batches()
+            yield from answer.cast(arrow_schema(self.schema)).to_batches()
 
     def _answer(self, batch: pa.RecordBatch) -> tuple[pa.Table, Unmet]:
         state, inventory = self.model.value

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,9 @@ import pyarrow as pa
 from pyspark.sql import Row
 from pyspark.sql import functions as sql
 
+from upliftrec.data import values
 from upliftrec.data.columns import Columns
+from upliftrec.data.copies import Repairs
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
@@ -20,7 +22,6 @@ from upliftrec.data.limits import at_most
 from upliftrec.data.log import Log
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Source, shown
-from upliftrec.data.values import FILL_IN
 from upliftrec.data.visitors import Roster, Tally
 from upliftrec.errors import InputError
 from upliftrec.spark.blocks import SparkBlocks, Workspace
@@ -42,12 +43,24 @@ def count_rows(table: Remote, columns: Columns) -> int:
     counts = [sql.count(table.at(name)) for name in needed]
     rows, *filled = table.rows.agg(sql.count("*"), *counts).collect()[0]
     for name, count in zip(needed, filled, strict=True):
-        if count < rows:
+        if count < rows and not (name == needed[1] and _has_only_clicks(table, name, columns)):
             raise InputError(
                 f"{table.name}, column {shown(name)}: no value in {rows - count:,} of {rows:,} "
-                f"rows. {FILL_IN}"
+                f"rows. {values.FILL_IN}"
             )
     return rows
+
+
+def _has_only_clicks(table: Remote, name: str, columns: Columns) -> bool:
+    """As a left join leaves them, so that a null is no click."""
+    if columns.kind != "click" or columns.threshold is not None:
+        return False
+    cells = local_table(table.select([name]).distinct().limit(100).toArrow(), [name], table.name)
+    try:
+        values.clicks(cells.column(name))
+    except InputError:
+        return False
+    return True
 
 
 def item_columns(table: Remote, columns: Columns) -> list[str]:
@@ -84,10 +97,11 @@ class SparkLog(Log):
             chunks.mapPartitions(_unpack), workspace
         )
         """Paired with the `Roster.keys` of their people."""
-        self._n_users, visitors, problems = self.blocks.sum_pairs(_inspect)
+        self._n_users, visitors, repairs, problems = self.blocks.sum_pairs(_inspect)
         if problems:
             raise problems[0]
         visitors.report(table.name)
+        repairs.report(table.name)
 
     def draw_sample(self, rows: int, seed: int) -> None:
         self.impressions = draw_sample(self.blocks, self._n_users, rows, seed)
@@ -110,6 +124,13 @@ class SparkLog(Log):
         return LogReader(sample, self.columns, strict=True).learn_contexts()
 
 
+@dataclass(frozen=True, eq=False)
+class _Keys(Ids):
+    """Those of a block's people, and what was mended among its rows."""
+
+    repairs: Repairs = field(default_factory=Repairs)
+
+
 @dataclass(frozen=True)
 class _Reader:
     names: list[str]
@@ -121,11 +142,12 @@ class _Reader:
         """Bad input comes back as a value. Raised, it would be retried and buried in a trace."""
         try:
             table = local_table(rows, self.names, "one partition of the log")
-            reader = LogReader(table, self.columns, strict=True)
+            reader = LogReader(table, self.columns, strict=True, quiet=True)
             items, item = reader.items()
             (people, user), item = reader.people(item), self.items.find(items)[item]
             log = reader.impressions(user, len(people), item, len(self.items), self.contexts)
-            return log, people.keys()
+            keys = people.keys()
+            return log, _Keys(keys.numbers, keys.spelling, keys.dtype, reader.repairs)
         except InputError as error:
             return error, None
 
@@ -147,11 +169,13 @@ def _unpack(chunks: Iterable[Row]) -> Iterator[Any]:
 class _Inspection(NamedTuple):
     users: int
     visitors: Tally
+    repairs: Repairs
     problems: list[InputError]
 
 
-def _inspect(pair: tuple[Impressions | InputError, Ids]) -> _Inspection:
+def _inspect(pair: tuple[Impressions | InputError, _Keys]) -> _Inspection:
     block, keys = pair
     if isinstance(block, InputError):
-        return _Inspection(0, Tally(0, 0, 0), [block])
-    return _Inspection(block.n_users, Tally.of(block, len(Roster.from_keys(keys).users)), [])
+        return _Inspection(0, Tally(0, 0, 0), Repairs(), [block])
+    visitors = Tally.of(block, len(Roster.from_keys(keys).users))
+    return _Inspection(block.n_users, visitors, keys.repairs, [])

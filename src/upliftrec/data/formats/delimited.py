@@ -44,7 +44,8 @@ class Delimited(Part):
         if dialect.separator == COLONS:
             found = (block.replace(b"::", COLONS.encode()) for block in found)
         later = (decoded(block, self.path) for block in found)
-        records, pieces = Records(dialect.separator, len(self.header), later), []
+        records = Records(dialect.separator, len(self.header), later)
+        pieces: list[dict[str, pl.Series]] = []
         for block in found:
             if (frame := self._plain(block, coding)) is None:
                 cells = records.read(decoded(block, self.path), dialect.separator != COLONS)

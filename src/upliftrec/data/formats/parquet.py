@@ -57,7 +57,9 @@ class Parquet(Part):
 
 def columns_of(schema: pl.Schema) -> dict[str, tuple[pl.Expr, Any]]:
     """How to select each column and each field of a struct, and its type."""
-    found = {name: (pl.nth(k), dtype) for k, (name, dtype) in enumerate(schema.items())}
+    found: dict[str, tuple[pl.Expr, Any]] = {
+        x: (pl.nth(k), schema[x]) for k, x in enumerate(schema)
+    }
     for name in (names := list(found)):
         column, dtype = found[name]
         for k, inner in enumerate(dtype.fields if isinstance(dtype, pl.Struct) else ()):

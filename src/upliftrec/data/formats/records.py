@@ -30,7 +30,7 @@ class Records:
     def __init__(self, separator: str, width: int, later: Iterator[str]) -> None:
         """`later` gives the next blocks, which a cell with a line break may run into."""
         self._separator, self._width, self._later = separator, width, later
-        self._spaces = {"skipinitialspace": separator != " "}
+        self._spaces: dict[str, Any] = {"skipinitialspace": separator != " "}
         self._lines: deque[str] = deque()
         self._searched = 0
         """How many of `_lines` a search for a closing quote has run through in vain."""
@@ -46,15 +46,14 @@ class Records:
         separator = self._separator
         if self._fits(cells := split([line], separator, **self._spaces)):
             return cells
-        escapes = {"escapechar": "\\", "doublequote": False} | self._spaces
+        escapes = self._spaces | {"escapechar": "\\", "doublequote": False}
         if '\\"' in line and self._fits(escaped := split([line], separator, **escapes)):
             return escaped
         if cells:
             return cells
         as_text = [re.sub(r'^"([^"]*)"$', r"\1", x.strip()) for x in line.split(separator)]
-        for quoting in (
-            [self._spaces, escapes][: 1 + ('\\"' in line)] if self._searched <= 0 else ()
-        ):
+        quotings = [self._spaces, escapes] if '\\"' in line else [self._spaces]
+        for quoting in quotings if self._searched <= 0 else ():
             taken: list[str] = []
             cells = split(self._onward(line, taken), separator, **quoting)
             swallows = bool(cells) and self._is_row(line) and any(map(self._is_row, taken))

@@ -129,7 +129,7 @@ def _coded(column: Column) -> tuple[list[str], Ints]:
     if cells is not None or not len(column.given):
         code: dict[str, int] = {}
         text = ("" if cell is None else str(cell).strip() for cell in cells or ())
-        entry = np.array([code.setdefault(kind, len(code)) for kind in text], np.int32)
+        entry: Ints = np.array([code.setdefault(kind, len(code)) for kind in text], np.int32)
         return list(code), entry
     if column.values.dtype.is_nested():
         return [str(column.values.dtype)], np.zeros(len(column.values), np.int32)

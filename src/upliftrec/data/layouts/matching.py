@@ -109,7 +109,8 @@ def _codes(
     shown: Table, clicks: Table, columns: Columns, word: str, n_shown: int, n_clicks: int
 ) -> tuple[Ints, Ints]:
     """Both tables' ids in one coding. If the impressions have none, nor have the clicks."""
-    own, theirs = np.full(n_shown, _NONE, np.int32), np.full(n_clicks, _NONE, np.int32)
+    own: Ints = np.full(n_shown, _NONE, np.int32)
+    theirs: Ints = np.full(n_clicks, _NONE, np.int32)
     if name := columns.find(shown, word):
         ids, own = read_optional_ids(_as_ids(shown.column(name, repetitive=True)))
         if name := columns.find(clicks, word):

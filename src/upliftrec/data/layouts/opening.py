@@ -85,13 +85,13 @@ def open_log(
     shown, events = parts.shown, parts.events
     if lone_clicks and parts.order and not len(parts.order[0]) and parts.clicks:
         return Flat(parts.clicks, columns, events)
-    sets = [(parts.clicks, parts.order)] * (parts.clicks is not None)
+    sets = [] if parts.clicks is None else [(parts.clicks, parts.order)]
     if given is not None:
-        clicks, others = read_clicks(hold(open_raw(given, columns, CLICKS), columns), columns)
+        theirs = hold(open_raw(given, columns, CLICKS), columns)
+        clicks, others = read_clicks(theirs, columns, events_of_clicks(theirs, columns))
         sets, events = [*sets, (clicks, None)], events + others
     flat = shown
     for clicks, order in sets:
-        assert clicks is not None
         flat, found = with_outcomes(flat, clicks, match(shown, clicks, columns, order), columns)
         events += found
     if isinstance(shown, Expanded):
@@ -152,10 +152,15 @@ def separate(table: Table, columns: Columns, with_clicks: bool) -> Separated:
     return Separated(shown, clicks, items, events, (shown_rows, click_rows))
 
 
-def read_clicks(table: Table, columns: Columns) -> tuple[Table, Events]:
-    """The rows of a table of clicks. If it has several kinds of event, those that are clicks."""
+def events_of_clicks(table: Table, columns: Columns) -> Columns | None:
+    """As `find_events`, for a table of clicks that may have other kinds of event too."""
     stream = find_events(table, replace(columns, impression_event=()), False)
-    if not stream or not stream.click_event:
+    return stream if stream and stream.click_event else None
+
+
+def read_clicks(table: Table, columns: Columns, stream: Columns | None) -> tuple[Table, Events]:
+    """The rows of a table of clicks, or of its clicks if it is a `stream`."""
+    if stream is None:
         return _part(table, None, columns, True, False)[0], Events()
     kinds = read_kinds(table, stream)
     return _part(table, kinds.clicked, columns, True, False)[0], Events(others=kinds.others)
@@ -183,7 +188,7 @@ def _part(
         if (empty is None or not empty.all()) == (preferred.name == item):
             lists = None
     if lists is None or not len(rows):
-        made = {} if item else {columns.item or STANDARD["item"]: []}
+        made: dict[str, object] = {} if item else {columns.item or STANDARD["item"]: []}
         return Derived(some, np.arange(len(rows)), made, [lists] * (lists != item)), Events(), rows
     flat, events = expand(some, lists, columns, with_clicks)
     return flat, events, rows[flat.rows]
