@@ -38,8 +38,8 @@ def value(text):
     """What a cell says. Prose, such as "by the log", stands for a default of None."""
     if re.fullmatch(NUMBER, text):
         return float(text.replace(",", ""))
-    text = text.lower()
-    return WORDS.get(text.strip("`"), text.strip("`") if text.startswith("`") else None)
+    word = text.lower().strip("`")
+    return None if " " in word else WORDS.get(word, word)
 
 
 def defaults(owners):

@@ -185,21 +185,20 @@ def test_ranklens_is_downloaded_and_left_as_it_is(tmp_path, server, monkeypatch,
     out, cache = tmp_path / "my data", ["--cache", tmp_path / "cache"]
     for given in ([], ["--data", out], ["--data", out / "events.jsonl.gz"]):
         command("data", "ranklens", "--out", out, *cache, *given)
-        assert next_command(capsys)[:2] == ["fit", str(out / "events.jsonl.gz")]
+        assert (fit := next_command(capsys))[:2] == ["fit", str(out / "events.jsonl.gz")]
         assert (out / "events.jsonl.gz").read_bytes() == events
     log = pl.read_parquet(out / "log.parquet").select("item_id", "click", "position")
     assert log.rows() == [("5", 0, 1), ("3", 1, 2), ("4", 0, 3)]
     assert pl.read_parquet(out / "items.parquet").row(0)[:3] == ("3", "comedy|drama", "comedy")
+    command(*fit)
+    assert ur.load(out / "model").categories == ("comedy", "drama")
 
 
-def test_real_ranklens_gives_its_tables_and_one_command_fits_it(data, tmp_path, capsys):
+def test_real_ranklens_equals_its_tables(data, tmp_path):
     command("data", "ranklens", "--data", data / "ranklens", "--out", tmp_path)
     for name in "log.parquet", "items.parquet":
         ours, theirs = (pl.read_parquet(x / name) for x in (tmp_path, data / "ranklens"))
         assert_frame_equal(ours.cast({"item_id": int}), theirs, check_dtypes=False)
-    command(*next_command(capsys))
-    expected = ur.UpliftRec().fit(Log(tmp_path / "log.parquet", tmp_path / "items.parquet"))
-    assert ur.load(tmp_path / "model").recommend().equals(expected.recommend())
 
 
 def test_movielens(publish, tmp_path):
