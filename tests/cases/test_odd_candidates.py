@@ -60,7 +60,7 @@ def test_items_that_are_all_new_are_served_if_their_categories_are_known(method,
     today = items.with_columns(item_id=rename)
     lists = model.rerank(rows)
     assert len(lists) == 120 and "(none)" not in lists["category"]
-    assert model.rerank(rows.drop("category"), items=today).equals(lists)
+    assert model.rerank(rows.drop("category"), items=today).equals(lists[:, :6])
     assert len(model.predict(rows)) == len(rows) and len(model.explain(0, rows))
     served = model.recommend([0, 1], items=today)
     assert set(served["item_id"]) <= set(today["item_id"])

@@ -43,7 +43,7 @@ class Requests(NamedTuple):
         if slate.values.dtype.is_temporal():
             slate = Column(slate.values.to_physical(), slate.table)
         (people, person), (ids, code) = read_roster(user, slate), read_optional_ids(slate)
-        pairs, of_row = Ids.of(person * np.int64(len(ids) + 1) + (code + 1))
+        pairs, of_row = Ids.of(person.astype(np.int64) * (len(ids) + 1) + (code + 1))
         person, code = np.divmod(pairs.numbers, len(ids) + 1)
         names = pl.concat([pl.Series([""]), ids.series.cast(pl.String)])
         return cls(people, person, names.gather(code), of_row)

@@ -53,9 +53,9 @@ def _by_context(shared: Shared, pairs: Pairs, plan: Plan) -> tuple[Ints, Ints, I
     codes = read_contexts(shared.contexts, columns, rows, len(rows), plan.contexts)
     if codes is None:
         return pairs.user, np.arange(len(pairs.people)), None
-    group, width = pairs.user, np.int64(codes.max(initial=0)) + 2
+    group, width = pairs.user, int(codes.max(initial=0)) + 2
     for column in codes.T:
-        group = Ids.of(group * width + column + 1)[1]
+        group = Ids.of(group.astype(np.int64) * width + column + 1)[1]
     sample = np.empty(group.max(initial=-1) + 1, np.int64)
     sample[group] = rows
     return group, pairs.user[sample], codes[sample]
