@@ -260,3 +260,26 @@ def test_real_logs_run_unedited(run, data, line, method):
     assert len(pl.read_parquet("reranked.parquet")) == 5 * REAL[line]
     run("effects real --out effects.parquet")
     assert pl.read_parquet("effects.parquet")["ctr"].is_between(0, 1).all()
+
+
+def test_tables_may_be_several_files_with_names_of_their_own(run):
+    log, items = world().log, world().items
+    for k in (0, 1):
+        part = log.filter(pl.col("user_id") % 2 == k)
+        part.drop("click").write_ndjson(f"shown{k}.jsonl")
+        part.filter(click=1).select("slate_id", "item_id", "user_id").write_csv(
+            f"clicks{k}.csv", include_header=False
+        )
+        items[k::2].rename({"item_id": "sku"}).write_csv(f"items{k}.csv")
+    names = "--columns clicks:slate_id,item_id,user_id --columns items0.csv:item_id=sku"
+    line = f"fit shown0.jsonl shown1.jsonl {names} --items items0.csv --items items1.csv --clicks"
+    run(f"{line} clicks?.csv --out again")
+    assert run("recommend again").out == run("recommend model").out
+    for rest, message in [
+        ("clicks0.csv clicks1.csv --out again", "whether clicks1.csv belongs to --clicks"),
+        ("clicks?.csv --out clicks1.csv", "would change the input"),
+        ("clicks?.csv --columns users:a=b --out again", "for no table that was given"),
+    ]:
+        assert message in run(f"{line} {rest}", status=2).err
+    recent = "--recent shown*.jsonl --clicks clicks?.csv --columns clicks:slate_id,item_id,user_id"
+    assert run(f"recommend model {recent}").out == run("recommend model --recent log.parquet").out

@@ -103,6 +103,7 @@ RECENT = {"item_id": list(range(40)), "click": [1, 0] * 20, "slate_id": sorted([
         {"pinned": request()["item_ids"][-2:], "max_slots": 4},
         {"jitter": 1, "seed": 5},
         {"recent": RECENT},
+        {"recent": {"items": [[*range(150)]], "clicks": [[*range(75)]]}, "exclude": "clicked"},
     ],
 )
 def test_rerank_gives_what_python_gives(client, options):
@@ -151,6 +152,7 @@ def test_recommend_gives_what_python_gives(client, user, options):
         ({"user_id": True}, "user_id"),
         ({"policy": "mmr"}, "policy: Extra inputs"),
         ({"items": "items.csv"}, "items: Extra inputs"),
+        ({"recent": {"impressions": ["1-0 " * 9000] * 20}}, "limit of 100,000 entries"),
         ({"recent": "log.csv"}, "recent: Input should be an object"),
         ({"recent": {"item_id": [1]}}, "no column 'click'"),
         ({"max_per": {"seller": 1}}, "\"max_per\" names 'seller'"),

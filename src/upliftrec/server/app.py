@@ -23,7 +23,7 @@ from upliftrec.server.refusals import bad_input
 # Handing a request to a thread costs more than a plain one takes. Larger ones go to threads, so
 # that they hold up nobody else.
 _INLINE_SLOTS_BY_CANDIDATES = 20_000
-_INLINE_RECENT_ROWS = 50
+_INLINE_RECENT_BYTES = 4_000
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schema.Problem, "description": description}
     for status, description in {
@@ -62,9 +62,9 @@ def create_app(live: LiveModel, token: str | None = None) -> ASGIApp:
         """Choose one user's list from a ranker's candidates."""
         loaded, user, keywords = live.loaded, body.user_id, body.keywords()
         size = len(body.item_ids) * (body.n or loaded.defaults.get("n", ListOptions.n))
-        recent = max(map(len, body.recent.values())) if body.recent else 0
+        recent = len(to_json(body.recent)) if body.recent else 0
         describes = body.categories or body.facets
-        if size > _INLINE_SLOTS_BY_CANDIDATES or recent > _INLINE_RECENT_ROWS or describes:
+        if size > _INLINE_SLOTS_BY_CANDIDATES or recent > _INLINE_RECENT_BYTES or describes:
             return respond(user, await run_in_threadpool(loaded.rerank, user, **keywords))
         return respond(user, loaded.rerank(user, **keywords))
 

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, Json, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, create_model
+from pydantic_core import to_json
 
 from upliftrec.data.limits import MAX_ID_LENGTH, MAX_N
 from upliftrec.ranking.options import (
@@ -22,6 +23,8 @@ MAX_BODY_BYTES = 4 << 20
 MAX_CANDIDATES = 10_000
 MAX_RECENT_ROWS = 10_000
 MAX_RECENT_COLUMNS = 64
+MAX_RECENT_ENTRIES = 100_000
+"""In all the lists of `recent`, where it has one row for each request."""
 MAX_NEW_ITEMS = 1_000
 """Entries of `categories`."""
 MAX_NEW_LABELS = 32
@@ -40,10 +43,24 @@ _Ids = Annotated[
     Field(union_mode="left_to_right"),
 ]
 _Labels = Annotated[list[_Label | int], Field(max_length=MAX_NEW_LABELS, fail_fast=True)]
-_Cells = Annotated[
-    list[bool | int | float | str | None], Field(max_length=MAX_RECENT_ROWS, fail_fast=True)
+_Cell = bool | int | float | str | None
+_ROWS = Field(max_length=MAX_RECENT_ROWS, fail_fast=True)
+_Cells = Annotated[list[_Cell | Annotated[list[_Cell], _ROWS]], _ROWS]
+"""A row may be a request, with a list in its cell."""
+
+
+def _bounded_lists(recent: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """A cell of text may be a list too, so it is separators that are counted."""
+    if len(text := to_json(recent)) > MAX_RECENT_ENTRIES:
+        separators = sum(map(text.count, (b",", b" ", b"|", b";", b"\\")))
+        if separators > MAX_RECENT_ENTRIES + sum(map(len, recent.values())):
+            raise ValueError(f"its lists are beyond the limit of {MAX_RECENT_ENTRIES:,} entries")
+    return recent
+
+
+_Recent = Annotated[
+    dict[str, _Cells], Field(max_length=MAX_RECENT_COLUMNS), AfterValidator(_bounded_lists)
 ]
-_Recent = Annotated[dict[str, _Cells], Field(max_length=MAX_RECENT_COLUMNS)]
 _Value = bool | int | float | _Label | None
 _Values = (
     Annotated[dict[str, _Value], Field(max_length=MAX_NEW_ITEMS)]
