@@ -13,6 +13,7 @@ from small_models import fitted
 
 import upliftrec as ur
 from upliftrec.data.output import write_table
+from upliftrec.data.tables import Column
 
 T = 1_700_000_000
 
@@ -78,6 +79,11 @@ def test_a_requests_recent_rows_may_be_events_lists_or_copies():
     )
     assert ranked(item_id=[1, 2, 2, 3], event=["impression"] * 2 + ["click"] * 2) == expected
     assert ranked(items=[[1, 2]], clicks=[[2]]) == ranked(impressions=["1-0 2-1"]) == expected
+    with pytest.MonkeyPatch.context() as patch:  # A forked worker must not call Polars.
+        patch.delattr(Column, "values")
+        assert ranked(items=[[1, 2]], clicks=[[2]], timestamp=[2 * T]) == expected
+        events = {"event": ["show", "show", "click"], "slate_id": [*"aaa"], "user_id": [1] * 3}
+        assert ranked(item_id=[1, 2, 2], timestamp=[2 * T] * 3, **events) == expected
     assert ranked(item_id=[1, 2], click=[None, 1], score=[None, 0.5]) == expected
     assert ranked(item_id=[1, 2, 2], click=[0, 0, 1], slate_id=[900] * 3) == expected
 
@@ -133,6 +139,15 @@ def test_rewards_come_from_the_clicks():
     assert clicked(ur.Log(stream, click="watched", threshold=10)) == [0, 1]
 
 
+def test_rows_of_their_own_may_hold_rewards_or_have_no_times():
+    own = LAYOUTS["own rows by time"](small_log())[0]
+    log = ur.Log(watched := own.rename({"click": "secs"}).cast({"secs": float}), reward="secs")
+    assert clicked(log) == clicked(plain())
+    assert log.align(watched).outcome.tolist() == clicked(plain())
+    bare = ur.Log(own.sort("timestamp").select("user_id", "item_id", "click"))
+    assert clicked(bare) == clicked(plain())
+
+
 def test_a_plain_log_is_not_taken_for_events():
     labelled = small_log().with_columns(
         event=pl.when(click=1).then(pl.lit("click")).otherwise(pl.lit("view")), items=[1, 2]
@@ -141,7 +156,7 @@ def test_a_plain_log_is_not_taken_for_events():
     rng = np.random.default_rng(0)  # A feed that keeps coming back to a few items.
     feed = {"user_id": [1] * 400, "item_id": rng.integers(5, size=400)}
     feed |= {"click": rng.random(400) < 0.2, "timestamp": T + 10 * np.arange(400)}
-    assert len(ur.Log(feed)) == 400
+    assert len(ur.Log(feed)) == len(ur.Log(feed, time="")) == 400
 
 
 @pytest.mark.parametrize(

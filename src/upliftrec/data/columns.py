@@ -71,6 +71,7 @@ class Columns:
         for word, declared in WORDS.items():
             value = getattr(self, word)
             if declared.role == "list":
+                value = str(value) if isinstance(value, int) else value
                 names = value.split(",") if isinstance(value, str) else value or ()
                 unique = dict.fromkeys(filter(None, (str(name).strip() for name in names)))
                 object.__setattr__(self, word, tuple(unique))

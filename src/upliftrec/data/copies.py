@@ -19,7 +19,7 @@ PAUSE = 1800.0
 """Seconds after which rows that come together are another page, whatever their slate id."""
 _SOON = 3600.0
 """Seconds within which most clicks follow their impression."""
-_FEWEST_CLICKS, _MOST = 10, 0.7
+_FEWEST_CLICKS, _MOST, _NEARLY_ALL = 10, 0.7, 0.98
 _FLOOD = 50
 """More clicks than this on one item, if they are a quarter of a user's rows, are no person's."""
 _GREATEST = ("outcome", "viewed", "rating")
@@ -106,11 +106,9 @@ def drop_floods(indptr: Ints, arrays: Arrays, n_items: int) -> tuple[Ints, int]:
 
     Only rows that are alone in their slate count, so no share changes. The result is as above.
     """
-    key, outcome = arrays.get("slate", arrays.get("time")), arrays["outcome"]
-    if outcome.all():  # A list of clicks has no rates to distort.
+    if arrays["outcome"].all():  # A list of clicks has no rates to distort.
         return indptr, 0
-    starts = np.ones(len(outcome) + 1, bool) if key is None else _starts(indptr, key)
-    flooded = _floods(indptr, starts, arrays["item"], outcome, n_items)
+    flooded = _floods(indptr, _runs(indptr, arrays), arrays["item"], arrays["outcome"], n_items)
     return _without(indptr, arrays, np.flatnonzero(flooded))
 
 
@@ -127,18 +125,27 @@ def _without(indptr: Ints, arrays: Arrays, rows: Ints) -> tuple[Ints, int]:
 def has_click_rows(indptr: Ints, arrays: Arrays, n_items: int) -> bool:
     """Whether clicks are rows of their own: alone, and soon after an unclicked row of the item.
 
-    Nearly all clicked rows must be like that, and most unclicked rows must not.
+    Most clicked rows must be like that, and most unclicked rows must not. With neither times nor
+    slates there is less to go by, and it takes nearly all.
     """
-    if "time" not in arrays:
+    key, clicked = arrays.get("slate", arrays.get("time")), arrays["outcome"] > 0
+    if key is not None and "time" not in arrays:
         return False
-    starts = _starts(indptr, arrays.get("slate", arrays["time"]))
-    clicked, alone = arrays["outcome"] > 0, arrays["outcome"] > 0
+    starts, most = _runs(indptr, arrays), _NEARLY_ALL if key is None else _MOST
+    alone, count = clicked.copy(), np.count_nonzero(clicked)
     alone[1:] &= starts[1:-1] | clicked[:-1]  # Neighbours are enough to clear a usual log.
-    if np.count_nonzero(alone) < max(_FEWEST_CLICKS, _MOST * np.count_nonzero(clicked)):
+    if np.count_nonzero(alone) < max(_FEWEST_CLICKS, most * count) or 2 * count >= len(clicked):
         return False
-    rows, echoes = _echoes(indptr, starts, arrays["item"], arrays["time"], clicked, n_items)
-    of_unclicked, of_clicked = echoes / np.maximum(rows, 1)
-    return bool(of_clicked > _MOST and of_unclicked < of_clicked / 2)
+    time = np.zeros(len(clicked)) if key is None else arrays["time"]
+    rows, echoes = _echoes(indptr, starts, arrays["item"], time, clicked, n_items)
+    of_unclicked, of_clicked = echoes / rows
+    return bool(of_clicked > most and of_unclicked < 0.4 * of_clicked)
+
+
+def _runs(indptr: Ints, arrays: Arrays) -> Bools:
+    """Where each slate starts, and the last ends. With no ids or times, each row is alone."""
+    key = arrays.get("slate", arrays.get("time"))
+    return np.ones(indptr[-1] + 1, bool) if key is None else _starts(indptr, key)
 
 
 def _starts(indptr: Ints, key: Array) -> Bools:

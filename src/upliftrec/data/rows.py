@@ -24,7 +24,7 @@ from upliftrec.data.copies import (
 from upliftrec.data.features import Feature
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
-from upliftrec.data.layouts.derived import Derived
+from upliftrec.data.layouts.derived import Derived, Held
 from upliftrec.data.layouts.events import find_events
 from upliftrec.data.layouts.opening import open_log
 from upliftrec.data.limits import MAX_REWARD
@@ -50,7 +50,7 @@ def as_events(table: Table, columns: Columns) -> Columns:
     """`columns` for a table whose clicks turned out to be events. Its distinct rows will do."""
     stream = find_events(table, columns, False, force=True)
     logger.warning(f"{table.name}: its clicks are rows of their own, and are read as events.")
-    return stream or replace(columns, event=columns.need(table, "click"))
+    return stream or replace(columns, event=columns.need(table, columns.kind))
 
 
 class LogReader:
@@ -113,7 +113,7 @@ class LogReader:
     @property
     def is_plain(self) -> bool:
         """Whether it has a row for each impression, no context, and no need of a threshold."""
-        is_flat = not isinstance(self.table, Derived)
+        is_flat = not isinstance(self.table, Derived | Held)
         return is_flat and self._threshold is None and not any(self._context)
 
     @property
@@ -211,9 +211,8 @@ class LogReader:
 
     @property
     def _may_have_click_rows(self) -> bool:
-        is_binary = self.columns.kind == "click" and self._threshold is None
         is_flat = not isinstance(self.table, Derived)
-        return self._strict and is_binary and is_flat and self.columns.event is None
+        return self._strict and is_flat and self.columns.event is None and not self.columns.rating
 
     def _click_rows(self, sign: str) -> "ClickRowsError":
         return ClickRowsError(
@@ -244,7 +243,7 @@ class LogReader:
     def _parse(self, n_rows: int, contexts: Sequence[Feature]) -> Iterator[tuple[str, Array]]:
         column = self._column("outcome", self._outcome)
         yield from (outcomes := dict(self._outcomes(column))).items()
-        clicked = outcomes.pop("outcome") if self._may_have_click_rows else None
+        clicked = outcomes["outcome"] > 0 if self._may_have_click_rows else None
         del outcomes
         for word, name in self._optional.items():
             column = self._column(word, name)

@@ -70,6 +70,12 @@ def read_cells(column: Column) -> Cells:
         cells = _from_series(_from_text(column) if is_text(column.values) else column.values)
     too_many = f"a list of more than {MAX_REQUEST_ITEMS:,}, which is the limit"
     column.refuse(cells.lengths > MAX_REQUEST_ITEMS, too_many, "Give each request its own row.")
+    if isinstance(cells.values, pl.Series) and cells.values.dtype == pl.String:
+        # Records that could not be given common fields have become text.
+        rows = np.repeat(np.arange(len(cells.lengths)), cells.lengths)
+        is_record = cells.values.str.starts_with("{'").fill_null(False).to_numpy()
+        bad = np.bincount(rows[is_record], minlength=len(cells.lengths)) > 0
+        column.refuse(bad, "records unlike the others", "Give every record the same fields.")
     return cells
 
 

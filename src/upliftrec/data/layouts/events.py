@@ -90,7 +90,8 @@ def read_kinds(table: Table, columns: Columns) -> Kinds:
     """What each row is, given what `find_events` gave."""
     name = table.need(columns.event)
     if name == columns.find(table, columns.kind):
-        clicked = values.clicks(table.column(name))
+        read = values.numbers if _has_amounts(columns) else values.clicks
+        clicked = read(table.column(name)) > 0
         return Kinds(~clicked, clicked, np.zeros(len(clicked), bool), Counter())
     kinds, entry = _read(table, name)
     if "" in kinds:

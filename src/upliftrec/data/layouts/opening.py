@@ -121,9 +121,14 @@ def has_lists(table: Table, columns: Columns) -> bool:
         return find_lists(table, columns) is not None
     outcome = columns.find(table, columns.kind)
     is_plural = plain_name(item) in map(plain_name, ITEM_LISTS)
-    if is_plural and (outcome is None or holds_lists(table.first(outcome))):
+    first = table.first(item)
+    if is_plural and (
+        outcome is None
+        or holds_lists(table.first(outcome))
+        or any(isinstance(cell, str) and {*"|,;"} & {*cell} for cell in first)
+    ):
         return True
-    return holds_lists(table.first(item), labelled=outcome is None)
+    return holds_lists(first, labelled=outcome is None)
 
 
 def needed(table: Table, columns: Columns) -> list[str]:
@@ -235,15 +240,14 @@ def _merged_where_matched(table: Table, columns: Columns) -> Table:
     They may have one row for each impression instead, so a click that matches none is kept as one.
     """
     names = [name for word in ("slate", "time", "position") if (name := columns.find(table, word))]
-    clicked = values.clicks(table.column(columns.need(table, columns.kind)))
+    clicked = read_kinds(table, columns).clicked
     rows, others = np.flatnonzero(~clicked), np.flatnonzero(clicked)
     if not (columns.find(table, "slate") or columns.find(table, "time")):
         return Derived(table, np.arange(len(clicked)))
-    found = match(Derived(table, rows), Derived(table, others), columns)
+    clicks = Derived(table, others)
+    found = np.append(rows, -1)[match(Derived(table, rows), clicks, columns)]
     kept = np.ones(len(clicked), bool)
     kept[others[found >= 0]] = False
     for empty in map(values.missing, map(table.column, names)):
         kept &= empty is None or ~(empty & clicked)
-    clicked[rows[found[found >= 0]]] = True
-    outcome = {columns.need(table, columns.kind): clicked[kept].astype(np.int8)}
-    return Derived(table, np.flatnonzero(kept), outcome)
+    return Derived(with_outcomes(table, clicks, found, columns)[0], np.flatnonzero(kept))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from upliftrec.data.tables import shown
-from upliftrec.data.visitors import counted
 from upliftrec.errors import InputError
 from upliftrec.spelling import spelled
 
@@ -28,7 +27,7 @@ class Events:
 
     def report(self, name: str, strict: bool) -> None:
         """Count what was left out. If `strict`, most clicks must have found their impression."""
-        found = f"{name}: {self.unmatched:,} of {counted(self.clicks, 'click')} match no impression"
+        found = f"{name}: {self.unmatched:,} of {self.clicks:,} clicks match no impression"
         if strict and self.unmatched > self.clicks / 2:
             raise InputError(
                 f"{found}. A click needs its impression's item, and its slate or else its user and "
