@@ -9,6 +9,8 @@ from small_logs import membership
 
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.lists import Candidates
+from upliftrec.dose import history
+from upliftrec.dose.baseline import Baseline
 from upliftrec.dose.freshness.lives import Lives
 from upliftrec.dose.memory import Recalled
 from upliftrec.dose.multiplier import Tables
@@ -154,6 +156,22 @@ def test_the_score_s_line_never_reverses_the_ranker_s_order():
         candidates, group, one, None, one, None, None, 1.0, None
     )
     assert not unscored and (np.diff(values) < 0).all()
+
+
+@pytest.mark.parametrize("source", ["slate_id", "windows"])
+def test_the_baseline_s_tables_give_the_histories_that_its_terms_give(source):
+    kinds = (x for x in TERMS if BASELINE in x.fits and x.name != "unscored")
+    spec, rows = Specification(tuple(laid_out(x)[0] for x in kinds)), rows_of(whole_log(), source)
+    weights = {name: x / 3 for term in spec.terms for name, x in random_weights(term).items()}
+    rows = replace(rows, log=replace(rows.log, outcome=rows.log.outcome * rows.viewed))
+    rows = rows.having(weight=rows.weights_from(spec.log_weight(rows, weights)))
+    slates, (by_terms, by_tables) = (
+        SlateDefinition(source, 4, 1800),
+        np.zeros((2, USERS, 5, N), "f4"),
+    )
+    history.advance(rows, np.eye(N), by_terms)
+    Baseline.of(spec, weights, np.eye(N), 1, slates).advance(rows.log, GROUPS, slates, by_tables)
+    assert by_tables == pytest.approx(by_terms, rel=0.003, abs=0.003) and by_terms[:, 0].std() > 0.1
 
 
 @pytest.mark.parametrize("source", ["slate_id", "windows"])

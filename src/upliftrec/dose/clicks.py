@@ -9,10 +9,11 @@ from upliftrec._native.arrays import Floats, Ints
 from upliftrec.data.catalog import Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
-from upliftrec.dose import history, recency, showings
+from upliftrec.dose import recency, showings
+from upliftrec.dose.baseline import Baseline
 from upliftrec.dose.layout import Weights
 from upliftrec.dose.memory import BOREDOM, NOTHING_RECALLED, Memory, Recalled
-from upliftrec.dose.multiplier import NO_TABLE, Tables
+from upliftrec.dose.multiplier import NO_TABLE, Tables, place_tables
 from upliftrec.dose.page import Page
 from upliftrec.dose.ranker import Ranker
 from upliftrec.dose.regression import Estimate
@@ -196,18 +197,13 @@ class ClickModel:
     @cached_property
     def tables(self) -> Tables:
         place, memory, n = self.place, self.memory, self.n_categories
-        position = context = crowding = NO_TABLE
-        for term in (x for x in self.terms if x.name in place.weights):
-            if isinstance(term, Position):
-                position = place.weights[term.name][term.levels(np.arange(term.edges[-1] + 1))]
-            elif isinstance(term, Context):
-                context = place.weights[term.name][term.level]
+        crowding = NO_TABLE
         if self.totals is not None and self.crowds:
             length = self.totals.length
             crowding = self.totals.crowding[self.totals.level(np.arange(length + 1), length)]
         weights, curves = memory.weights if memory else {}, np.array(self.curves.segments, float)
         return Tables(
-            position.astype(float), context.astype(float), float(place.best),
+            *place_tables(self.spec, place.weights), float(place.best),
             float(np.log(place.typical)), curves if curves.any() else curves[:0],
             self.share.out_of, crowding,
             memory.divided_out if memory else np.zeros((2, 0)),
@@ -237,14 +233,11 @@ class ClickModel:
             found = Recalled(found.recency, *showings.advance(log, slates.stop, shown, users))
         return found
 
-    def advance(self, log: Impressions, groups: Membership, histories: Floats) -> None:
-        """Add `log`, which must have scores, to each user's history."""
+    @cached_property
+    def baseline(self) -> Baseline:
         assert self.ranker is not None
-        rows = self.rows(log, groups)
-        rows = rows.having(
-            weight=rows.weights_from(self.spec.log_weight(rows, self.ranker.baseline))
-        )
-        history.advance(rows, self.ranker.covariance, histories)
+        ranker = self.ranker
+        return Baseline.of(self.spec, ranker.baseline, ranker.covariance, self.unit, self.slates)
 
     def valuation(self, *effects: str, for_lists: bool = True) -> Valuation:
         """By the named effects: "score", "repeats" and "boredom", as far as each is established.

@@ -39,7 +39,7 @@ def fit_clicks(
 ) -> tuple[ClickModel, Surfaces | None]:
     stages = track(range(3), "Measuring the effect of shares", 3)
     next(stages)
-    n, whole = groups.n_categories, slates.source not in ("windows", "none")
+    n, whole = groups.n_categories, slates.is_whole
     length, times = census.counts.length if whole else slates.window, census.times
     n_facets = 0 if facets is None else facets.shape[1]
     survey = Survey(sample, n, length if whole else 1, (min(times), max(times)), lives, n_facets)

@@ -1,7 +1,5 @@
 """Update some users with rows that came after the fit. Each step here is paid for by a request."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from upliftrec._native.arrays import Ints
@@ -10,7 +8,6 @@ from upliftrec._native.jit import kernel
 from upliftrec.data.catalog import Catalog, Membership
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.ragged import Ragged
-from upliftrec.dose import history
 from upliftrec.dose.slates import find_slates
 from upliftrec.dose.state import Shared, UserStates
 
@@ -51,10 +48,7 @@ def fold_in(
         known = Membership(each, Ragged(indptr, fitted), model.n_categories)
         shared.response.fold_in(rows, known, shared.response.vectors_of(items, catalog), response)
     if corrects and past is not None:
-        # These rows were probably our own lists, whose shares would only echo what we know.
-        usual = past[:, history.USUAL_SHARE].copy()
-        model.advance(replace(log, item=local, n_items=len(items)), groups, past)
-        past[:, history.USUAL_SHARE] = usual
+        model.baseline.advance(log, groups, model.slates, past, local, is_recent=True)
     return UserStates(response, share, past, traces, recalled.showings)
 
 

@@ -29,17 +29,18 @@ def advance(rows: SlateRows, covariance: Floats, history: Floats, record: bool =
     """Add the rows to `history`, in place. With `record`, returns each entry's features before."""
     slates = rows.slates
     past = np.zeros((len(slates.share) * record, len(FEATURES)), np.float32)
-    _advance(
+    add_rows(
         rows.user_slates, slates.indptr, slates.categories.indptr, rows.category, slates.portion,
-        rows.log.outcome, rows.expected, np.linalg.inv(covariance), history, past,
+        rows.log.outcome, rows.expected, np.linalg.inv(covariance), history, past, False,
     )  # fmt: skip
     return past
 
 
 @kernel
-def _advance(
+def add_rows(
     user_ptr: Ints, slate_ptr: Ints, entry_ptr: Ints, category: Ints, portion: Floats,
     outcome: Floats, expected: Floats, precision: Floats, history: Floats, past: Floats,
+    keeps_usual: bool,
 ) -> None:  # fmt: skip
     n = len(precision)
     system = np.empty((n, n + 1))
@@ -68,7 +69,7 @@ def _advance(
                         evidence, shown = evidence + part * expected[row], shown + part
         if user_ptr[user + 1] > user_ptr[user] and not len(past):
             _solve_interests(own, precision, system)
-            for c in range(n):
+            for c in range(0 if keeps_usual else n):
                 own[USUAL_SHARE, c] = _usual_share(own[_SHOWN, c], shown, n)
 
 

@@ -1,4 +1,4 @@
-"""Users' recent exposure after some more rows, in one call. It is all that re-ranking needs."""
+"""Users' recent exposure and histories after some more rows: all that re-ranking needs."""
 
 from typing import NamedTuple, Self
 
@@ -21,13 +21,22 @@ class Lately(NamedTuple):
     users: Ints
     traces: Floats
     showings: Ragged
+    history: Floats | None = None
+    """None if the fit's stands."""
 
     @classmethod
     def of(
         cls, shared: Shared, people: UserStates, users: Ints, log: Impressions, catalog: Catalog
     ) -> Self:
-        model, groups, shown = shared.clicks, shared.groups_of(catalog), people.showings
-        assert model.memory is not None
+        model, groups, shown, past = shared.clicks, shared.groups_of(catalog), people.showings, None
+        if model.misses_interests and log.score is not None and people.history is not None:
+            past, rows = (
+                people.history.take(users, 0),
+                shared.amounts.shrink(log) if shared.amounts else log,
+            )
+            model.baseline.advance(rows, groups, model.slates, past, is_recent=True)
+        if model.memory is None or not model.remembers:
+            return cls(users, NO_TRACES, NOBODY, past)
         clock, shown = model.memory.clock, NOBODY if shown is None else shown
         traces = people.traces if model.memory.bores else None
         traces, ends, values = _after(
@@ -38,7 +47,7 @@ class Lately(NamedTuple):
             NO_TRACES if traces is None else traces, clock.pace, clock.length,
             shown.indptr, shown.values,
         )  # fmt: skip
-        return cls(users, traces, Ragged(ends, values))
+        return cls(users, traces, Ragged(ends, values), past)
 
 
 @kernel

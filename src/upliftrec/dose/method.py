@@ -96,14 +96,17 @@ class Dose(Recommender):
 
     def ignores_recent(self, users: Ints, recent: Impressions) -> bool:
         shared = self.shared
-        return not (shared.clicks.remembers or shared.missed.acts or self._learns(users, recent))
+        corrects = shared.clicks.misses_interests and recent.score is not None
+        return not (
+            corrects or shared.clicks.remembers or shared.missed.acts or self._learns(users)
+        )
 
     def fold_in(
         self, users: Ints, recent: Impressions, catalog: Catalog, added: Ragged | None = None,
         interests: bool = True,
     ) -> Self:  # fmt: skip
         shared, people, lately, until = self.shared, self.people, None, None
-        if interests or added or not shared.clicks.remembers or self._learns(users, recent):
+        if interests or added or self._learns(users):
             users, interests = np.append(users, -1), interests or shared.clicks.is_old
             people = fold_in(shared, people, users, recent, catalog, added, interests)
         else:
@@ -112,18 +115,16 @@ class Dose(Recommender):
             until = np.full(len(users), shared.freshness.latest)
             np.maximum.at(until, recent.user, recent.time)
         origin = self._origins(users)
-        folded = type(self)(shared, people, self.backend, self.chooser, origin, until, lately)
-        folded.__dict__["_cache"] = self._cache
-        return folded
+        return self._having(
+            people=people, origin=origin, until=until, lately=lately, _cache=self._cache
+        )
 
-    def _learns(self, users: Ints, recent: Impressions) -> bool:
-        """Whether re-ranking depends on what recent rows say of interests.
+    def _learns(self, users: Ints) -> bool:
+        """Whether re-ranking depends on what recent rows say of the model's own preferences.
 
         Another ranker's order says more of a known user than a few more rows do.
         """
-        model = self.shared.clicks
-        corrects = model.misses_interests and recent.score is not None
-        return corrects or model.is_old or -1 in users.tolist()
+        return self.shared.clicks.is_old or -1 in users.tolist()
 
     def item_vectors(self) -> Floats:
         for scorer in (self.backend, self.chooser):

@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upliftrec._native.arrays import Bools, Floats, Ints
-from upliftrec._native.jit import kernel
+from upliftrec._native.arrays import Bools, Floats, Int, Ints
+from upliftrec._native.jit import kernel, step
 from upliftrec.data.impressions import Impressions
+from upliftrec.dose.layout import Weights
 from upliftrec.dose.memory import Recalled
 from upliftrec.dose.recency import CLICKS, SHARE
 from upliftrec.dose.showings import ALL_VIEWED, CLICKED, PASSED
 from upliftrec.dose.slates import Slates
+from upliftrec.dose.terms.base import Specification
+from upliftrec.dose.terms.place import Context, Position
 from upliftrec.dose.terms.share import KNOTS, STEPS
 
-_NO_CODES, _NO_CONTEXTS = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
+NO_CODES, NO_CONTEXTS = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
 NO_TABLE: Floats = np.zeros(0)
 
 
@@ -53,8 +56,8 @@ class Tables(NamedTuple):
             log.indptr, slates.start, slates.stop, slates.categories.indptr,
             slates.categories.values, slates.share, slates.window,
             log.slate is not None or log.time is not None,
-            _NO_CODES if log.position is None else log.position,
-            _NO_CONTEXTS if log.context is None else log.context,
+            NO_CODES if log.position is None else log.position,
+            NO_CONTEXTS if log.context is None else log.context,
             ALL_VIEWED if log.viewed is None else log.viewed,
             segment, past.recency, past.counts, *self,
         )  # fmt: skip
@@ -94,11 +97,7 @@ def _multiply(
                 c = min(category[entry], n)
                 usable &= c < n
                 if len(curves) and has_slates:
-                    at = STEPS * (min(share[entry] * size / out_of, 1) if out_of else share[entry])
-                    knot = min(int(at + 1e-4), STEPS - 1)
-                    low, high = curves[own, c, knot], curves[own, c, knot + 1]
-                    slope = curves[own, c, KNOTS] * np.log(np.float32(max(share[entry] * size, 1)))
-                    effect += part * (low + (at - knot) * (high - low) + slope)
+                    effect += part * share_effect(curves, own, c, share[entry], size, out_of)
                 for k in (SHARE, CLICKS):
                     if recency.shape[1]:
                         effect += part * boredom[k, c] * recency[k, entry]
@@ -108,3 +107,26 @@ def _multiply(
                 usable &= again <= 0
             multiplier[row], teaches[row] = np.exp(np.float32(effect + crowded)), usable
     return multiplier, teaches
+
+
+@step
+def share_effect(
+    curves: Floats, segment: Int, c: Int, share: float, size: int, out_of: int
+) -> float:
+    """A category's curve at a share of a slate of this size."""
+    at = STEPS * (min(share * size / out_of, 1) if out_of else share)
+    knot = min(int(at + 1e-4), STEPS - 1)
+    low, high = curves[segment, c, knot], curves[segment, c, knot + 1]
+    slope = curves[segment, c, KNOTS] * np.log(np.float32(max(share * size, 1)))
+    return low + (at - knot) * (high - low) + slope
+
+
+def place_tables(spec: Specification, weights: Weights) -> tuple[Floats, Floats]:
+    """`Tables.position` and `Tables.context`."""
+    position = context = NO_TABLE
+    for term in (x for x in spec.terms if x.name in weights):
+        if isinstance(term, Position):
+            position = weights[term.name][term.levels(np.arange(term.edges[-1] + 1))]
+        elif isinstance(term, Context):
+            context = weights[term.name][term.level]
+    return position.astype(float), context.astype(float)

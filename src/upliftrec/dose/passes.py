@@ -38,7 +38,7 @@ def people(groups: Membership, model: ClickModel, block: UserBlock) -> UserState
     log, size = block.log, (block.log.n_users, model.n_categories)
     past = traces = shown = None
     if model.ranker is not None:
-        model.advance(log, groups, past := history.blank(*size))
+        model.baseline.advance(log, groups, model.slates, past := history.blank(*size))
     if model.memory is not None and (model.keeps_traces or model.keeps_showings):
         slates = find_slates(log, groups, model.slates)
         if model.keeps_traces:

@@ -131,8 +131,11 @@ class Reranker:
             self.shared.whole_group(candidates.categories.n_categories),
             self.lately or self.people,
         )
+        rows, history = users, past.history
+        if history is None:
+            rows, history = self._rows(users), self.people.history
         return valuation.multipliers(
-            candidates, group, self._rows(users), self.people.history, users, past.traces,
+            candidates, group, rows, history, users, past.traces,
             past.showings, plan.strength, plan.at,
         )  # fmt: skip
 
@@ -166,9 +169,13 @@ class Reranker:
         """A cheap copy with another shared state, which is made only once."""
         if (found := self._cache.get(key)) is None:
             found = self._cache[key] = change(self.shared), {}
-        variant = object.__new__(type(self))
-        variant.__dict__.update(self.__dict__, shared=found[0], _cache=found[1])
-        return variant
+        return self._having(shared=found[0], _cache=found[1])
+
+    def _having(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, which a request cannot afford."""
+        changed = object.__new__(type(self))
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
 
     @cached_property
     def _cache(self) -> dict[Any, Any]:

@@ -44,8 +44,13 @@ class SlateRows:
         cls, log: Impressions, groups: Membership, definition: SlateDefinition, n_categories: int,
         facets: Ints | None = None,
     ) -> Self:  # fmt: skip
-        whole = definition.source not in ("windows", "none")
-        return cls(log, find_slates(log, groups, definition), n_categories, whole, facets=facets)
+        return cls(
+            log,
+            find_slates(log, groups, definition),
+            n_categories,
+            definition.is_whole,
+            facets=facets,
+        )
 
     @cached_property
     def category(self) -> Ints:

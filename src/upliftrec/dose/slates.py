@@ -26,6 +26,11 @@ class SlateDefinition:
     gap: float
     """Seconds of inactivity that end a visit."""
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether its slates are what was served together."""
+        return self.source not in ("windows", "none")
+
     def check(self) -> None:
         require(0 < self.window <= 1000 and self.gap >= 0, "the definition of a slate")
 
@@ -114,7 +119,7 @@ def find_slates(
     """
     sets, n = groups.sets, groups.n_categories
     first, window = slate_starts(log, slating)
-    start, stop, indptr, category, share = _find(
+    start, stop, indptr, category, share = find_shares(
         first,
         window,
         log.item if item is None else item,
@@ -159,7 +164,7 @@ def _steps(indptr: Ints, values: Array, pause: float) -> Bools:
 
 
 @kernel
-def _find(
+def find_shares(
     first: Bools, window: int, item: Ints, set_of: Ints, set_ptr: Ints, members: Ints, n: int
 ) -> tuple[Ints, Ints, Ints, Ints, Floats]:
     start, stop = bounds(first, window)

@@ -20,6 +20,7 @@ from upliftrec.dose.terms.score import Score, is_on_scale, place_on
 
 PAST = "repeats", "boredom"
 _NONE, _NO_DISCOUNTS = np.zeros(0), np.zeros((0, 0))
+_SIEVE = 4096
 _NO_HISTORY = np.zeros((0, 0, 0), np.float32)
 _ONE, _INTEREST, _USUAL_SHARE, _RECENT_SHARE, _ = map(int, Trait)
 
@@ -85,7 +86,7 @@ def _multipliers(
     n, (knots, is_chance, low, high, narrowest) = slopes.shape[2], scale
     traits, level = np.zeros(slopes.shape[1:]), np.empty(n + 1)
     values, unscored = np.empty(len(item)), 0
-    traits[_ONE] = 1
+    traits[_ONE], sieve = 1, np.empty(_SIEVE, np.bool_)
     for user in range(len(users)):
         first, last = indptr[user], indptr[user + 1]
         scored = len(line) > 0 and is_on_scale(score, first, last, is_chance, low, high, narrowest)
@@ -98,11 +99,16 @@ def _multipliers(
         _levels(slopes, traits, scored, level)
 
         start, end = run_of(shown_ptr, exposed[user]) if len(discounts) else (0, 0)
+        # Most candidates were never shown, and a sieve spares them the search.
+        sieve[:] = end - start > len(sieve) // 2
+        for k in range(start, start if sieve[0] else end):
+            sieve[np.uint64((shown[k] >> 1) & (_SIEVE - 1))] = True
         for row in range(first, last):
             low_entry, high_entry, added = set_ptr[set_of[row]], set_ptr[set_of[row] + 1], 0.0
             for entry in range(low_entry, high_entry):
-                added += level[min(group[members[entry]], n)] / (high_entry - low_entry)
-            if end > start:
+                added += level[np.uint64(min(group[np.uint64(members[np.uint64(entry)])], n))]
+            added /= high_entry - low_entry
+            if sieve[np.uint64(item[row] & (_SIEVE - 1))]:
                 added += discounts[times_shown(shown, start, end, item[row])]
             added *= strength
             if scored:
