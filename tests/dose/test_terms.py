@@ -163,7 +163,8 @@ def test_the_baseline_s_tables_give_the_histories_that_its_terms_give(source):
     kinds = (x for x in TERMS if BASELINE in x.fits and x.name != "unscored")
     spec, rows = Specification(tuple(laid_out(x)[0] for x in kinds)), rows_of(whole_log(), source)
     weights = {name: x / 3 for term in spec.terms for name, x in random_weights(term).items()}
-    rows = replace(rows, log=replace(rows.log, outcome=rows.log.outcome * rows.viewed))
+    clicks, score = rows.log.outcome * rows.viewed, np.nan_to_num(rows.log.score)
+    rows = replace(rows, log=replace(rows.log, outcome=clicks, score=score))
     rows = rows.having(weight=rows.weights_from(spec.log_weight(rows, weights)))
     slates, (by_terms, by_tables) = (
         SlateDefinition(source, 4, 1800),

@@ -204,6 +204,22 @@ def test_the_best_item_gives_way_if_only_that_fills_the_list():
     assert Problem([[0, 1], [0], [1]], [9, 1, 1], 2, limits=limits).solve() == [1, 2]
 
 
+def test_a_long_list_under_tight_caps_is_short_only_if_nothing_more_fits():
+    rng, short = np.random.default_rng(0), 0
+    for _ in range(60):
+        sets = [rng.choice(8, rng.integers(1, 4), replace=False).tolist() for _ in range(90)]
+        problem = Problem(
+            sets, np.sort(rng.lognormal(0, 1, 90))[::-1], 30,
+            creator=rng.integers(12, size=90).tolist(), per=2,
+            limits=dict.fromkeys(range(8), (0, 4)),
+        )  # fmt: skip
+        rows = problem.solve()
+        assert not problem.breaks_a_maximum(rows)
+        assert all(problem.breaks_a_maximum([*rows, x]) for x in range(90) if x not in rows)
+        short += len(rows) < 24
+    assert short > 10
+
+
 def test_a_cap_takes_the_next_best_however_little_they_are_worth():
     value = [1, 0.5, 3e-9, 2e-9, 1e-9]
     assert Problem([[0]] * 5, value, 3, creator=[7, 7, 8, 8, 9], per=1).solve() == [0, 2, 4]

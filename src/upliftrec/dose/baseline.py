@@ -77,7 +77,7 @@ class Baseline(NamedTuple):
             NO_CODES if position is None else position,
             NO_CONTEXTS if log.context is None else log.context,
             ALL_VIEWED if log.viewed is None else log.viewed, histories, is_recent,
-            NO_TABLE if position is None else self.position, *self[1:],
+            *(self._replace(position=NO_TABLE) if position is None else self),
         )  # fmt: skip
 
 

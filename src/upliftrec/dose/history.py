@@ -67,7 +67,7 @@ def add_rows(
                         own[_EXPECTED, c] += part * expected[row]
                         own[_SHOWN, c] += part
                         evidence, shown = evidence + part * expected[row], shown + part
-        if user_ptr[user + 1] > user_ptr[user] and not len(past):
+        if slate_ptr[user_ptr[user + 1]] > slate_ptr[user_ptr[user]] and not len(past):
             _solve_interests(own, precision, system)
             for c in range(0 if keeps_usual else n):
                 own[USUAL_SHARE, c] = _usual_share(own[_SHOWN, c], shown, n)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upliftrec._native.arrays import Ints
+from upliftrec._native.arrays import Floats, Ints
 from upliftrec._native.jit import kernel, short_step
 from upliftrec.data.lists import NO_ITEM, Candidates, Lists
 
@@ -11,19 +11,21 @@ def at_places(lists: Lists, candidates: Candidates) -> Lists:
     """A pin beyond the end of a short list goes last."""
     if candidates.place is None:
         return lists
-    order = _orders(np.append(candidates.place, np.int32(-1))[lists.index], lists.index)
-    return lists.reordered(order)
+    return Lists(*_seated(lists.index, lists.score.astype(float, copy=False), candidates.place))
 
 
 @kernel
-def _orders(wanted: Ints, rows: Ints) -> Ints:
-    orders = np.empty(rows.shape, np.int64)
+def _seated(rows: Ints, scores: Floats, place: Ints) -> tuple[Ints, Floats]:
+    seated, theirs = rows.copy(), scores.copy()
+    wanted, order = np.empty(rows.shape[1], np.int64), np.empty(rows.shape[1], np.int64)
     for k in range(len(rows)):
         size = 0
-        for place in range(rows.shape[1]):
-            orders[k, place], size = place, size + (rows[k, place] != NO_ITEM)
-        seat(wanted[k], size, orders[k])
-    return orders
+        while size < rows.shape[1] and rows[k, size] != NO_ITEM:
+            wanted[size], size = place[rows[k, size]], size + 1
+        seat(wanted, size, order)
+        for p in range(size):
+            seated[k, p], theirs[k, p] = rows[k, order[p]], scores[k, order[p]]
+    return seated, theirs
 
 
 @short_step

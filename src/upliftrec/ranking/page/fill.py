@@ -40,6 +40,7 @@ def fill(
     The last `window` rows above each list count toward its effects, and `rules` has the curves of a
     list that is longer by so many. Without an effect of neighbours, the candidates' order stands.
     """
+    doses: Floats
     if effects.from_the_top:
         shape = len(segment), plan.n
         rows, doses, unsettled = np.full(shape, NO_ITEM), np.empty(shape), np.empty(shape[0], bool)

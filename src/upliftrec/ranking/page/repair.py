@@ -38,11 +38,19 @@ def most_rows(page: Page, count: int, most: int) -> int:
             if rows[row, STATE] == FREE and has_room(page, row):
                 first = page.labels[page.kinds[rows[row, KIND], FIRST]]
                 tally = np.int64(first) if column < FACETS else rows[row, column]
-                room += tally < 0 or tallies[tally, SPARE] < tallies[tally, ROOM]
+                room += 1 if tally < 0 or tallies[tally, SPARE] < tallies[tally, ROOM] else 0
                 if tally >= 0:
                     tallies[tally, SPARE] += 1
         most = room
     return most
+
+
+@short_step
+def fits_another(page: Page, count: int) -> bool:
+    fits = False
+    for row in range(count):
+        fits |= page.rows[row, STATE] == FREE and has_room(page, row)
+    return fits
 
 
 @short_step

@@ -11,6 +11,7 @@ from upliftrec.ranking.allocate import UNLIMITED, first_rows, scale_values
 from upliftrec.ranking.list_value import COLUMNS, COUNT, set_bounds
 from upliftrec.ranking.page.moves import reorder, replace
 from upliftrec.ranking.page.repair import (
+    fits_another,
     listed_first,
     most_rows,
     narrow_first,
@@ -120,24 +121,28 @@ def _fill(
     for row in found:
         if row != NO_ITEM and not is_pinned[row - first] and n_pins + length < size:
             start[length], length = row - first, length + 1
-    for may_repair in (True, False):
-        sizes[SIZE] = size = size if may_repair else n_pins + length
-        sizes[LENGTH] = size + min(n_above, window)
-        broken = wanted
+    room, is_repaired = size - n_pins, False
+    while True:
+        sizes[SIZE], sizes[LENGTH], broken = size, size + min(n_above, window), wanted
         for p in range(length):
             listed[reach + n_pins + p] = start[p]
             broken += put(page, start[p], 1)[0]
         listed[reach + n_pins + length : reach + size] = -1
         _in_order(page, scratch)
-        if broken + _improve(page, n_pins + length < size) == 0 or not may_repair:
+        broken += _improve(page, n_pins + length < size)
+        # Improving a repaired list that is short may make room for one more row.
+        if not (size < n_pins + room and fits_another(page, count) if is_repaired else broken):
             break
-        order, full = scratch[1, : listed_first(page, by_value, scratch[1])], size - n_pins
-        for row in order[:full]:
+        order = scratch[1, : listed_first(page, by_value, scratch[1])]
+        for row in order[: size - n_pins]:
             put(page, row, -1)
         for _ in range(2):
-            length = repair(page, order, full, wanted, start, scratch[2])
-            if length == full or not narrow_first(page, order, scratch[2]):
+            length = repair(page, order, room, wanted, start, scratch[2])
+            if length == room or is_repaired or not narrow_first(page, order, scratch[2]):
                 break
+        if is_repaired and n_pins + length <= size:
+            room = length
+        size, is_repaired = n_pins + length, True
         _list_pins(page, count)
 
     if not reach:
