@@ -71,13 +71,13 @@ class Baseline(NamedTuple):
         """
         assert log.score is not None
         sets, position = groups.sets, log.position
+        tables = self._replace(position=NO_TABLE) if position is None else self
         _advance(
             log.indptr, *slate_starts(log, slates), log.item if item is None else item,
             groups.set_of, sets.indptr, sets.values, groups.n_categories, log.outcome, log.score,
             NO_CODES if position is None else position,
             NO_CONTEXTS if log.context is None else log.context,
-            ALL_VIEWED if log.viewed is None else log.viewed, histories, is_recent,
-            *(self._replace(position=NO_TABLE) if position is None else self),
+            ALL_VIEWED if log.viewed is None else log.viewed, histories, is_recent, *tables,
         )  # fmt: skip
 
 
