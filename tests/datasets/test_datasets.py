@@ -185,7 +185,8 @@ def test_ranklens_is_downloaded_and_left_as_it_is(tmp_path, server, monkeypatch,
     out, cache = tmp_path / "my data", ["--cache", tmp_path / "cache"]
     for given in ([], ["--data", out], ["--data", out / "events.jsonl.gz"]):
         command("data", "ranklens", "--out", out, *cache, *given)
-        assert (fit := next_command(capsys))[:2] == ["fit", str(out / "events.jsonl.gz")]
+        fit = next_command(capsys)
+        assert fit[:2] == ["fit", str(out / "events.jsonl.gz")]
         assert (out / "events.jsonl.gz").read_bytes() == events
     log = pl.read_parquet(out / "log.parquet").select("item_id", "click", "position")
     assert log.rows() == [("5", 0, 1), ("3", 1, 2), ("4", 0, 3)]
