@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import uuid
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
@@ -79,6 +80,14 @@ def test_no_row_is_lost_or_gained(file, text, titles):
 def test_rows_in_doubt_are_named(file, text, message):
     with pytest.raises(ur.InputError, match=message):
         rows(file(text))
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text('a,"\n', max_size=10), st.integers(0, 70))
+def test_only_plainly_quoted_rows_go_to_polars(text, padding):
+    text, cell = "a" * padding + "," * bool(padding) + text, r'(?:"(?:[^"\n]|"")*"|[^",\n]*)'
+    is_plain = re.fullmatch(rf"{cell}(?:[,\n]{cell})*", text) is not None
+    assert delimited._wraps(text.encode(), ",", "\n") == is_plain
 
 
 cells = st.text('ab1 ,"\n\\é', max_size=5).map(str.strip)

@@ -169,17 +169,24 @@ class Delimited(Part):
 
 
 def _wraps(block: bytes, separator: str, end: str) -> bool:
-    """Whether each pair of quotes wraps a whole cell, within one line."""
+    """Whether each pair of quotes wraps a whole cell, within one line. Each byte is a bit here.
+
+    >>> [_wraps(text, ",", "\\n") for text in (b'"a""b",c', b'8" x,9"', b'"a"b', b'"a\\nb"', b'"a')]
+    [True, False, False, False, False]
+    """
     text = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(text == ord('"'))
-    may_touch = np.zeros(256, bool)
-    may_touch[list(f'{separator}"{end}'.encode())] = True
-    opens, closes = quotes[::2], quotes[1::2]
-    opens_well = may_touch[text[opens[opens > 0] - 1]].all()
-    may_touch[ord("\r")] = True
-    return bool(
-        len(opens) == len(closes)
-        and opens_well
-        and may_touch[text.take(closes + 1, mode="clip")].all()
-        and not (quotes.searchsorted(np.flatnonzero(text == ord(end))) & 1).any()
-    )
+
+    def bits(mark: str) -> int:
+        return int.from_bytes(np.packbits(text == ord(mark), bitorder="little"), "little")
+
+    quotes, ends = bits('"'), bits(end) | 1 << len(block)
+    # A running parity, first within each word and then across them.
+    words = np.frombuffer(quotes.to_bytes(8 * (len(block) // 64 + 1), "little"), "<u8").copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        words ^= words << np.uint64(shift)
+    words[1:] ^= -np.bitwise_xor.accumulate(words >> np.uint64(63))[:-1]
+    inside = int.from_bytes(words, "little")
+    edges, opens = quotes | ends | bits(separator), quotes & inside
+    closes, after = quotes ^ opens, edges | (bits("\r") if b"\r" in block else 0)
+    is_wrapped = opens & (edges << 1 | 1) == opens and closes & after >> 1 == closes
+    return is_wrapped and not ends & inside
