@@ -20,4 +20,4 @@ def is_on_cluster(spark: Any, given: FilePath) -> bool:
     if ":" in os.fspath(given) or not os.fspath(given):  # Hadoop refuses those.
         return False
     files, root, _ = hadoop(spark, given)
-    return files.getScheme() != "file" and bool(files.globStatus(root))
+    return files.getUri().getScheme() != "file" and bool(files.globStatus(root))
