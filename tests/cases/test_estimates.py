@@ -18,7 +18,9 @@ def fit(method, log, items=None, **settings):
 
 def test_a_pair_shown_twice_and_clicked_once_has_a_click_rate_of_a_half(method):
     log, slate = world().log.drop("position"), pl.col("slate_id") * 2
-    twice = pl.concat(log.with_columns(slate + k, click=k) for k in (0, 1))
+    twice = pl.concat(
+        log.with_columns(slate + k, click=(pl.col("slate_id") + k) % 2) for k in (0, 1)
+    )
     rates = fit(method, twice).effects().filter("supported")["ctr"]
     assert len(rates) and np.allclose(rates, 0.5, atol=0.03)
 

@@ -478,7 +478,7 @@ def test_requests_and_rules_give_the_local_lists(spark, caplog):
 
 @pytest.mark.parametrize(("layout", "users"), [("clicks by time", 20), ("own rows by time", 140)])
 def test_every_layout_gives_the_lists_of_its_rows(spark, layout, users):
-    """The last slates come after the fit, in the same layout. The larger log is fitted in blocks."""
+    """The last slates come later, in the same layout. The larger log is fitted in blocks."""
 
     def spread(frame):
         return None if frame is None else spark.createDataFrame(for_spark(frame)).repartition(2)

@@ -33,6 +33,7 @@ os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 def shown(value: object) -> str:
     """A user's value, short and harmless enough for a message."""
+    value = value.head(60).to_list() if isinstance(value, pl.Series) else value
     text = repr(value.item() if isinstance(value, np.generic) else value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
