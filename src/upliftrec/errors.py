@@ -14,6 +14,7 @@ class GuardError(InputError):
     def __init__(self, message: str, problems: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.problems = problems
+        """Each reason for the refusal, as a sentence."""
 
 
 class MissingExtraError(ImportError):

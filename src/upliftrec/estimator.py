@@ -50,7 +50,9 @@ from upliftrec.spelling import spelled
 class UpliftRec:
     """Learns how each category's share of a list moves its click rate, and fills lists to suit.
 
-    A fitted model is safe to share between threads.
+    Call `fit` with a `Log`. Then `rerank` and `rerank_one` choose lists from your ranker's
+    candidates, and `recommend` from the whole catalogue. A fitted model is safe to share between
+    threads.
 
     Args:
         method: "dose", or the paper's "mtef" or "adrf".
@@ -132,6 +134,7 @@ class UpliftRec:
 
     @property
     def categories(self) -> tuple[str, ...]:
+        """The names of the categories, in the order of their integer codes."""
         return self.state.shared.categories
 
     @property
@@ -162,6 +165,7 @@ class UpliftRec:
         The other tables are for the backends and methods that use them.
 
         Args:
+            log: Every item that was served, clicked or not.
             keep_trial: An earlier model or its file, whose trial's choice is kept.
             user_features: User ids, and one column for each feature.
             random_log: Randomly assigned impressions, with the columns of the log.
@@ -170,6 +174,9 @@ class UpliftRec:
             samples: For the same, in place of those cut from the log: `sample_id`, `category` (or
                 `group`, if you give `groups`), `share`, `ctr`, and optionally `user_id`.
             histories: What was clicked before each of `samples`: `sample_id` and `item_id`.
+
+        Returns:
+            This model, fitted. Its `notes` say what the fit found.
         """
         with self._working():
             backend, record = self._backend_to_fit()
@@ -225,7 +232,9 @@ class UpliftRec:
         arm: Arm | None = None,
         **unknown: Never,
     ) -> Any:
-        """A table of `user_id`, `item_id`, `rank`, `score` and `category`.
+        """Choose a list for each user from the whole catalogue, by the model's own predictions.
+
+        The result is a table of `user_id`, `item_id`, `rank`, `score` and `category`.
 
         Args:
             users: Ids, or a table of them. By default every user in the log. None among them
@@ -269,14 +278,19 @@ class UpliftRec:
         arm: Arm | None = None,
         **unknown: Never,
     ) -> Any:
-        """A list for each user and `slate_id`, from any ranker's `user_id`, `item_id` and `score`.
+        """Choose a list for each user and `slate_id` from the candidates of any ranker.
 
-        The result is as for `recommend`, with the ranker's scores, `original_rank` and the
-        candidates' other columns. `items` and `recent` are as for `recommend`.
+        The result is a table of `user_id`, `item_id`, `rank`, the ranker's `score`, `category`,
+        `original_rank` and the candidates' other columns. If the fit established no effect, each
+        list is the ranker's own top n.
 
-        The candidates may have `pinned`, `pinned_rank`, the log's context columns, columns for
-        `max_per`, and the `category` and facets of items that the model does not know. Only
-        candidates can be pinned. Rows with no user are an anonymous visitor for each `slate_id`.
+        Args:
+            candidates: A table of `user_id`, `item_id` and `score`. It may also have `slate_id`,
+                `pinned`, `pinned_rank`, the log's context columns, columns for `max_per`, and the
+                `category` and facets of items that the model does not know. Only candidates can be
+                pinned. Rows with no user are an anonymous visitor for each `slate_id`.
+            items: Today's catalogue. See `with_items`.
+            recent: Impressions since the fit, which keep repeats and boredom up to date.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
         plan = plan_for_call(locals())
@@ -319,10 +333,14 @@ class UpliftRec:
         arm: Arm | None = None,
         **unknown: Never,
     ) -> online.Reranked:
-        """The list that `rerank` gives one user, from arrays to arrays: `item_ids, scores`.
+        """Choose one list for one request. It is the list that `rerank` gives, without tables.
+
+        The result is a `Reranked`, which unpacks as `item_ids, scores`.
 
         Args:
             user: An id, or None for an anonymous visitor.
+            item_ids: The candidates, as a list or an array in any order.
+            scores: The ranker's score for each candidate.
             recent: The user's impressions since the fit, as a dict of the log's columns.
             categories: Those of items that the model does not know: a dict by item id, or a
                 sequence with one entry for each candidate.
@@ -351,11 +369,18 @@ class UpliftRec:
         at: Time | None = None,
         context: Context | None = None,
     ) -> Any:
-        """A table of `user_id` and `item_id` back in its order, with `prediction`.
+        """Score any users and items. The table comes back in its order, with `prediction`.
 
         That is the expected outcome in a typical place, given what the user has been shown. The
         paper's methods give their backend's score, and null for an item that it does not know.
-        The keywords are as for `rerank`, and so are the columns of the category and the context.
+
+        Args:
+            pairs: A table of `user_id` and `item_id`. It may also have the log's context columns,
+                and the `category` of items that the model does not know.
+            items: Today's catalogue. See `with_items`.
+            recent: Impressions since the fit.
+            at: When the items will be shown, as for `rerank`.
+            context: Where they will be shown, as for `rerank`.
         """
         state, inventory = (self if items is None else self.with_items(items))._parts()
         plan = make_plan(at=at, context=context)
@@ -367,12 +392,16 @@ class UpliftRec:
     ) -> Any:
         """Each category's click rate at shares from 0.1 to 1: on average, or for `users`.
 
-        For a model of rewards, the columns say `reward` in place of `ctr`.
+        The table has `category`, `share`, `ctr` with its 95% interval from `ctr_low` to `ctr_high`,
+        whether that share is `supported` by the log, and the category's `current_share` and
+        `recommended_share`. For a model of rewards, the columns say `reward` in place of `ctr`.
 
         Args:
-            of: With "age", "repeats" or "boredom", the curves of that effect instead. A row is a
-                point of a `series`: the estimated `multiplier` at `x` of some `unit`, its interval
-                from `low` to `high`, the multiplier `applied`, and whether any is `acted_on`.
+            users: Ids, or a table of them. Each user then gets curves of their own.
+            of: With "age", "repeats", "boredom", "neighbours" or "facets", the curves of that
+                effect instead. A row is a point of a `series`: the estimated `multiplier` at `x`
+                of some `unit`, its interval from `low` to `high`, the multiplier `applied`, and
+                whether any is `acted_on`.
             context: As for `rerank`.
         """
         with self._working():
@@ -397,8 +426,13 @@ class UpliftRec:
         user's click rate at shares from 0.1 to 1. A model of rewards has `reward_` for `ctr_`.
 
         Each effect of the past that is acted on, such as `age_`, adds a multiplier for each of
-        those items, as of `at`. Of several requests among `candidates`, it is about the one with
-        `slate_id`, or else the user's first.
+        those items, as of `at`.
+
+        Args:
+            user: An id, or None for an anonymous visitor.
+            candidates: Your ranker's, which go with `n`, `score_kind`, `at` and `context` as in
+                `rerank`. Without them, the list explained is that of `recommend`.
+            slate_id: Which of the user's requests to explain. By default their first.
         """
         from upliftrec.model.explain import explain
 
@@ -418,6 +452,10 @@ class UpliftRec:
         """Whether the lists are predicted to beat the top n of the backend, or of `candidates`.
 
         After a trial it is what that measured, with the prediction beside it.
+
+        Args:
+            candidates: Your ranker's, which go with `n`, `score_kind` and `context` as in `rerank`.
+                Give them before you quote a gain, because your lists may be harder to beat.
         """
         from upliftrec.model.policy_value import policy_value
 
@@ -436,7 +474,10 @@ class UpliftRec:
     ) -> TrialPlan:
         """The users and days that a trial of these lists needs, and the most that it may cost.
 
-        `lift` is the gain to find: by default the predicted one, or 5% where none is.
+        Args:
+            candidates: Your ranker's, which go with `n`, `score_kind` and `context` as in `rerank`.
+                Leave them out if you serve `recommend`.
+            lift: The gain to find, such as 0.05. By default the predicted one, or else 5%.
         """
         from upliftrec.model.trial_plan import plan_trial
 
@@ -448,6 +489,7 @@ class UpliftRec:
         """Write the model as one file, atomically and without pickle.
 
         Args:
+            path: The file. It holds users' ids and histories, so protect it as you do the log.
             guard: Raise `GuardError`, and leave the model at `path` in place, if this one looks
                 broken beside it.
         """
@@ -481,7 +523,12 @@ class UpliftRec:
 
 
 def load(path: FilePath, threads: int | None = None) -> UpliftRec:
-    """The model that `UpliftRec.save` or `upliftrec fit` wrote."""
+    """Open the model that `UpliftRec.save` or `upliftrec fit` wrote.
+
+    Args:
+        path: The file, from this release or an earlier one.
+        threads: The most cores to use, as for `UpliftRec`.
+    """
     state = read_state(path)
     if not isinstance(state, State):
         raise InputError(

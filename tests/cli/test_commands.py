@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -167,6 +168,14 @@ def test_help_imports_nothing_heavy():
         "main(['--help'])"
     )
     assert "recommend" in printed and printed.endswith("set()\n")
+
+
+def test_the_options_for_the_paper_stand_apart_and_last(run):
+    rest, paper = run("fit --help").out.split("\nOnly for the paper's methods")
+    wanted = ["user-features", "random-log", "validation", "groups", "samples", "histories"]
+    assert re.findall(r"^  --([\w-]+)", paper, re.MULTILINE) == wanted
+    assert all(f"  --{name} " in rest for name in ("out", "guard", "clicks", "facets", "scores"))
+    assert "Only for the paper" not in run("rerank --help").out
 
 
 def test_threads_reach_polars_numba_and_blas(run):

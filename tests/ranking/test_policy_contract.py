@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from policy_cases import random_user, random_vectors, select
+from small_models import fitted, world
 
 from upliftrec._native.threads import limit_threads
 from upliftrec.errors import InputError
@@ -110,3 +111,18 @@ def test_policies_are_found_by_name_path_or_object():
         make_policy("mrr")
     with pytest.raises(InputError, match="relevance = 1"):
         make_policy("dpp", {"relevance": 1})
+
+
+def test_a_policy_can_index_the_categories_of_candidates_and_of_items():
+    class Reader:
+        def select(self, candidates, knowledge, n):
+            self.rows = [candidates.categories[row] for row in range(len(candidates.categories))]
+            self.items = [knowledge.categories[item] for item in candidates.item]
+            return np.arange(n)[None]
+
+    model, items, reader = fitted(), world().items.head(40), Reader()
+    model.rerank_one(0, items["item_id"].to_numpy(), -np.arange(40.0), policy=reader)
+    assert items["category"].str.contains("|", literal=True).any()
+    for codes in (reader.rows, reader.items):
+        names = [{model.categories[code] for code in x} for x in codes]
+        assert names == [set(x.split("|")) for x in items["category"]]

@@ -42,9 +42,10 @@ class NoEmbeddings:
 
 @runtime_checkable
 class Backend(Protocol):
-    """Settings and a way to fit. Fitting leaves the backend itself unchanged."""
+    """A recommender that learns who likes what from a log. Pass one as `backend=`."""
 
-    def fit(self, data: Training) -> Scorer: ...
+    def fit(self, data: Training) -> Scorer:
+        """Learn from `data`, and leave the backend itself unchanged."""
 
 
 @runtime_checkable

@@ -12,7 +12,10 @@ from upliftrec.cli.serving import ContextValues, read_context
 def effects(
     model: ModelFile,
     of: Annotated[
-        str, Option("--of", metavar="share|age|repeats|boredom", help="Which effect to show.")
+        str,
+        Option(
+            "--of", metavar="EFFECT", help="share, age, repeats, boredom, neighbours or facets."
+        ),
     ] = "share",
     for_users: ForUsers = None,
     context: ContextValues = None,

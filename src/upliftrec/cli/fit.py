@@ -10,6 +10,8 @@ from typer import Option
 from upliftrec.cli.config import component, read_settings
 from upliftrec.cli.console import say
 from upliftrec.cli.options import (
+    BACKEND,
+    PAPER,
     Config,
     ItemsFile,
     LogFile,
@@ -61,27 +63,32 @@ def fit(
     seed: Seed = None,
     threads: Threads = None,
     user_vectors: Annotated[
-        Path | None, file_option("Your own user embeddings, as the backend.")
+        Path | None, file_option("Your own user embeddings, as the backend.", BACKEND)
     ] = None,
     item_vectors: Annotated[
-        Path | None, file_option("The item embeddings that go with them.")
+        Path | None, file_option("The item embeddings that go with them.", BACKEND)
     ] = None,
     scores: Annotated[
-        Path | None, file_option("Your own user_id, item_id and score, as the backend.")
+        Path | None, file_option("Your own user_id, item_id and score, as the backend.", BACKEND)
     ] = None,
     user_features: Annotated[
-        Path | None, file_option("User ids and features, for backends that use them.")
+        Path | None, file_option("For idcf and fm: user ids and their features.", PAPER)
     ] = None,
     random_log: Annotated[
-        Path | None, file_option("Randomly assigned impressions, likewise.")
+        Path | None,
+        file_option("For ips-explicit, autodebias and interd: randomly assigned rows.", PAPER),
     ] = None,
     validation: Annotated[
-        Path | None, file_option("Held-out clicks, for a backend's early stopping.")
+        Path | None, file_option("For a trained backend: held-out clicks, to stop early on.", PAPER)
     ] = None,
-    groups: Annotated[Path | None, file_option("For mtef and adrf: each category's group.")] = None,
-    samples: Annotated[Path | None, file_option("For mtef and adrf: ready-made samples.")] = None,
+    groups: Annotated[
+        Path | None, file_option("For mtef and adrf: each category's group.", PAPER)
+    ] = None,
+    samples: Annotated[
+        Path | None, file_option("For mtef and adrf: ready-made samples.", PAPER)
+    ] = None,
     histories: Annotated[
-        Path | None, file_option("The clicks before each of those samples.")
+        Path | None, file_option("The clicks before each of those samples.", PAPER)
     ] = None,
 ) -> None:
     """Learn from an impression log, and write a model."""

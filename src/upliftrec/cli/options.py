@@ -14,6 +14,12 @@ from upliftrec.data.columns import STANDARD, WORDS, Word
 
 Command = Callable[..., None]
 
+COLUMNS = "Columns and layouts"
+BACKEND = "Your own backend"
+PAPER = "Only for the paper's methods (--method mtef or adrf) and its backends"
+SECTIONS = "Arguments", "Options", COLUMNS, BACKEND, PAPER
+"""The headings of a command's --help, in order. An option names its own as `rich_help_panel`."""
+
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -37,7 +43,8 @@ def _limit_threads(context: typer.Context, count: int | None) -> int | None:
 def _column_option(word: Word) -> Any:
     replaced = STANDARD["click"] if word.role == "outcome" else word.standard
     help = f"{word.help}, in place of {replaced}." if replaced else f"{word.help}."
-    return Annotated[word.kind | None, Option(metavar=word.metavar, help=help, show_default=False)]
+    option = Option(metavar=word.metavar, help=help, show_default=False, rich_help_panel=COLUMNS)
+    return Annotated[word.kind | None, option]
 
 
 LogFile = Annotated[
@@ -107,5 +114,5 @@ log_options = option_group("columns", LOG_OPTIONS)
 """Adds --user, --item and the rest. The command takes `columns`, to pass on to `Log`."""
 
 
-def file_option(help: str) -> Any:
-    return Option(metavar="FILE", help=help)
+def file_option(help: str, section: str | None = None) -> Any:
+    return Option(metavar="FILE", help=help, rich_help_panel=section)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 from typer import Option
 from typer.core import TyperCommand
 
-from upliftrec.cli.options import Command, file_option
+from upliftrec.cli.options import COLUMNS, SECTIONS, Command, file_option
 from upliftrec.data.sources import Source, table, with_clicks
 from upliftrec.errors import InputError
 
@@ -26,9 +26,12 @@ _Columns = Annotated[
         metavar="[TABLE:]NAMES",
         help="Name the columns of a file with no header, as A,B,C, or rename some, as "
         "item_id=product. TABLE is its path or its option, such as items. Repeatable.",
+        rich_help_panel=COLUMNS,
     ),
 ]
-_Clicks = Annotated[list[Path] | None, file_option("The log's clicks, if they were logged apart.")]
+_Clicks = Annotated[
+    list[Path] | None, file_option("The log's clicks, if they were logged apart.", COLUMNS)
+]
 
 
 def with_tables(command: Command) -> Command:
@@ -67,9 +70,19 @@ def with_tables(command: Command) -> Command:
 
 
 class TablesCommand(TyperCommand):
-    """Refuses `LOG --clicks a.csv b.csv`, as a shell expands a glob: b.csv would join the log."""
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Under headings, which Typer itself prints only through Rich."""
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in SECTIONS}
+        for parameter in self.get_params(ctx):
+            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if record := parameter.get_help_record(ctx):
+                sections[getattr(parameter, "rich_help_panel", None) or usual].append(record)
+        for title in (x for x in SECTIONS if sections[x]):
+            with formatter.section(title):
+                formatter.write_dl(sections[title])
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuses `LOG --clicks a.csv b.csv`, as a shell expands a glob: b.csv would join LOG."""
         typed, rest = list(args), super().parse_args(ctx, args)
         flags = {"--clicks", *("--" + name.replace("_", "-") for name in _TABLES)}
         for argument in (x for x in self.params if x.nargs == -1):

@@ -39,6 +39,13 @@ class Membership:
         sets = Ragged(np.arange(n_categories + 1), np.arange(n_categories, dtype=np.int32))
         return cls(category.astype(np.int32), sets, n_categories)
 
+    def __len__(self) -> int:
+        return len(self.set_of)
+
+    def __getitem__(self, item: int) -> Ints:
+        """The codes of one item's categories."""
+        return self.sets[self.set_of[item]]
+
     def take(self, items: Ints) -> Self:
         return type(self)(self.set_of[items], self.sets, self.n_categories)
 

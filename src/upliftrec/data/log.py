@@ -41,7 +41,7 @@ class Log:
 
     Args:
         impressions: The log: `user_id`, `item_id` and `click`, and optionally `slate_id`,
-            `timestamp`, `position`, `viewed`, `score` and `jitter`.
+            `timestamp`, `position`, `viewed`, `score`, `jitter` and `trial`.
         items: `item_id`, and optionally `category`. Without it, the log's own `category` is used.
         clicks: Clicks that were logged apart: `item_id`, and `slate_id` or else `user_id` and
             `timestamp`.

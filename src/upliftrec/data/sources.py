@@ -46,6 +46,7 @@ def table(
     """Describe one table. The result goes wherever a table does.
 
     Args:
+        source: A path, a glob, a list of paths or a table in memory.
         columns: For a file with no header, every column's name: `"user_id,item_id,click"`. Or
             the table's own names for some columns: `{"item_id": "product"}`, `"item_id=product"`.
         clicks: For a log, its clicks, where those are a table of their own.

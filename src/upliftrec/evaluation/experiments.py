@@ -33,17 +33,22 @@ _PREDICTED = ("predicted", "predicted_low", "predicted_high")
 
 @dataclass(frozen=True)
 class Experiment:
+    """What an A/B test showed. It prints as its `summary`."""
+
     table: Any
     """For each arm but the control: a row per list (or impression), per user, and per guardrail."""
     control: str
+    """The arm that the others are compared with."""
     users: dict[str, int]
     """By arm, without the users who were in several."""
     mixed_users: int
+    """How many users were in several arms, and so are left out."""
     size_p_value: float
     """Of the chi-squared test that the arms have their planned sizes."""
     problems: tuple[str, ...]
     """Reasons not to trust the result."""
     summary: str
+    """The result in sentences."""
     breaches: tuple[str, ...] = ()
     """What an arm made clearly worse, among the guardrails and the outcome per user."""
 
@@ -93,7 +98,8 @@ def experiment(
     Each anonymous visitor counts as a user. Intervals and p-values allow for the number of arms.
 
     Args:
-        log: The test's impressions, with a column `arm`.
+        log: The test's impressions, with each user's arm.
+        arm: The name of that column.
         control: The control arm, unless it is called control, baseline, ranker, off, false, 0 or A.
         split: Each arm's planned size, in any unit. By default they are equal.
         before: A log of the same users from before the test, which narrows the intervals.

@@ -30,11 +30,14 @@ class ArmResult:
 
 @dataclass(frozen=True)
 class Trial:
+    """What a trial measured, and the arm that the model serves because of it."""
+
     arms: tuple[ArmResult, ...]
     """In the order of the ladder, the ranker first."""
     outcome: Literal["gain", "loss", "undecided"]
     """Whether the best arm beat the ranker, or else the model lost to it, or neither."""
     best: Arm
+    """The arm that did best against the ranker."""
     best_gain: Lift
     """Allowing for the luck that made this arm the best."""
     rows: int
@@ -63,11 +66,13 @@ class Trial:
 
     @property
     def gain(self) -> Lift:
+        """The change per user against the ranker: of the winner, or else of the model's arm."""
         own = next((x.lift for x in self.arms if x.name == MODEL), None)
         return self.best_gain if self.outcome == "gain" or own is None else own
 
     @property
     def users(self) -> int:
+        """In all arms together."""
         return sum(x.users for x in self.arms)
 
     @property
@@ -112,6 +117,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class TrialPlan:
+    """How large a trial must be, and the most that it may cost. It prints as sentences."""
+
     lift: float
     """The gain that the trial is sized for."""
     users: int | None

@@ -12,13 +12,18 @@ SMALL_LIFT = 0.01
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether the model's lists are predicted to gain, or were measured to."""
+
     kind: Literal["measured", "gain", "no evidence", "not identifiable"]
+    """It is "gain" if the predicted interval lies above 0, and "measured" after any trial."""
     reason: str
+    """The same in sentences."""
     gain: Lift | None = None
     """The change that a trial measured per user, or else the one predicted per list, if any."""
     checks: dict[str, Lift] = field(default_factory=dict)
     """The same change, by each fit's curves: "sequential", "within users", "jitter" and so on."""
     assumptions: tuple[str, ...] = ()
+    """What the prediction rests on and the log cannot check."""
     spread: float = 0.0
     """How much users' rates vary over a test, as `stats.lift.user_spread`. 0 where unknown."""
     trial: Trial | None = None
@@ -28,6 +33,7 @@ class Verdict:
 
     @property
     def predicted(self) -> Lift | None:
+        """The change per list that the log alone predicts, with or without a trial."""
         return self.gain if self.forecast is None else self.forecast.gain
 
     def measured_by(self, trial: Trial) -> Self:

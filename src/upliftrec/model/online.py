@@ -53,6 +53,7 @@ class Reranked(_Pair):
 
     @property
     def categories(self) -> list[str]:
+        """Each item's categories, joined by `|`."""
         _, candidates, categories, _, picked, *_ = self._details
         return [categories.label(row) for row in candidates.categories.set_of[picked].tolist()]
 

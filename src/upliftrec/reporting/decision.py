@@ -25,12 +25,18 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
+    """What a report says to do next. It prints as `upliftrec report` does."""
+
     kind: Literal["serve", "trial", "log first", "leave off"]
     """Only a gain that a trial measured gives "serve"."""
     headline: str
+    """The decision in a few words."""
     reason: str
+    """The figures behind it."""
     steps: tuple[Step, ...]
+    """What to do, each with its `text` and its `command`."""
     cautions: tuple[str, ...] = ()
+    """What to know before you act on it."""
     plan: TrialPlan | None = None
     """That of the trial which is prescribed."""
 

@@ -77,10 +77,12 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
+        """The predicted or measured gain that the decision rests on."""
         return self._facts.policy_value.verdict
 
     @cached_property
     def html(self) -> str:
+        """The whole page."""
         return render(self._facts, self.decision, self._title)
 
     def save(self, path: FilePath) -> None:

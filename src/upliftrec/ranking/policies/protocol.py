@@ -16,7 +16,7 @@ class Knowledge:
     item_vectors: Floats
     """Fitted items by dimensions (float32)."""
     categories: Membership
-    """The fitted items' categories."""
+    """The fitted items' categories. `categories[item]` gives the codes of one item's."""
     clicked: Ragged
     """One row per user of the batch."""
     seen: Ragged
@@ -26,5 +26,7 @@ class Knowledge:
 
 @runtime_checkable
 class Policy(Protocol):
+    """A rule that picks lists in place of the model's method. Pass one as `policy=`."""
+
     def select(self, candidates: Candidates, knowledge: Knowledge, n: int) -> Ints:
         """Users by n rows of `candidates`, in list order, padded at the end with -1."""
