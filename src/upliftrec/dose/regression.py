@@ -162,6 +162,7 @@ class Fit(NamedTuple):
     converged: bool
     value: float
     """The log of the likelihood times the prior, to compare with other fits to the same rows."""
+    hessian: Floats
 
 
 class _Sums(NamedTuple):
@@ -182,16 +183,21 @@ class _Sums(NamedTuple):
 
 
 def fit(
-    designs: Blocks[Design], prior: Floats, start: Floats | None = None, errors: bool = True
-) -> Fit:
+    designs: Blocks[Design], prior: Floats, start: Floats | None = None, errors: bool = True,
+    hessian: Floats | None = None,
+) -> Fit:  # fmt: skip
     """Newton's method with step halving. The weights are `prior` times standard normals.
 
-    Without `errors`, the likelihood has no covariance.
+    Without `errors`, the likelihood has no covariance. With them, `hessian` may be that of an
+    earlier fit to these designs.
     """
     point: Floats = np.zeros(prior.shape[1])
     if start is not None:
         point = np.linalg.solve(prior.T @ prior + 1e-3 * np.eye(len(point)), prior.T @ start)
     best, move, length, detail = -np.inf, np.zeros_like(point), np.inf, _HESSIAN
+    if hessian is not None:
+        system, detail = np.linalg.inv(prior.T @ hessian @ prior + np.eye(len(point))), _SCORE
+    slope = np.zeros_like(point)
     for _ in range(MOST_PASSES):
         sums = designs.sum(partial(_sums, prior @ (point + move), detail))
         value = sums.totals[0] - np.square(point + move).sum() / 2
@@ -199,20 +205,29 @@ def fit(
             move /= 2
             continue
         best, point = value, point + move
+        gradient = prior.T @ sums.score - point
         if detail >= _HESSIAN:
             full = sums
             system = np.linalg.inv(prior.T @ sums.hessian @ prior + np.eye(len(point)))
-        gradient = prior.T @ sums.score - point
-        move, last = system @ gradient, length
+        elif move.any():
+            system = _updated(system, move, slope - gradient)
+        move, last, slope = system @ gradient, length, gradient
         length = float(move @ gradient)
         if length < TOLERANCE:
             break
-        # A Hessian costs several plain passes, so it is kept for as long as it serves.
-        detail = _SCORE if length < last / 8 and length < 1e3 else _HESSIAN
+        # A Hessian costs ten plain passes, so it is kept for as long as it serves.
+        detail = _SCORE if length < last / 2 else _HESSIAN
     weights = prior @ (point + move * (length < TOLERANCE))
     if errors:
         full = designs.sum(partial(_sums, weights, _CLUSTERED))
-    return Fit(weights, full.likelihood(weights), length < TOLERANCE, float(best))
+    return Fit(weights, full.likelihood(weights), length < TOLERANCE, float(best), full.hessian)
+
+
+def _updated(system: Floats, move: Floats, change: Floats) -> Floats:
+    """The inverse of the Hessian, by the BFGS update for a move and its change in the gradient."""
+    curvature, carried = max(move @ change, 1e-300), system @ change
+    spread = np.outer((curvature + change @ carried) / (2 * curvature) * move - carried, move)
+    return system + (spread + spread.T) / curvature
 
 
 def likelihood_at(designs: Blocks[Design], weights: Floats) -> Likelihood:

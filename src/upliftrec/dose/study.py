@@ -48,10 +48,10 @@ class Fits(NamedTuple):
                 joining.update(REPEATS)
         if joining:
             spec = spec.fitting(joining)
-            first = fit(designs, spec.prior(spec.names(SEQUENTIAL)), first.weights)
+            first = _after(first, designs, spec.prior(spec.names(SEQUENTIAL)))
         fits = {SEQUENTIAL: first}
         if shares_vary:
-            fits[WITHIN] = fit(designs, spec.prior(spec.names(WITHIN)), first.weights)
+            fits[WITHIN] = _after(first, designs, spec.prior(spec.names(WITHIN)))
         return cls(spec, fits, repeats)
 
 
@@ -122,6 +122,10 @@ def remember(covariance: Floats, clock: Clock | None, rows: SlateRows) -> SlateR
         return rows
     counts, _ = showings.advance(log, slates.stop)
     return rows.having(recency=clock.advance(log, slates, recency.blank(*size)), showings=counts)
+
+
+def _after(earlier: Fit, designs: Blocks[Design], prior: Floats) -> Fit:
+    return fit(designs, prior, earlier.weights, hessian=earlier.hessian)
 
 
 def _fit_baseline(
