@@ -20,12 +20,12 @@ from upliftrec.errors import InputError
 from upliftrec.methods.change import as_candidates
 from upliftrec.methods.protocol import Method
 from upliftrec.model.arms import by_arm
-from upliftrec.model.batch import choose_all, lists_frame, marked
+from upliftrec.model.batch import Chosen, choose_all, lists_frame, marked
 from upliftrec.model.choose import choose, with_jitter
 from upliftrec.model.inventory import Inventory
 from upliftrec.model.pools import NamedItems, no_such_facet, read_facets
 from upliftrec.model.recipients import Recipients, united
-from upliftrec.progress import report_progress
+from upliftrec.progress import report_progress, track
 from upliftrec.ranking import checks
 from upliftrec.ranking.arrange import CODE, LIVE
 from upliftrec.ranking.candidates import Pool, by_user
@@ -36,7 +36,7 @@ from upliftrec.stats.metrics import contains
 
 POOL = 200
 """How many of its best items a policy is offered."""
-_CELLS, _FEW_BARRED = 1 << 22, 1 << 12
+_CELLS, _POOLED, _FEW_BARRED = 1 << 22, 1 << 21, 1 << 12
 
 
 def recommend(
@@ -58,10 +58,8 @@ def recommend(
         marks = None if marks is None else marks[listed]
         unmet = _unmet(lists, supply, inventory, own)
     else:
-        pool, plan = _own_pool(supply, inventory, named, plan, own)
-        chosen, unmet = choose_all(recipients, inventory, pool, plan, None)
-        user, place, score, marks = chosen.user, chosen.rank, chosen.score, chosen.jitter
-        item = inventory.code[pool.entry[chosen.row]]
+        chosen, unmet = _reranked(supply, inventory, named, plan, own)
+        user, place, item, score, _, marks = chosen
     labels = inventory.categories.labels.gather(inventory.catalog.categories.set_of[item])
     frame = lists_frame(recipients.ids.gather(user), inventory.decode(item), place, score, labels)
     return marked(frame, recipients, user, marks, plan), unmet
@@ -183,6 +181,25 @@ class _Offers(NamedTuple):
         )
 
 
+def _reranked(
+    supply: _Supply, inventory: Inventory, named: NamedItems, plan: Plan, own: Plan
+) -> tuple[Chosen, Unmet]:
+    """With items in place of rows. Pools are made for a block of users at a time."""
+    n_users, above, parts, unmet = len(supply.exclude), named.above, [], Unmet()
+    blocks = spans(n_users, max(1, _POOLED // max(POOL, 4 * plan.n))) or [slice(0, 0)]
+    for span in track(blocks, "Choosing lists", len(blocks)):
+        exclude = supply.exclude.take(np.arange(span.start, span.stop))
+        some = _Supply(supply.recipients.part(span), supply.catalog, exclude)
+        theirs = named._replace(above=above and above._replace(page=above.page[span]))
+        with report_progress(None):
+            pool, coded = _own_pool(some, inventory, theirs, plan, own)
+            chosen, broken = choose_all(some.recipients, inventory, pool, coded, None)
+        item = inventory.code[pool.entry[chosen.row]]
+        parts.append(chosen._replace(user=chosen.user + span.start, row=item))
+        unmet = unmet.plus(broken)
+    return Chosen(*map(np.concatenate, zip(*parts, strict=True))), unmet
+
+
 def _own_pool(
     supply: _Supply, inventory: Inventory, named: NamedItems, plan: Plan, own: Plan
 ) -> tuple[Pool, Plan]:
@@ -215,8 +232,7 @@ def _own_pool(
     users, held = np.arange(n_users if is_tight else 0), np.full((n_users * is_tight, plan.n), -2)
     while len(users):
         blocks = spans(len(users), max(1, _CELLS // supply.catalog.n_items))
-        with report_progress(None):
-            more = [_more(supply, inventory, pool, plan, users[x], held, depth) for x in blocks]
+        more = [_more(supply, inventory, pool, plan, users[x], held, depth) for x in blocks]
         users = np.unique(np.concatenate([added.user for added in more]))
         if len(users):
             offers = _Offers(*map(np.concatenate, zip(offers, *more, strict=True)))
