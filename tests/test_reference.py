@@ -7,22 +7,32 @@ import pytest
 
 import upliftrec as ur
 from upliftrec.backends.registry import BACKENDS
-from upliftrec.cli.app import COMMANDS
 from upliftrec.methods.protocol import find_method
 from upliftrec.ranking.policies.registry import POLICIES
+from upliftrec.reporting.glossary import WORDS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text(page):
     return (ROOT / "docs" / page).read_text("utf-8")
 
 
-def test_the_reference_lists_every_public_name():
-    wanted = [f"`{name}`" for name in (*COMMANDS, *BACKENDS, *POLICIES)]
-    wanted += [f"ur.{name}" for name in ur.__all__]
-    assert [name for name in wanted if name not in text("reference.md")] == []
+def test_the_reference_is_generated_for_every_public_name():
+    generated = re.findall(r"^\.\. auto\w+:: upliftrec\.(\w+)$", text("api.md"), re.MULTILINE)
+    assert set(ur.__all__) <= set(generated)
+
+
+@pytest.mark.parametrize(("page", "names"), [("backends.md", BACKENDS), ("policies.md", POLICIES)])
+def test_every_component_is_documented(page, names):
+    assert [name for name in names if f"| `{name}` |" not in text(page)] == []
+
+
+def test_the_glossary_has_the_meanings_that_the_report_gives():
+    meanings = dict(re.findall(r"^\| \*\*(.+)\*\* \| (.+) \|$", text("glossary.md"), re.MULTILINE))
+    assert list(meanings) == sorted(meanings)
+    assert {word: meanings.get(word) for word in WORDS} == {k: x for k, (_, x) in WORDS.items()}
 
 
 @pytest.mark.parametrize(

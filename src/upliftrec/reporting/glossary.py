@@ -1,8 +1,8 @@
-"""The words that a page may need to explain."""
+"""The words that a page may need to explain. A test holds docs/glossary.md to the same meanings."""
 
 import re
 
-_WORDS = {
+WORDS = {
     "Arm": (r"arms?", "One of the versions of the lists that a trial compares."),
     "Backend": (r"backends?", "The recommender that this model re-ranks by default."),
     "Dose": (r"dose", "How much of a list one category fills. It also names the default method."),
@@ -27,6 +27,6 @@ def explained(text: str) -> dict[str, str]:
     """
     return {
         word: meaning
-        for word, (pattern, meaning) in _WORDS.items()
+        for word, (pattern, meaning) in WORDS.items()
         if re.search(rf"\b{pattern}\b", text, re.IGNORECASE)
     }
