@@ -17,6 +17,16 @@ PAST = {"dose": "fatigue", "boredom": 2.0, "uneven": 0, "boredom_hours": 32}
 PAGE = {"dose": "fatigue", "neighbours": 0.5, "brand_fatigue": 0.5}
 
 
+def recent_rows(world) -> dict[str, list[int]]:
+    """Two slates of ten, ten minutes apart."""
+    return {
+        "item_id": np.random.default_rng(0).choice(ITEMS, 20, replace=False).tolist(),
+        "click": [1, 0, 0, 0, 0] * 4,
+        "slate_id": [900_001] * 10 + [900_002] * 10,
+        "timestamp": [int(world.time)] * 10 + [int(world.time) + 600] * 10,
+    }
+
+
 def main() -> None:
     world = ur.simulate(users=USERS, items=ITEMS, dose="fatigue", churn=0)
     model = ur.UpliftRec().fit(ur.Log(world.log, world.items))
@@ -39,12 +49,7 @@ def main() -> None:
     embedded = [(vectors[ids], scores) for _, ids, scores in requests(unranked)]
     as_text = [(str(user), list(map(str, ids)), scores) for user, ids, scores in requests(unranked)]
     as_lists = [(user, ids.tolist(), scores.tolist()) for user, ids, scores in requests(unranked)]
-    recent = {
-        "item_id": rng.integers(ITEMS, size=20).tolist(),
-        "click": [1, 0, 0, 0, 0] * 4,
-        "slate_id": [900_001] * 10 + [900_002] * 10,
-        "timestamp": [int(world.time)] * 10 + [int(world.time) + 600] * 10,
-    }
+    recent = recent_rows(world)
     scored = recent | {"score": rng.normal(-3, 0.5, 20).tolist()}
 
     def in_world(preset: str, recent: dict, **settings: object) -> Callable[[], object]:

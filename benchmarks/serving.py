@@ -13,6 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from rerank import recent_rows
+
 import upliftrec as ur
 
 USERS, ITEMS, CANDIDATES = 5_000, 2_000, 200
@@ -105,20 +107,24 @@ def main() -> None:
         model, script = Path(folder, "model"), Path(folder, "post.lua")
         models[0].save(model)
         script.write_text(SCRIPT % json.dumps(body))
+        (with_recent := Path(folder, "recent.lua")).write_text(
+            SCRIPT % json.dumps(body | {"recent": recent_rows(world)})
+        )
         with (
             server("-m", "upliftrec", "serve", model, "--port", 0) as ours,
             server("-c", EMPTY) as empty,
         ):
             targets = {
-                "Empty endpoint": (empty, "/empty"),
-                "Empty endpoint that parses the body": (empty, "/parsed"),
-                "`POST /rerank`": (ours, "/rerank"),
+                "Empty endpoint": (empty, "/empty", script),
+                "Empty endpoint that parses the body": (empty, "/parsed", script),
+                "`POST /rerank`": (ours, "/rerank", script),
+                "`POST /rerank` with 20 recent rows": (ours, "/rerank", with_recent),
             }
             # Each round loads every target, so that a slow moment costs them all alike.
             loads: dict[str, list[Load]] = {name: [] for name in targets}
             for _ in range(ROUNDS):
                 for name, target in targets.items():
-                    loads[name].append(result(start_load(*target, script, SECONDS)))
+                    loads[name].append(result(start_load(*target, SECONDS)))
 
             load = start_load(ours, "/rerank", script, SWAP_SECONDS)
             for swap in range(SWAPS):

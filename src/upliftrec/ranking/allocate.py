@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
-from upliftrec._native.jit import kernel, step
+from upliftrec._native.jit import kernel, short_step, step
 from upliftrec._native.sort import SHORT_RUN, sort_rows
 from upliftrec.data.lists import NO_ITEM, Candidates
 from upliftrec.ranking.list_value import (
@@ -97,14 +97,10 @@ def _allocate(
         first, count = indptr[user], indptr[user + 1] - indptr[user]
         size, curve = min(n, count), curves[min(segment[user], len(curves) - 1)]
         scale_values(values, pinned, first, count, size, value, is_pinned)
-        for k in range(count):
-            which = set_of[first + k]
-            ptr[k + 1] = ptr[k] + set_ptr[which + 1] - set_ptr[which]
+        _count_entries(set_of, set_ptr, first, count, ptr)
         if ptr[count] > len(entries):
             entries = np.empty(2 * ptr[count], np.int32)
-        for k in range(count):
-            for j in range(ptr[k + 1] - ptr[k]):
-                entries[ptr[k] + j] = group[members[set_ptr[set_of[first + k]] + j]]
+        _list_entries(set_of, set_ptr, members, group, first, count, ptr, entries)
 
         first_rows(is_pinned, count, size, chosen)
         enter(totals, chosen, size, value, ptr, entries)
@@ -153,7 +149,25 @@ def _allocate(
     return lists, doses, unsettled
 
 
-@step
+@short_step
+def _count_entries(set_of: Ints, set_ptr: Ints, first: int, count: int, ptr: Ints) -> None:
+    for k in range(count):
+        which = set_of[first + k]
+        ptr[k + 1] = ptr[k] + set_ptr[which + 1] - set_ptr[which]
+
+
+@short_step
+def _list_entries(
+    set_of: Ints, set_ptr: Ints, members: Ints, group: Ints, first: int, count: int, ptr: Ints,
+    entries: Ints,
+) -> None:  # fmt: skip
+    for k in range(count):
+        shift = set_ptr[set_of[first + k]] - ptr[k]
+        for j in range(ptr[k], ptr[k + 1]):
+            entries[j] = group[members[j + shift]]
+
+
+@short_step
 def scale_values(
     values: Floats, pinned: Bools, first: int, count: int, size: int, value: Floats,
     is_pinned: Bools,
@@ -168,7 +182,7 @@ def scale_values(
         value[k] = min(values[first + k], 1e300) / top if values[first + k] > 0 else 0
 
 
-@step
+@short_step
 def first_rows(is_pinned: Bools, count: int, size: int, chosen: Ints) -> None:
     """The ranker's own list: the pinned rows, and the first of the others."""
     taken, free = 0, size
@@ -182,13 +196,13 @@ def first_rows(is_pinned: Bools, count: int, size: int, chosen: Ints) -> None:
             chosen[taken], taken = k, taken + 1
 
 
-@step
+@short_step
 def _copy(source: Ints, target: Ints, size: int) -> None:
     for k in range(size):
         target[k] = source[k]
 
 
-@step
+@short_step
 def _cannot_gain(curve: Floats, value: Floats, count: int) -> bool:
     """With flat curves and falling values, the first rows are the best list."""
     for dose in curve.flat:
@@ -200,7 +214,7 @@ def _cannot_gain(curve: Floats, value: Floats, count: int) -> bool:
     return falling
 
 
-@kernel
+@short_step
 def _program(
     totals: Floats, curve: Floats, size: int, count: int, value: Floats, pinned: Bools,
     ptr: Ints, entries: Ints, chosen: Ints, pool: Ints,
@@ -228,7 +242,9 @@ def _program(
 
     # table[g, s] is the most that the groups before g can make of s slots.
     table, gains = np.empty((n_groups + 1, size + 1)), np.empty((n_groups, size + 1))
-    table[:] = -1e300
+    for g in range(n_groups + 1):
+        for k in range(size + 1):
+            table[g, k] = -1e300
     table[0, 0] = 0
     for g in range(n_groups):
         held = 0.0
@@ -237,9 +253,7 @@ def _program(
             gains[g, k] = group_worth(totals, curve, size, g, np.float64(k), held)
             if k < best[g, size] and pinned[best[g, k]]:
                 gains[g, k] = -1e300
-            gain, shift = gains[g, k], np.uint64(k)  # Unsigned, so that the loop vectorises.
-            for s in range(np.uint64(size + 1 - k)):
-                table[g + 1, s + shift] = max(table[g + 1, s + shift], table[g, s] + gain)
+            _offer(table, g, k, gains[g, k])
 
     left, n_pool = size, 0
     for g in range(n_groups - 1, -1, -1):
@@ -254,3 +268,10 @@ def _program(
             pool[n_pool] = best[g, k]
             n_pool += 1
     return n_pool
+
+
+@step
+def _offer(table: Floats, g: int, slots: int, gain: float) -> None:
+    shift = np.uint64(slots)  # Unsigned, so that the loop vectorises.
+    for s in range(np.uint64(table.shape[1] - slots)):
+        table[g + 1, s + shift] = max(table[g + 1, s + shift], table[g, s] + gain)

@@ -6,7 +6,7 @@ Row r of the candidates has the groups `entries[ptr[r]:ptr[r + 1]]`, and counts 
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Int, Ints
-from upliftrec._native.jit import step
+from upliftrec._native.jit import short_step
 
 # Rules are penalties in tiers, so where they conflict the weaker gives way and a list still exists.
 _SPREAD, _SHIFT, _TOO_FEW, _TOO_MANY = 4.0, 1e2, 1e5, 1e8
@@ -16,7 +16,7 @@ COUNT, VALUE, _LOW, _HIGH, _UNCAPPED, _THIN, _SOFT, FEWEST, MOST, WORTH = range(
 """Columns of the totals, which have a row per group."""
 
 
-@step
+@short_step
 def read(curves: Floats, row: Int, share: float) -> float:
     """A row of `curves` at `share`. Rows past the last are read from the last."""
     steps = curves.shape[1] - 1
@@ -25,7 +25,7 @@ def read(curves: Floats, row: Int, share: float) -> float:
     return (1 - part) * curves[at, np.uint64(knot)] + part * curves[at, np.uint64(knot + 1)]
 
 
-@step
+@short_step
 def set_bounds(
     totals: Floats, supported: Floats, max_shift: int, may_stay: bool, soft_cap: int, size: int
 ) -> None:
@@ -40,14 +40,14 @@ def set_bounds(
         totals[g, _SOFT] = soft_cap
 
 
-@step
+@short_step
 def cap_groups(totals: Floats, cap: int) -> None:
     """Lower every group's bound to `cap`, or with the list's size, restore it."""
     for g in range(len(totals)):
         totals[g, _HIGH] = min(totals[g, _UNCAPPED], cap)
 
 
-@step
+@short_step
 def largest(totals: Floats) -> int:
     """The slots of the largest group, rounded."""
     most = 0.0
@@ -56,13 +56,13 @@ def largest(totals: Floats) -> int:
     return int(most + 0.499)
 
 
-@step
+@short_step
 def crowded_worth(totals: Floats, curve: Floats, size: int, crowding: Floats) -> float:
     worth = list_worth(totals, curve, size)
     return worth * crowding[largest(totals)] if len(crowding) and worth > 0 else worth
 
 
-@step
+@short_step
 def group_worth(
     totals: Floats, curve: Floats, size: int, g: Int, count: float, value: float
 ) -> float:
@@ -75,7 +75,7 @@ def group_worth(
     return worth
 
 
-@step
+@short_step
 def group_penalty(totals: Floats, size: int, g: Int, count: float) -> float:
     """What it costs that `count` slots lie beyond group g's bounds."""
     penalty, excess = 0.0, count - totals[g, _SOFT]
@@ -88,7 +88,7 @@ def group_penalty(totals: Floats, size: int, g: Int, count: float) -> float:
     return penalty
 
 
-@step
+@short_step
 def list_worth(totals: Floats, curve: Floats, size: int) -> float:
     total = 0.0
     for g in range(len(totals)):
@@ -96,7 +96,7 @@ def list_worth(totals: Floats, curve: Floats, size: int) -> float:
     return total
 
 
-@step
+@short_step
 def move(totals: Floats, row: int, sign: float, value: Floats, ptr: Ints, entries: Ints) -> None:
     """Put a row on the list (sign 1) or take it off (sign -1)."""
     portion = sign / (ptr[row + 1] - ptr[row])
@@ -105,7 +105,7 @@ def move(totals: Floats, row: int, sign: float, value: Floats, ptr: Ints, entrie
         totals[entries[j], VALUE] += portion * value[row]
 
 
-@step
+@short_step
 def enter(totals: Floats, rows: Ints, size: int, value: Floats, ptr: Ints, entries: Ints) -> None:
     for g in range(len(totals)):
         totals[g, COUNT] = totals[g, VALUE] = 0

@@ -3,11 +3,11 @@
 import numpy as np
 
 from upliftrec._native.arrays import Bools, Floats, Ints
-from upliftrec._native.jit import step
+from upliftrec._native.jit import short_step
 from upliftrec.ranking.list_value import COUNT, VALUE, WORTH, group_worth, move
 
 
-@step
+@short_step
 def _change(
     totals: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
     ptr: Ints, entries: Ints,
@@ -26,7 +26,7 @@ def _change(
     return change
 
 
-@step
+@short_step
 def _settle(
     totals: Floats, curve: Floats, size: int, row: int, sign: float, value: Floats,
     ptr: Ints, entries: Ints,
@@ -41,7 +41,7 @@ def _settle(
     return bits
 
 
-@step
+@short_step
 def swap(
     totals: Floats, curve: Floats, size: int, value: Floats, pinned: Bools, ptr: Ints,
     entries: Ints, chosen: Ints, pool: Ints, adding: Floats, bits: Ints,

@@ -116,16 +116,20 @@ def _predict(
             continue
         variance = credit * (unsure / count + interest[users[user], VARIANCE].mean())
         middle, last, lower = eta[order[count // 2]], np.inf, 0.0
+        own = rates[first : first + count]
         for k in range(count):
+            own[k] = eta[np.uint64(order[k])] - middle
+        for k in range(count):  # Kept apart from the loops around it, so that it vectorises.
             # Tukey's approximation to the normal quantile of this rank, from square roots alone.
             above = np.float32((k + 0.5) / count)
             quantile = 5.4 * (_eighth_root(1 - above) - _eighth_root(above))
-            apart = np.sqrt((eta[order[k]] - middle) ** 2 + variance * quantile**2)
-            spread = middle + (apart if k < count // 2 else -apart)
-            lower += max(decline / (k + 0.5) - (last - spread), 0)
-            rates[first + k], last = spread - lower, spread
+            apart = np.sqrt(own[k] ** 2 + variance * quantile**2)
+            own[k], eta[k] = middle + (apart if k < count // 2 else -apart), decline / (k + 0.5)
+        for k in range(count if decline else 0):
+            lower += max(eta[k] - (last - own[k]), 0)
+            own[k], last = own[k] - lower, own[k]
         for k in range(count):
-            rates[first + k] = rate(rates[first + k], bounded)
+            own[k] = rate(own[k], bounded)
     return rates
 
 
