@@ -20,7 +20,9 @@ def text(page):
 
 
 def test_the_reference_is_generated_for_every_public_name():
-    generated = re.findall(r"^\.\. auto\w+:: upliftrec\.(\w+)$", text("api.md"), re.MULTILINE)
+    generated = re.findall(
+        r"^\.\. auto\w+:: upliftrec\.(\w+)\b(?!\.)", text("api.md"), re.MULTILINE
+    )
     assert set(ur.__all__) <= set(generated)
 
 
