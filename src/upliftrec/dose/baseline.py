@@ -72,8 +72,9 @@ class Baseline(NamedTuple):
         assert log.score is not None
         sets, position = groups.sets, log.position
         tables = self._replace(position=NO_TABLE) if position is None else self
+        first, window = slate_starts(log, slates)
         _advance(
-            log.indptr, *slate_starts(log, slates), log.item if item is None else item,
+            log.indptr, first, window, log.item if item is None else item,
             groups.set_of, sets.indptr, sets.values, groups.n_categories, log.outcome, log.score,
             NO_CODES if position is None else position,
             NO_CONTEXTS if log.context is None else log.context,

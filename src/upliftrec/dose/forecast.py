@@ -339,7 +339,8 @@ class _Slots:
         slates = self.rows.slates
         spec = self.model.spec.where(lambda term: term.name in root)
         by_entry, gradient = slates.per_entry(part) * slates.portion, np.zeros(spec.size)
-        for at, x in spec.columns(self.rows):
+        for column in spec.columns(self.rows):
+            at, x = (slates.per_entry(y) if isinstance(y, np.ndarray) else y for y in column)
             gradient += np.bincount(np.broadcast_to(at, by_entry.shape), by_entry * x, spec.size)
         along = (
             gradient[spec.spans[name]] @ x.reshape(-1, x.shape[-1]) for name, x in root.items()

@@ -4,7 +4,7 @@ Both are quasi-likelihoods: they need only the mean to be right (Wooldridge 1999
 independent clicks, one choice among the rows, and rewards. Errors are clustered by user.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ import numpy as np
 from upliftrec._native.arrays import Array, Bools, Floats, Ints
 from upliftrec._native.blocks import Blocks
 from upliftrec._native.jit import kernel, step
+from upliftrec._native.threads import spans
 from upliftrec.data.ragged import offsets
 from upliftrec.errors import require
 
@@ -38,11 +39,13 @@ class Design(NamedTuple):
     offset: Floats
     conditional: bool
     """Whether each stratum has a free level."""
+    context: Ints | None = None
+    """Each row's codes, to divide the rows by."""
 
     @classmethod
     def of(
         cls,
-        columns: Sequence[Column],
+        columns: Iterable[Column],
         outcome: Floats,
         keep: Bools,
         users: Ints,
@@ -52,21 +55,25 @@ class Design(NamedTuple):
     ) -> Self:
         """The rows in `keep`. `users` and `strata` are runs of rows, and `entries` those of a row.
 
-        Without strata it is a plain Poisson regression.
+        A column's arrays may be by row or by entry. Without strata it is a plain Poisson fit.
         """
         lengths = np.ones(len(keep), np.int64) if entries is None else np.diff(entries)
-        taken = np.flatnonzero(np.repeat(keep, lengths))
-        portion = np.repeat(1 / lengths[keep], lengths[keep]).astype(np.float32)
-        index = np.empty((len(columns), len(taken)), np.uint16)
-        value = np.empty(index.shape, np.float32)
-        for k, (at, x) in enumerate(columns):
-            index[k] = at[taken] if isinstance(at, np.ndarray) else at
-            value[k] = portion * (x[taken] if isinstance(x, np.ndarray) else x)
+        rows = np.repeat(np.flatnonzero(keep), lengths[keep])
+        taken = {len(keep): rows, lengths.sum(): np.flatnonzero(np.repeat(keep, lengths))}
+        portion = (1 / lengths[rows]).astype(np.float32)
+
+        def kept(x: Array | float) -> Array | float:
+            return x.take(taken[len(x)]) if isinstance(x, np.ndarray) else x
+
+        index, value = [], []
+        for at, x in columns:
+            index.append(np.broadcast_to(np.asarray(kept(at)).astype(np.uint16), len(rows)))
+            value.append(np.multiply(portion, kept(x), dtype=np.float32))
         return cls(
             *_runs(keep, users, strata),
             offsets(lengths[keep]),
-            np.ascontiguousarray(index.T),
-            np.ascontiguousarray(value.T),
+            _side_by_side(index),
+            _side_by_side(value),
             outcome[keep].astype(np.float32),
             np.zeros(keep.sum(), np.float32) if offset is None else offset[keep].astype(np.float32),
             strata is not None,
@@ -80,6 +87,14 @@ class Design(NamedTuple):
             self.index[taken], self.value[taken], self.outcome[keep], self.offset[keep],
             self.conditional,
         )  # fmt: skip
+
+
+def _side_by_side(columns: list[Array]) -> Array:
+    """A stretch of rows at a time, which stays in the cache."""
+    table = np.empty((len(columns[0]), len(columns)), columns[0].dtype)
+    for span in spans(len(table), 4096):
+        table[span] = np.array([column[span] for column in columns]).T
+    return table
 
 
 def _runs(keep: Bools, users: Ints, strata: Ints | None) -> tuple[Ints, Ints]:
@@ -225,21 +240,30 @@ def fit(
 
 def _updated(system: Floats, move: Floats, change: Floats) -> Floats:
     """The inverse of the Hessian, by the BFGS update for a move and its change in the gradient."""
-    curvature, carried = max(move @ change, 1e-300), system @ change
+    curvature, carried = max(float(move @ change), 1e-300), system @ change
     spread = np.outer((curvature + change @ carried) / (2 * curvature) * move - carried, move)
     return system + (spread + spread.T) / curvature
 
 
-def likelihood_at(designs: Blocks[Design], weights: Floats) -> Likelihood:
-    """The approximation around these weights, which need not fit best."""
-    return designs.sum(partial(_sums, weights, _CLUSTERED)).likelihood(weights)
+def likelihoods_at(
+    designs: Blocks[Design], weights: Floats, parts: Callable[[Design], Iterable[Bools]]
+) -> list[Likelihood]:
+    """Those of some parts of the rows, around weights that need not fit them best."""
+    found = designs.sum(partial(_sums_by_part, weights, parts))
+    return [sums.likelihood(weights) for sums in found.values()]
+
+
+def _sums_by_part(
+    weights: Floats, parts: Callable[[Design], Iterable[Bools]], design: Design
+) -> dict[int, _Sums]:
+    return {k: _sums(weights, _CLUSTERED, design.only(x)) for k, x in enumerate(parts(design))}
 
 
 def _sums(weights: Floats, detail: int, design: Design) -> _Sums:
     size = len(weights)
     hessian, clustered = (np.zeros((size * (detail >= x),) * 2) for x in (_HESSIAN, _CLUSTERED))
     totals, score = np.zeros(3), np.zeros(size)
-    _accumulate(*design, weights, totals, score, hessian, clustered)
+    _accumulate(*design[:-1], weights, totals, score, hessian, clustered)
     return _Sums(totals, score, hessian + hessian.T, clustered + clustered.T)
 
 

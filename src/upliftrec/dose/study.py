@@ -100,7 +100,7 @@ class Study:
         tallies = blocks.sum(partial(_tallies, spec))
         terms = tuple(filter(None, (x.given(tallies[x.name]) for x in spec.terms)))
         spec = Specification(terms, idle=(*REPEATS, *page.PAGE_TERMS))
-        designs = blocks.map(partial(design, spec))
+        designs = blocks.map(partial(_design, spec))
         support = Support.of(census.tally, survey.sample.kind != "rating")
         shares_vary = has_shares and bool((support.highest > support.lowest).any())
         fits = Fits.of(designs, spec, spec.join(start), level, shares_vary)
@@ -110,8 +110,9 @@ class Study:
         )  # fmt: skip
 
 
-def design(spec: Specification, rows: SlateRows) -> Design:
-    return spec.design(rows, rows.informative)
+def _design(spec: Specification, rows: SlateRows) -> Design:
+    context = None if rows.log.context is None else rows.log.context[rows.informative]
+    return spec.design(rows, rows.informative)._replace(context=context)
 
 
 def remember(covariance: Floats, clock: Clock | None, rows: SlateRows) -> SlateRows:
@@ -134,7 +135,7 @@ def _fit_baseline(
     spec = specify(survey).where(lambda term: BASELINE in term.fits)
     rate = census.tally.outcome.sum() / census.tally.rows.sum() / census.unit
     start = spec.embed(Category.name, np.full(survey.n_categories + 1, np.log(rate)))
-    designs = blocks.map(partial(design, spec))
+    designs = blocks.map(partial(_design, spec))
     return spec, fit(designs, spec.prior(spec.spans), start, errors=Score.name in spec)
 
 

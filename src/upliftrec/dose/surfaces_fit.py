@@ -12,18 +12,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from upliftrec._native.arrays import Floats, Ints
-from upliftrec._native.blocks import Blocks
+from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.features import Feature
 from upliftrec.dose import page
 from upliftrec.dose.clicks import ClickModel
 from upliftrec.dose.conclusion import click_model
 from upliftrec.dose.crowding import crowding_slopes
-from upliftrec.dose.regression import Design, Estimate, Likelihood, likelihood_at
+from upliftrec.dose.regression import Design, Estimate, Likelihood, likelihoods_at
 from upliftrec.dose.rows import SlateRows
-from upliftrec.dose.study import Fits, Study, design
+from upliftrec.dose.study import Fits, Study
 from upliftrec.dose.surfaces import Surfaces
-from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN, Specification
+from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
 from upliftrec.dose.terms.share import SHAPES, Share
 
 _MOST, _RAREST = 8, 0.01
@@ -32,15 +31,17 @@ _LENIENCE = (
     5  # Wrongly pooling surfaces loses clicks, whereas wrongly parting them only gains less.
 )
 
-_Designs = Blocks[tuple[Design, Ints]]
-"""Each with the context of its rows."""
-
 
 class _Split(NamedTuple):
     column: int
     surface: Ints
     """For each context code, and last for an empty cell."""
     names: tuple[str, ...]
+
+    def parts(self, design: Design) -> list[Bools]:
+        assert design.context is not None
+        surface = self.surface[design.context[:, self.column]]
+        return [surface == k for k in range(len(self.names))]
 
 
 class _Spread(NamedTuple):
@@ -66,8 +67,7 @@ def fit_surfaces(study: Study, whole: ClickModel, contexts: Sequence[Feature]) -
     splits = _splits(study, contexts)
     if not splits or WITHIN not in study.fits.by_name or "not converged" in whole.findings:
         return None
-    designs = study.blocks.map(partial(_with_context, study.fits.spec))
-    tests = [(x, split) for split in splits for x in _spreads(study, whole, designs, split)]
+    tests = [(x, split) for split in splits for x in _spreads(study, whole, split)]
     spread, split = min(tests, key=lambda test: test[0].chance)
     if spread.chance * len(tests) > _LENIENCE * study.level:
         return None
@@ -75,7 +75,9 @@ def fit_surfaces(study: Study, whole: ClickModel, contexts: Sequence[Feature]) -
     (spec, pooled, repeats), each = study.fits, range(len(split.names))
     start = pooled[SEQUENTIAL].weights
     own = [
-        Fits.of(designs.map(partial(_only, split, k)), spec, start, study.level, True, repeats)
+        Fits.of(
+            study.designs.map(partial(_only, split, k)), spec, start, study.level, True, repeats
+        )
         for k in each
     ]
     models = []
@@ -110,7 +112,7 @@ def _splits(study: Study, contexts: Sequence[Feature]) -> list[_Split]:
     return found
 
 
-def _spreads(study: Study, whole: ClickModel, designs: _Designs, split: _Split) -> list[_Spread]:
+def _spreads(study: Study, whole: ClickModel, split: _Split) -> list[_Spread]:
     """For each effect, from one Newton step on each surface away from the fit to all."""
     spec, weights = study.fits.spec, study.fits.by_name[SEQUENTIAL].weights
     acted = {Share.name: whole.curves.acted_on.ravel()} | (
@@ -123,8 +125,7 @@ def _spreads(study: Study, whole: ClickModel, designs: _Designs, split: _Split) 
     basis = np.column_stack([*effects, others])
     adapting = np.eye(basis.shape[1])[:, len(effects) :]
     estimates = []
-    for k in range(len(split.names)):
-        likelihood = likelihood_at(designs.map(partial(_only, split, k)), weights)
+    for k, likelihood in enumerate(likelihoods_at(study.designs, weights, split.parts)):
         moves = likelihood.holding(weights).along(basis).profile(slice(len(effects)), adapting)
         estimates.append([moves.multiple_of(x) for x in np.eye(len(effects))])
         if whole.crowds:
@@ -141,13 +142,8 @@ def _borrowing(fits: list[Fits], name: str, surface: int, power: float) -> Likel
     return Likelihood(*(np.tensordot(a, np.array(b), 1) for a, b in parts))
 
 
-def _with_context(spec: Specification, rows: SlateRows) -> tuple[Design, Ints]:
-    assert rows.log.context is not None
-    return design(spec, rows), rows.log.context[rows.informative]
-
-
-def _only(split: _Split, surface: int, block: tuple[Design, Ints]) -> Design:
-    return block[0].only(split.surface[block[1][:, split.column]] == surface)
+def _only(split: _Split, surface: int, design: Design) -> Design:
+    return design.only(split.parts(design)[surface])
 
 
 def _focused(split: _Split, surface: int, rows: SlateRows) -> SlateRows:

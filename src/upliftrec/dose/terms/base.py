@@ -1,10 +1,10 @@
 """What a term is, and a list of terms laid out as one regression."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -113,17 +113,11 @@ class Specification(Layout):
         left_out = {*but, *self.idle}
         return [term.name for term in self.terms if fit in term.fits and term.name not in left_out]
 
-    def columns(self, rows: SlateRows) -> list[Column]:
-        """Every term's columns by entry, numbered among all coefficients."""
-
-        def by_entry(x: Any) -> Any:
-            return rows.slates.per_entry(x) if isinstance(x, np.ndarray) else x
-
-        return [
-            (by_entry(at) + self.spans[term.name].start, by_entry(x))
-            for term in self.terms
-            for at, x in term.columns(rows)
-        ]
+    def columns(self, rows: SlateRows) -> Iterator[Column]:
+        """Every term's columns, numbered among all coefficients."""
+        for term in self.terms:
+            for at, x in term.columns(rows):
+                yield at + self.spans[term.name].start, x
 
     def design(self, rows: SlateRows, keep: Bools, offset: Floats | None = None) -> Design:
         log, slates = rows.log, rows.slates
