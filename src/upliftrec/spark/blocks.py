@@ -50,7 +50,9 @@ class Workspace:
 
         Given a checkpoint folder, a lost executor costs a few passes. Otherwise it ends the fit.
         """
-        rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        # Blocks that fill the JVM's storage memory leave it too little to pass one to Python.
+        # The system's page cache keeps as many in memory as fit.
+        rdd.persist(StorageLevel.DISK_ONLY)
         if not self._is_reliable:
             rdd.localCheckpoint()
         elif len(self._kept) % _PASSES_PER_CHECKPOINT == 0:
