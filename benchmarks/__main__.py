@@ -20,6 +20,7 @@ BENCHMARKS = {
     "serving": [],
     "report": [],
     "simulator": [],
+    "peers": [],
     "diversity": [],
     "paper_stages": [],
     "paper_scale": [],
