@@ -168,7 +168,14 @@ def test_one_batch_serves_and_forecasts_each_request_by_its_surface(tmp_path):
     )
     gain = model.verdict(candidates).gain
     assert 0 < gain.low < after / before - 1 < gain.high
-    assert "Give `context`" in model.verdict(search.candidates(60)).reason
+
+
+def test_a_report_with_no_context_asks_for_one_and_does_not_say_to_leave_it_off():
+    home, _, model, _ = two_surfaces()
+    report = ur.report(model, candidates=home.candidates(60))
+    assert report.decision.headline == "Say where the lists are shown first"
+    assert "context={'surface': 'home'}" in report.decision.steps[0].command
+    assert ur.report(model, candidates=home.candidates(60), **HOME).verdict.kind == "gain"
 
 
 def test_surfaces_that_are_alike_share_one_model():

@@ -70,6 +70,7 @@ def diagnosis(shared: Shared, people: UserStates, log: Impressions | None) -> Di
         test_days=validation.test_days if validation else None,
         suggests_a_rise="rise" in model.findings,
         lacks_empty_lists=model.totals is not None and model.totals.clicked_only,
+        differs_by=shared.surfaces.name if shared.surfaces else None,
         acts_on=tuple(name for name, holds in established.items() if holds),
     )
 

@@ -69,7 +69,7 @@ def of(shared: Shared, kind: Kind) -> tuple[str, ...]:
         found += _found(model, kind, shared.catalog.facet_names)
     else:
         found.append(
-            f"Effects differ by {surfaces.name}. Give each request its `context`. Without it, "
+            f"Effects differ by {surfaces.name}. Give each request its `context=`. Without it, "
             "each effect is acted on only as far as it holds everywhere."
         )
         for name, own in zip(surfaces.names, surfaces.models, strict=True):

@@ -13,6 +13,8 @@ from upliftrec.errors import require
 
 UNKNOWN = -1
 """The surface of a request that gives no context, or one that the log never had."""
+OTHERS = "any other"
+"""The name of the last surface, if rare values share it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ class Surfaces:
         if page is not None:
             page = replace(page, weights=_weakest(x.page.weights if x.page else {} for x in models))
         return replace(model, totals=totals, memory=memory, page=page)
+
+    @property
+    def most_affected(self) -> str:
+        """The name of the surface with the largest effects."""
+        sizes = [
+            (x.acts, _size(x.curves.acted_on) + sum(map(_size, x.page_weights.values())))
+            for name, x in zip(self.names, self.models, strict=True)
+            if name != OTHERS
+        ]
+        return self.names[sizes.index(max(sizes))]
 
     def check(self) -> None:
         require(1 < len(self.models) == len(self.names) and self.column >= 0, "surfaces")

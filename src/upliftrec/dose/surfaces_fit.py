@@ -21,7 +21,7 @@ from upliftrec.dose.crowding import crowding_slopes
 from upliftrec.dose.regression import Design, Estimate, Likelihood, likelihoods_at
 from upliftrec.dose.rows import SlateRows
 from upliftrec.dose.study import Fits, Study
-from upliftrec.dose.surfaces import Surfaces
+from upliftrec.dose.surfaces import OTHERS, Surfaces
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
 from upliftrec.dose.terms.share import SHAPES, Share
 
@@ -105,7 +105,7 @@ def _splits(study: Study, contexts: Sequence[Feature]) -> list[_Split]:
         common = common[(counts[common] >= _RAREST * len(log)) & (common < log.n_contexts)]
         common = np.sort(common if counts[common].sum() == len(log) else common[: _MOST - 1])
         names = tuple(feature.label(code - first) for code in common)
-        names += ("any other",) * bool(counts[common].sum() < len(log))
+        names += (OTHERS,) * bool(counts[common].sum() < len(log))
         surface = np.full(log.n_contexts + 1, len(names) - 1, np.int32)
         surface[common], first = np.arange(len(common)), first + len(feature)
         found += [_Split(column, surface, names)] * (len(names) > 1)

@@ -25,9 +25,10 @@ def verdict(shared: Shared, forecast: Forecast, against: str, lacks_context: boo
     found = Verdict("no evidence", "", gain, forecast.checks, spread=spread)
     flat = "No effect of a category's share is established. " if not shared.acts else ""
     if shared.surfaces is not None and lacks_context:
+        found = replace(found, try_context={shared.surfaces.name: shared.surfaces.most_affected})
         flat = (
             f"Effects differ by {shared.surfaces.name}, and lists that do not give it get only "
-            "those that hold everywhere. Give `context` for the rest. "
+            "those that hold everywhere. Give `context=` for the rest. "
         )
     if not moves:
         return replace(found, reason=f"{flat}No list would differ from {against}.")

@@ -42,6 +42,8 @@ class Diagnosis:
     """Whether the log hints at a rising curve, which it cannot establish."""
     lacks_empty_lists: bool = False
     """Whether the log holds only slates with a click."""
+    differs_by: str | None = None
+    """The context column by which effects differ, if any."""
     acts_on: tuple[str, ...] = ()
-    """The established effects that move lists, apart from repeats and boredom: "shares" and
+    """The established effects that move lists, but for those with a `PastCurve`: "shares" and
     "crowding", and of what a logged score misses, "missed interests", "age" and "drift"."""

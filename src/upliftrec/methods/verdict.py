@@ -30,6 +30,8 @@ class Verdict:
     """What stands behind the kind "measured"."""
     forecast: "Verdict | None" = None
     """Beside a trial, the verdict that the log alone gives on the same arm."""
+    try_context: dict[str, str] | None = None
+    """If effects differ by a context that these lists lack: the one where they are largest."""
 
     @property
     def predicted(self) -> Lift | None:

@@ -30,9 +30,10 @@ class Commands:
             return _shell(verb, self._model, *given, **options, out="lists.csv")
         return f"lists = {_call(f'model.{verb}', *given, **options)}"
 
-    def report(self) -> str:
-        """The same report, with the log."""
-        options = {"log": _LOG} | self._list_options(True)
+    def report(self, context: dict[str, str] | None = None) -> str:
+        """The same report, with a context or else with the log."""
+        options = self._list_options(True)
+        options = {"log": _LOG} | options if context is None else options | {"context": context}
         options |= {} if self.candidates is None else {"candidates": self._candidates}
         if in_command():
             return _shell("report", self._model, **options, out="report.html")

@@ -57,6 +57,10 @@ def decide(facts: Facts, commands: Commands, planner: Planner) -> Decision:
         found = _after_trial(verdict.trial, facts, commands, planner)
     elif verdict.kind == "not identifiable":
         found = _log_first(verdict.reason, facts, commands)
+    elif verdict.try_context and verdict.kind != "gain":
+        text = "Make this report again for one surface, or give the candidates that column."
+        steps = (Step(text, commands.report(verdict.try_context)),)
+        found = Decision("log first", "Say where the lists are shown first", verdict.reason, steps)
     else:
         found = _from_prediction(verdict, facts, commands, planner)
     cautions = (*checks.cautions(facts), *found.cautions)

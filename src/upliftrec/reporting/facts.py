@@ -160,7 +160,8 @@ def gather(
     user = None if for_user is None else explain(state, inventory, for_user, options, candidates)
     log = None if source is None else read_log(state, source)
     ahead = policy_value(state, inventory, options, candidates, log)
-    effects = average_effects(state)
+    coded = options.coded(inventory.categories, (), state.shared.contexts)
+    effects = average_effects(state, coded.contexts)
     tested = _with_visitors(method, log) if ahead.referee is method else method
     diagnosis, seed = tested.diagnose(log, state.shared.seed), state.shared.seed
     referee = None
