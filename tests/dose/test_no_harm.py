@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 from dose_worlds import clicks, fit, fitted, kept, unchanged, world
+from drawn_logs import LENGTH, SLATES, USERS, draw_categories, model_of, slots_of, table
 
-import upliftrec as ur
 from upliftrec.dose import crowding, regression, study
 from upliftrec.dose.terms.base import SEQUENTIAL, WITHIN
 
@@ -147,31 +147,6 @@ def test_a_fit_that_does_not_converge_acts_on_nothing_and_says_so(stage, monkeyp
     assert not any("tire" in note for note in model.notes)
 
 
-# The logs below are drawn here. Item i is in category i % 4, and items are all alike.
-USERS, SLATES, LENGTH = 600, 12, 8
-ITEMS = {"item_id": np.arange(80), "category": [f"c{i % 4}" for i in range(80)]}
-
-
-def draw_categories(rng, leaning):
-    """Users by slates by rows, from log-weights by category."""
-    return (leaning[:, :, None] + rng.gumbel(size=(USERS, SLATES, LENGTH, 4))).argmax(3)
-
-
-def slots_of(category):
-    return (category[..., None] == category[..., None, :]).sum(-1)
-
-
-def table(rng, category, chance, **columns):
-    user, slate, _ = np.indices(category.shape)
-    columns |= {"user_id": user, "slate_id": slate, "click": rng.random(category.shape) < chance}
-    columns["item_id"] = category + 4 * rng.integers(20, size=category.shape)
-    return pl.DataFrame({name: x.ravel() for name, x in columns.items()})
-
-
-def model_of(log, **columns):
-    return ur.UpliftRec().fit(ur.Log(log, ITEMS, **columns))
-
-
 def most_slots(model):
     """Of one category in a list of 8, when that category's items are slightly the better."""
     item = np.argsort(np.arange(80) % 4, kind="stable")
@@ -220,6 +195,14 @@ def test_crowding_is_avoided_if_it_costs_the_slate_or_later_ones(now, later):
     cost = totals.crowding + totals.later[0]  # Of 1, 2, ... 8 slots.
     assert cost[7] - cost[3] == pytest.approx(-(now + later) * np.log(2), abs=0.15)
     assert most_slots(model) <= 3 if now or later else most_slots(model) == LENGTH
+
+
+def test_lists_get_no_less_crowded_than_the_log_has_been():
+    rng = np.random.default_rng(0)
+    category = draw_categories(rng, rng.normal(0, 1, (USERS, SLATES, 4)))
+    category[..., :4] = category[..., :1]
+    chance = 0.3 * (slots_of(category).max(2, keepdims=True) / 4) ** -0.8
+    assert most_slots(model_of(table(rng, category, chance))) == 4
 
 
 def test_a_named_context_stops_passing_for_crowding():

@@ -62,7 +62,7 @@ def click_model(
         share = curves.acted_on + selection * SHAPES[:, 0]
         # Terms from the user's past would tie a slate's value to earlier lists. Without a score,
         # position stands for the items' appeal, but is the same in every slate.
-        alike = [Context.name, *[Position.name] * (Score.name not in spec)]
+        alike = [Position.name] * (Score.name not in spec)
         names = [x for x in spec.names(WITHIN) if x in spec.names(SEQUENTIAL) and x not in alike]
         adjusted = Given.of(spec, likelihood, share, held)
         items = adjusted.weights(names) | adjusted.held
