@@ -68,6 +68,16 @@ def test_if_the_ranker_reacts_less_than_twice_the_milder_fit_counts(
     assert acted(found) == pytest.approx(slope, abs=0.01) and list(found.estimates) == fits
 
 
+@pytest.mark.parametrize(("within", "slope"), [(-0.3, -0.4), (-0.15, -0.3)])
+def test_if_a_click_brings_less_the_sequential_fit_counts_up_to_twice_the_other(within, slope):
+    found = concluded(measured(-0.4, 4000), measured(within, 4000), reaction=-9.0)
+    assert acted(found) == pytest.approx(slope, abs=0.01)
+
+
+def test_one_category_may_tire_although_the_mean_of_all_does_not():
+    assert acted(concluded(measured([-0.4, 0.2, 0.2]))) == pytest.approx([-0.4, 0, 0], abs=0.04)
+
+
 def test_a_marginal_effect_moves_little_and_a_clear_one_counts_in_full():
     parts = [acted(concluded(measured(-0.15, clicks)))[0] / -0.15 for clicks in (10, 35, 4000)]
     assert parts[0] == 0 < parts[1] < 0.5 and parts[2] > 0.98
@@ -82,6 +92,11 @@ def test_too_few_returning_users_have_no_say():
 def test_what_selection_could_fake_is_not_acted_on(selection, slope):
     found = concluded(measured(-0.3), selection=selection)
     assert acted(found) == pytest.approx(slope, abs=0.02) and found.falling.any() == bool(slope)
+
+
+def test_selection_also_comes_off_a_curve_that_the_fit_within_users_sets():
+    found = concluded(measured(-0.2, 4000), measured(-0.4, 4000), selection=-0.1)
+    assert acted(found) == pytest.approx(-0.3, abs=0.01) and list(found.estimates) == [WITHIN]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +129,7 @@ def test_only_what_is_left_in_the_latest_days_is_acted_on(latest, slope):
         (-0.3, -0.3, 100, -0.3, "confirmed"),
         (0.3, 0.3, 100, 0.3, "confirmed"),
         (-0.3, 0, 100, 0, "overruled"),
+        (-0.6, -0.3, 400, -0.3, "overruled"),
         (0.3, -0.3, 400, -0.3, "overruled"),
         (-0.3, 0, 0.5, -0.3, "fatigue"),
         (0.3, 0.3, 0.5, 0, "rise"),

@@ -82,6 +82,23 @@ def test_a_few_users_who_see_items_again_and_again_fake_no_drift():
     assert (shared.freshness.acts, shared.missed.acts) == (False, False)
 
 
+def test_users_who_click_an_item_again_and_again_in_one_day_fake_no_drift():
+    rng = np.random.default_rng(0)
+    liked, item = rng.random((300, 30)) < 0.15, rng.random((300, 20, 30)).argsort(2)[..., :10]
+    user, slate, _ = np.indices(item.shape).reshape(3, -1)
+    click = rng.random(len(user)) < np.where(liked[user, item.ravel()], 0.8, 0.03)
+    log = {"user_id": user, "item_id": item.ravel(), "click": click, "slate_id": slate}
+    log["timestamp"] = START + DAY // 10 * user + 60 * slate
+    model = ur.UpliftRec(taste_passes=0).fit(ur.Log(log, ITEMS))
+    assert not model.state.method.shared.freshness.acts
+
+
+def test_an_item_s_quality_does_not_count_its_youth_again():
+    world, model = news()
+    lists = model.recommend(at=world.time)
+    assert lists["score"].sum() == pytest.approx(world.clicks(lists).sum(), rel=0.25)
+
+
 def test_the_age_curve_is_the_true_one():
     (curve,) = [x for x in news()[1].state.method.past_curves() if x.effect == "age"]
     true = 3 * 0.5 ** (curve.x / 12)
@@ -164,6 +181,7 @@ def test_drift_is_followed_at_about_its_own_pace(tmp_path):
     assert 4 * DAY < model.state.method.shared.freshness.drift.timescale < 16 * DAY
     gain = world.clicks(model.rerank(world.candidates(100))) - world.clicks(world.candidates(10))
     assert gain.mean() > 5 * gain.std() / len(gain) ** 0.5
+    assert model.verdict(world.candidates(100)).kind == "gain"
 
 
 def test_the_filter_agrees_with_a_gaussian_process_on_large_counts():

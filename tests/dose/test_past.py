@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from dose_worlds import clicks, fit, fitted, unchanged, world
+from drawn_logs import SLATES, USERS, draw_categories, model_of, table
 
 import upliftrec as ur
 from upliftrec.data.catalog import Membership
@@ -117,12 +118,51 @@ def test_users_who_come_back_to_what_they_clicked_are_predicted_but_lists_stand(
     assert after[0] / before[0] > 1.5 * after[1] / before[1]
 
 
+def test_a_click_may_cancel_a_discount_but_promotes_nothing():
+    model = fitted("ranker", repeats=0.6, repeats_clicked=-1.5)[1]
+
+    def first(clicked, values):
+        recent = {"item_id": [7] * len(clicked), "click": clicked, "slate_id": range(len(clicked))}
+        return model.rerank_one(-1, [7, 8], values, n=1, score_kind="value", recent=recent).item_ids
+
+    assert first([0], [1, 0.9]) == 8 and first([0, 1], [1, 0.9]) == 7 and first([1], [0.9, 1]) == 8
+
+
 def test_boredom_and_its_half_life_are_learned_and_lists_gain():
     simulated, model = fitted("boredom", **BORED)
     assert 16 < clicks(model).memory.clock.half_life / 3600 < 64
     assert model.effects(of="boredom").filter(series="recent share")["acted_on"].all()
     assert any("bored" in note for note in model.notes)
     assert gain(simulated, model) > 1.02
+
+
+@pytest.mark.parametrize("half_life", [0.5, 4])
+def test_a_half_life_far_from_the_usual_one_is_learned(half_life):
+    rng = np.random.default_rng(0)
+    category = draw_categories(rng, rng.normal(0, 1, (USERS, SLATES, 4)))
+    ago = np.subtract.outer(np.arange(SLATES), np.arange(SLATES))
+    left = np.tril(0.5 ** (ago / half_life), -1)
+    recent = left @ np.eye(4)[category].mean(2) / (left.sum(1, keepdims=True) + 1)
+    chance = 0.5 * np.exp(-4 * np.take_along_axis(recent, category, 2))
+    clock = clicks(model_of(table(rng, category, chance))).memory.clock
+    assert 0.6 < clock.half_life / half_life < 1.7
+
+
+def test_lists_leave_a_boring_category_early_for_the_sake_of_later_visits():
+    simulated, model = fitted("boredom", **BORED)
+    alone = simulated.items.filter(pl.len().over("item_id") == 1)
+    seen, other = (alone.filter(category=x)["item_id"].to_list() for x in ("c0", "c1"))
+    recent = {"user_id": [-1] * 10, "item_id": seen[1:11], "click": [0] * 10}
+    recent |= {"slate_id": [0] * 10, "timestamp": [simulated.time] * 10}
+    pair, options = [seen[0], other[0]], {"recent": recent, "at": simulated.time}
+    now, rested = (
+        model.predict({"user_id": [-1, -1], "item_id": pair}, **options | when)["prediction"][0]
+        for when in ({}, {"at": simulated.time + 300 * DAY})
+    )
+    for cost, chosen in ((1.25, other[0]), (1.75, seen[0])):
+        values = [1, (now / rested) ** cost]
+        found = model.rerank_one(-1, pair, values, n=1, score_kind="value", **options)
+        assert found.item_ids.tolist() == [chosen]
 
 
 def test_boredom_is_forgotten_by_the_time_that_at_gives():

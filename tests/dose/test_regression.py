@@ -163,6 +163,7 @@ def test_errors_do_not_depend_on_the_unit_of_the_outcome(strata):
     )
     slopes = np.eye(SIZE)[:, int(strata) :]
     assert large.estimates(slopes)[1][-2] == pytest.approx(small.estimates(slopes)[1][-2], rel=0.01)
+    assert large.dispersion() == pytest.approx(small.dispersion(), rel=0.01)
 
 
 def test_likelihoods_by_hand():

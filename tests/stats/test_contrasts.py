@@ -47,6 +47,12 @@ def test_a_heavy_user_does_not_hide_a_gain():
     assert np.mean([0 < x.low < 0.3 < x.high for x in lifts]) > 0.9
 
 
+def test_a_heavy_user_does_not_set_a_rate_per_list():
+    treated, lists = np.arange(400) % 2 == 1, np.r_[5000, np.full(399, 5.0)]
+    outcome = np.r_[5000, np.where(treated, 1.5, 1)[1:]]
+    assert 0.4 < contrast(treated, outcome, lists).lift().value < 0.5
+
+
 def test_the_users_needed_give_the_promised_power_and_intervals_cover():
     rng = np.random.default_rng(0)
     count = users_needed(user_spread(clicks(rng, 100_000), np.ones(100_000)), 0.15)
@@ -70,6 +76,28 @@ def test_earlier_figures_narrow_intervals_that_still_cover(per_list):
     widths = [np.mean([x.high - x.low for x in lifts]) for lifts in (plain, adjusted)]
     assert widths[1] < 0.55 * widths[0]
     assert 0.92 < np.mean([x.low < 0.2 < x.high for x in adjusted]) < 0.99
+
+
+def test_one_huge_earlier_figure_does_not_undo_the_narrowing():
+    rng, treated = np.random.default_rng(0), np.arange(2000) % 2 == 1
+    keen = rng.gamma(2, 10, 2000)
+    outcome, earlier = rng.poisson(keen), np.c_[np.r_[1e6, keen[1:]]]
+    plain, adjusted = (contrast(treated, outcome, None, x).lift() for x in (None, earlier))
+    assert adjusted.high - adjusted.low < 0.8 * (plain.high - plain.low)
+
+
+def test_earlier_figures_of_a_handful_of_users_fake_no_certainty():
+    rng, treated = np.random.default_rng(0), np.arange(8) % 2 == 1
+    tests = [contrast(treated, clicks(rng, 8), None, rng.random((8, 2))) for _ in range(300)]
+    plain = [contrast(treated, clicks(rng, 8)) for _ in range(300)]
+    variances = [np.median([x.control.variance for x in found]) for found in (tests, plain)]
+    assert variances[0] > 0.85 * variances[1]
+
+
+def test_earlier_figures_never_make_a_rate_negative():
+    # A straight line through these outcomes is below 0 for the first users, who are one arm.
+    earlier = np.arange(1.0, 101)
+    assert contrast(earlier <= 5, earlier**3, None, np.c_[earlier]).treated.value > 0
 
 
 def test_an_arm_with_nothing_has_a_bound_that_follows_the_evidence():

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from upliftrec.stats.contrasts import Contrast, arm_rates
+from upliftrec.stats.contrasts import Contrast, Rate, arm_rates
 from upliftrec.stats.winner import winner
 
 LIFTS = {
@@ -47,3 +47,10 @@ def test_a_clear_winner_wins_and_keeps_its_gain():
     for found, _, plain in trials("one stands out"):
         assert found.beats_control and found.arm == 4
         assert found.gain.value == pytest.approx(plain.value)
+
+
+def test_the_interval_of_a_narrow_win_among_equals_agrees_that_it_is_one():
+    control, values = Rate(1000, 1.0, 1.0, 999), np.linspace(1.1, 1.25, 31)
+    found = [winner(control, [Rate(1000, x, 3.0, 999)] * 6, 0.01) for x in values]
+    assert not found[0].beats_control and found[-1].beats_control
+    assert all(x.gain.low > 0 for x in found if x.beats_control)
