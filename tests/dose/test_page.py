@@ -105,6 +105,31 @@ def test_without_an_effect_a_facet_changes_no_list(preset):
     assert "No effect of several slots for one brand" in " ".join(model.notes)
 
 
+def test_a_brand_that_floods_lists_is_not_taken_for_a_poor_one():
+    # All items are alike, and the first ten, which share a brand, come one to six at a time.
+    rng, slates = np.random.default_rng(0), 6000
+    flood = rng.integers(1, 7, slates)[:, None]
+    own, others = (rng.random((slates, k)).argsort(1)[:, :8] for k in (10, 30))
+    item = np.where(np.arange(8) < flood, own, 10 + others)
+    click = rng.random(item.shape) < 0.4 * np.where(item < 10, flood, 1) ** -0.6
+    slate = np.arange(slates).repeat(8)
+    log = {
+        "user_id": slate % 500,
+        "slate_id": slate,
+        "item_id": item.ravel(),
+        "click": click.ravel(),
+    }
+    items = {
+        "item_id": np.arange(40),
+        "category": ["c"] * 40,
+        "brand": np.maximum(np.arange(40), 9),
+    }
+    model = ur.UpliftRec().fit(ur.Log(log, items, facets="brand"))
+    rates = model.predict({"user_id": [-1] * 40, "item_id": np.arange(40)})["prediction"]
+    assert rates[:10].mean() == pytest.approx(rates[10:].mean(), rel=0.1)
+    assert rates.mean() == pytest.approx(click.mean(), rel=0.1)
+
+
 def test_a_facet_with_a_value_for_nearly_every_item_is_harmless():
     flat = world("ranker")
     items = flat.items.with_columns(seller=pl.when(pl.col("item_id") % 3 > 0).then("item_id"))

@@ -126,6 +126,16 @@ class ClickModel:
         return self.page.weights if self.page else {}
 
     @cached_property
+    def usual_page(self) -> float:
+        """The mean multiplier of those effects in the log."""
+        return float(np.exp(self.page.usual)) if self.page and self.page.weights else 1.0
+
+    @property
+    def typical(self) -> float:
+        """The multiplier of the log's average place, on its average page."""
+        return self.place.typical * self.usual_page
+
+    @cached_property
     def crowds(self) -> bool:
         """Whether one crowded category costs a whole list clicks, or later lists."""
         return self.totals is not None and bool(self.totals.long_run.any())
@@ -188,11 +198,11 @@ class ClickModel:
         return SlateRows.of(log, groups, self.slates, self.n_categories)
 
     def on_the_page(self, log: Impressions, slates: Slates, facets: Ints | None) -> Floats | float:
-        """What its neighbours and its facets' slots did to each row, against the log's mean."""
+        """What its neighbours and its facets' slots did to each row."""
         if self.page is None or not self.page.weights:
             return 1.0
         rows = SlateRows(log, slates, self.n_categories, True, facets=facets)
-        return np.exp(self.spec.log_weight(rows, self.page.weights) - np.float32(self.page.usual))
+        return np.exp(self.spec.log_weight(rows, self.page.weights))
 
     @cached_property
     def tables(self) -> Tables:

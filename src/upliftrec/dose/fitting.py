@@ -157,7 +157,7 @@ def _plain_rate(model: ClickModel) -> Floats:
     """Each category's mean outcome, with the share and the place divided out."""
     support, curves = model.support, model.curves
     dose = np.exp(curves.acted_on[:-1] @ curves.knots.T)
-    return (support.usual_rate / dose * support.mix).sum(1) / model.place.typical
+    return (support.usual_rate / dose * support.mix).sum(1) / model.typical
 
 
 def _tried_on_sample(

@@ -40,6 +40,7 @@ def fold_in(
 
     if learns:
         multiplier, weight = model.tables.multiply(log, slates, response.group, recalled)
+        multiplier *= model.usual_page  # A request cannot afford each row's own.
         if not interests:
             weight *= users[log.user] < 0
         offset = shared.freshness.as_logged(log.item, log.time)

@@ -272,7 +272,7 @@ class _Slots:
             np.vdot(model.curves.acted_on[:-1] @ model.curves.knots.T, support.rows)
             / support.rows.sum()
         )
-        rate = min(support.outcome.sum() / support.rows.sum() / model.place.typical, 0.9)
+        rate = min(support.outcome.sum() / support.rows.sum() / model.typical, 0.9)
         chance = np.minimum(self.rates * np.exp(usual), 0.99)
         factor = np.exp((share - usual) / (1 - rate))
         on_odds = usual + np.log(factor / (1 - chance + chance * factor))

@@ -94,7 +94,7 @@ class Recommender(Reranker):
                 rows, score = self.rerank(users[span], pool, replace(plan, score_kind="rank"))
             else:
                 rows, dose = self._fill(users[span], pool, pool.score, plan, True, tilt)
-                score = np.append(pool.score, 0)[rows] * dose * self.shared.clicks.place.typical
+                score = np.append(pool.score, 0)[rows] * dose * self.shared.clicks.typical
                 rows, score = self._filler.best_first(Lists(rows, score), plan)
             return Lists(np.append(pool.item, NO_ITEM)[rows], score)
 

@@ -24,8 +24,8 @@ def effects_of(shared: Shared, people: UserStates, lists: Ints, average: bool) -
     def base_rate(level: Floats, variance: Floats) -> Floats:
         eta, variance = level + quality, variance + spread
         if not response.bounded:
-            return np.exp(eta + variance / 2) * model.place.typical
-        return model.place.typical / (1 + np.exp(-eta / np.sqrt(1 + 0.35 * variance)))
+            return np.exp(eta + variance / 2) * model.typical
+        return model.typical / (1 + np.exp(-eta / np.sqrt(1 + 0.35 * variance)))
 
     base = base_rate(level, variance)
     curves = model.curves.segments[:, :-1] @ model.curves.knots[1:].T
@@ -79,7 +79,7 @@ def _curve_margins(model: ClickModel) -> tuple[Floats, Floats]:
 def usual_dose(model: ClickModel) -> Floats:
     """Each group's multiplier in an average place, at the shares that the log gave it."""
     dose = np.exp(model.curves.acted_on[:-1] @ model.curves.knots.T)
-    return (dose * model.support.mix).sum(1) * model.place.typical
+    return (dose * model.support.mix).sum(1) * model.typical
 
 
 def category_vectors(shared: Shared) -> Floats:
