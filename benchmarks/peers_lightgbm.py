@@ -13,7 +13,7 @@ DAY, HELD_OUT, PRIOR_ROWS = 86_400, 0.15, 30
 DECAYS = np.array([0.5, 0.8], np.float32)
 PARAMETERS = {
     "objective": "lambdarank",
-    "eval_at": [10],
+    "metric": "None",
     "learning_rate": 0.1,
     "num_leaves": 15,
     "min_data_in_leaf": 500,
@@ -84,6 +84,13 @@ def days(log: pl.DataFrame) -> list[pl.DataFrame]:
     return dated.partition_by("day")
 
 
+def slate_loss(score: np.ndarray, held: lightgbm.Dataset) -> tuple[str, float, bool]:
+    """The log loss of which items were clicked in each slate. NDCG is noisier, and stops early."""
+    sizes, click = held.get_group(), held.get_label()
+    total = np.add.reduceat(np.exp(score), sizes.cumsum() - sizes).repeat(sizes)
+    return "slate_loss", np.average(np.log(total) - score, weights=click), False
+
+
 class Ranker:
     def __init__(self, log: pl.DataFrame, users: int, labels: np.ndarray) -> None:
         """Each row's features come from earlier days. The last slates say when to stop."""
@@ -108,7 +115,7 @@ class Ranker:
         )
         # Position has trees of its own, so that its bias adds the same to every candidate.
         apart = {"interaction_constraints": [[0], list(range(1, matrix.shape[1]))]}
-        self.trees = lightgbm.train(PARAMETERS | apart, train, 1000, valid_sets=[held])
+        self.trees = lightgbm.train(PARAMETERS | apart, train, 1000, [held], feval=slate_loss)
 
     def score(self, candidates: pl.DataFrame, recent: pl.DataFrame | None) -> np.ndarray:
         """`recent` holds all rows since the fit. Only the new ones are counted."""
