@@ -222,6 +222,40 @@ def test_a_small_surface_borrows_from_the_others(rng):
     assert four - one < -0.5 * np.log(4) / 3  # A third of the truth. Alone, it would show none.
 
 
+def test_an_item_that_was_shown_often_is_taken_to_be_good(rng):
+    quality, user = rng.normal(0, 0.6, 2000), np.arange(20_000) // 20
+    item = rng.choice(2000, len(user), p=np.exp(2 * quality) / np.exp(2 * quality).sum())
+    log = {
+        "user_id": user,
+        "item_id": item,
+        "click": rng.random(len(item)) < 0.05 * np.exp(quality[item]),
+    }
+    model = ur.UpliftRec().fit(ur.Log(log, {"item_id": range(2000), "category": ["all"] * 2000}))
+    rate = model.predict({"user_id": [-1] * 2000, "item_id": range(2000)})["prediction"]
+    assert np.corrcoef(rate.log(), quality)[0, 1] > 0.7
+
+
+def test_a_new_item_is_taken_to_be_as_good_as_its_features_suggest(rng):
+    item = np.arange(82)
+    items = {
+        "item_id": item,
+        "category": item % 4,
+        "cut": np.where(item < 80, item // 40, item % 2),
+    }
+    log = table(rng, drawn(rng), 0)
+    log = log.with_columns(click=rng.random(len(log)) < np.where(log["item_id"] < 40, 0.1, 0.3))
+    model = ur.UpliftRec().fit(ur.Log(log, items, features="cut"))
+    rate = model.predict({"user_id": [-1, -1], "item_id": [80, 81]})["prediction"]
+    assert rate.to_list() == pytest.approx([0.1, 0.3], rel=0.2)
+
+
+def test_lists_that_change_anyway_also_correct_a_category_that_the_score_overrates(rng):
+    category, score = drawn(rng), rng.normal(0, 0.3, SHAPE)
+    chance = np.where(category == 0, 0.1, 0.3) * np.exp(score) * slots_of(category) ** -0.3
+    model = model_of(table(rng, category, chance, score=score))
+    assert model.rerank_one(-1, [0, 1], [0.3, 0.0], n=1).item_ids.tolist() == [1]
+
+
 def interests(log):
     """Users by categories: the log of the predicted rate, against the user's mean."""
     user, item = np.indices((USERS, 4)).reshape(2, -1)
@@ -244,3 +278,13 @@ def test_exposure_that_only_echoes_clicks_is_no_hint(rng):
         clicked += (np.eye(4)[category[:, k]] * click[:, k, :, None]).sum(1, keepdims=True)
     found = interests(table(rng, category, click))
     assert found.std(0).max() < 0.05
+
+
+def test_likes_that_say_nothing_of_other_items_are_no_taste(rng):
+    # Each user sees 20 of 200 items ten times over, and likes some at random.
+    seen, liked = rng.random((400, 200)).argsort(1)[:, :20], rng.random((400, 200)) < 0.2
+    user, item = np.arange(400).repeat(200), np.tile(seen, 10).ravel()
+    click = rng.random(len(user)) < np.where(liked[user, item], 0.9, 0.02)
+    items = {"item_id": range(200), "category": ["all"] * 200}
+    model = ur.UpliftRec().fit(ur.Log({"user_id": user, "item_id": item, "click": click}, items))
+    assert not model.state.method.shared.response.rank

@@ -80,6 +80,11 @@ def test_filling_best_first_fools_both_fits_but_stays_within_the_selection_bound
     assert unchanged(flat, model)
 
 
+def test_real_neighbours_do_not_hide_that_categories_are_filled_best_first():
+    found = clicks(fitted("best_first", neighbours=0.4, users=2000)[1])
+    assert found.page_weights and found.estimates[WITHIN].z < -3 and found.is_flat
+
+
 @pytest.mark.parametrize("settings", [{}, {"log_score": True}], ids=named)
 def test_the_rise_that_a_mood_causes_is_reported_but_not_acted_on(settings):
     moody, model = fitted("sensed_mood", **settings)

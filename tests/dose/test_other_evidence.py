@@ -54,7 +54,7 @@ def spacing(sequential, within=None, reaction=0):
     """What is acted on for each place above."""
     fits = {SEQUENTIAL: sequential, WITHIN: within or sequential}
     (own,) = page._by_kind(NEAR, fits, Neighbours.name)
-    return by_place(page._conclude(Neighbours.name, own, 0.01, reaction)[0])[0]
+    return by_place(page._conclude(Neighbours.name, own, 0.01, reaction, 1.0)[0])[0]
 
 
 def nearest(sequential, within, reaction, clicks):
@@ -126,7 +126,9 @@ def test_selection_is_three_times_what_the_seen_appeal_explains_beyond_chance(cl
     found = measured(spec, truth, clicks, alike=(0, 2 + KNOTS))
     # The second curve is that of new categories, which have no rows.
     found = found.along(np.diag(np.arange(spec.size) <= 2 + KNOTS))
-    assert faked_fatigue(spec, Fit(None, found, True, 0, None)) == pytest.approx(faked, abs=0.01)
+    assert faked_fatigue(spec, Fit(np.zeros(spec.size), found, True, 0, None)) == pytest.approx(
+        faked, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(("departures", "differ"), [([0.3, 0.3], False), ([0.3, -0.3], True)])

@@ -50,7 +50,7 @@ def test_a_clear_winner_wins_and_keeps_its_gain():
 
 
 def test_the_interval_of_a_narrow_win_among_equals_agrees_that_it_is_one():
-    control, values = Rate(1000, 1.0, 1.0, 999), np.linspace(1.1, 1.25, 31)
-    found = [winner(control, [Rate(1000, x, 3.0, 999)] * 6, 0.01) for x in values]
+    control, values = Rate(10_000, 1.0, 1.0, 9999), np.linspace(1.05, 1.15, 51)
+    found = [winner(control, [Rate(1000, x, 1.0, 999)] * 6, 0.01) for x in values]
     assert not found[0].beats_control and found[-1].beats_control
     assert all(x.gain.low > 0 for x in found if x.beats_control)

@@ -1,5 +1,6 @@
 """What the evidence supports of neighbours and facets, by the same rule as for the curves."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import NamedTuple, Self
@@ -81,8 +82,9 @@ class Page:
             reactions = (
                 _reactions(spec, fits, level) if name == FacetSlots.name else repeat(reaction)
             )
-            pairs = zip(_by_kind(spec, fits, name), reactions, strict=False)
-            kinds = [_conclude(name, own, level, x) for own, x in pairs]
+            most = _unranked(spec, fits[SEQUENTIAL], name, level)
+            each = zip(_by_kind(spec, fits, name), reactions, most, strict=False)
+            kinds = [_conclude(name, own, level, x, part) for own, x, part in each]
             estimates[name] = np.concatenate([posterior.mean for _, posterior in kinds])
             root[name] = block_diag(*(posterior.root for _, posterior in kinds))
             if name not in spec.idle and (acted := np.concatenate([x for x, _ in kinds])).any():
@@ -118,18 +120,29 @@ def suggested(spec: Specification, sequential: Likelihood, level: float) -> set[
 
     Held at 0, the others take nothing from the precision of the curves, which they resemble.
     Neighbours come first, and must show even if facets and shares are free to explain them.
-    They must also show without the rank in the category, which can fake them where a ranker fills
-    quotas: beside a like item, a given rank means a worse item.
     """
     found: set[str] = set()
     for name in (x for x in FAMILIES if x in spec):
-        specs = [spec.fitting(found if name == FacetSlots.name else PAGE_TERMS)]
-        if name == Neighbours.name and RankInCategory.name in spec:
-            specs.append(replace(specs[0], idle=(*specs[0].idle, RankInCategory.name)))
-        kinds = zip(*(_by_kind(x, {SEQUENTIAL: sequential}, name) for x in specs), strict=True)
-        if any(all(_support(name, x[SEQUENTIAL], level) for x in kind) for kind in kinds):
+        given = spec.fitting(found if name == FacetSlots.name else PAGE_TERMS)
+        kinds = _by_kind(given, {SEQUENTIAL: sequential}, name)
+        pairs = zip(kinds, _unranked(given, sequential, name, level), strict=False)
+        if any(most and _support(name, x[SEQUENTIAL], level) for x, most in pairs):
             found.update(FAMILIES[name])
     return found
+
+
+def _unranked(
+    spec: Specification, sequential: Likelihood, name: str, level: float
+) -> Iterable[float]:
+    """For each kind of neighbour, its support without the rank in the category.
+
+    That can fake one where a ranker fills quotas: beside a like item, a given rank is a worse item.
+    """
+    if name != Neighbours.name or RankInCategory.name not in spec:
+        return repeat(1.0)
+    spec = replace(spec, idle=(*spec.idle, RankInCategory.name))
+    kinds = _by_kind(spec, {SEQUENTIAL: sequential}, name)
+    return [_support(name, x[SEQUENTIAL], level) for x in kinds]
 
 
 def directions(spec: Specification) -> list[Floats]:
@@ -176,9 +189,9 @@ def _support(name: str, likelihood: Likelihood, level: float) -> float:
 
 
 def _conclude(
-    name: str, fits: dict[str, Likelihood], level: float, reaction: int
+    name: str, fits: dict[str, Likelihood], level: float, reaction: int, most: float
 ) -> tuple[Floats, Posterior]:
-    """What to act on, and the best estimate.
+    """What to act on, with a support of at `most` this, and the best estimate.
 
     Where a click brings less of the like, as when clicked items are not shown again, the fit within
     users understates a fall. The sequential one is not fooled, and so decides alone.
@@ -190,10 +203,13 @@ def _conclude(
     trusted = trusted_fits(slopes, reaction != 0, level)
     posterior = shrink(fits[trusted[0]], shape.shapes, np.array(shape.part), shape.plausible)
     if name == Neighbours.name:
-        places = by_place(posterior.mean)[0]
-        falls = PATTERNS @ np.where(places < -_SLIGHT, places, 0)
+        falls = PATTERNS @ np.minimum(by_place(posterior.mean)[0], 0)
     else:
         falls = np.minimum.accumulate(posterior.mean)
     if len(trusted) > 1 and falls.any():
         falls = falls * between(fits[WITHIN].multiple_of(falls).value)
-    return falls * min(_support(name, fits[fit], level) for fit in slopes), posterior
+    falls = falls * min(most, *(_support(name, fits[fit], level) for fit in slopes))
+    if name == Neighbours.name:
+        places = by_place(falls)[0]
+        falls = PATTERNS @ np.where(places < -_SLIGHT, places, 0)
+    return falls, posterior

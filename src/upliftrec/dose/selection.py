@@ -5,6 +5,7 @@ import numpy as np
 from upliftrec.dose.regression import Fit
 from upliftrec.dose.terms.averages import Item
 from upliftrec.dose.terms.base import WITHIN, Specification
+from upliftrec.dose.terms.neighbours import Neighbours
 from upliftrec.dose.terms.place import Position, RankInCategory
 from upliftrec.dose.terms.score import Score
 from upliftrec.dose.terms.share import SHAPES, WIDTH, Share
@@ -24,9 +25,12 @@ def faked_fatigue(spec: Specification, within: Fit) -> float:
         return 0.0
     line = np.tile(SHAPES[:, 0], len(spec.priors[Share.name]) // WIDTH)
     seen = Item.name, Position.name, RankInCategory.name
+    # Left free, neighbours would stand in for the rank in the category, and hide what it moves.
+    held = spec.split(within.weights, {Neighbours.name} & spec.spans.keys())
+    likelihood = within.likelihood.holding(spec.join(held))
     plain, adjusted = (
-        spec.likelihood(within.likelihood, Share.name, given).multiple_of(line)
-        for given in (spec.names(WITHIN, seen), spec.names(WITHIN))
+        spec.likelihood(likelihood, Share.name, spec.names(WITHIN, but)).multiple_of(line)
+        for but in ((*seen, *held), held)
     )
     moved = min(plain.value - adjusted.value + adjusted.error, 0.0)  # Beyond chance.
     return moved * _UNSEEN_OVER_SEEN[Position.name in spec]
