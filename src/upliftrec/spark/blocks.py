@@ -50,8 +50,7 @@ class Workspace:
 
         Given a checkpoint folder, a lost executor costs a few passes. Otherwise it ends the fit.
         """
-        # Blocks that fill the JVM's storage memory leave it too little to pass one to Python.
-        # The system's page cache keeps as many in memory as fit.
+        # The heap is left for passing blocks to Python. The page cache holds as many as fit.
         rdd.persist(StorageLevel.DISK_ONLY)
         if not self._is_reliable:
             rdd.localCheckpoint()
