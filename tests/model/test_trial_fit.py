@@ -53,6 +53,7 @@ def won():
 
 def test_totals_by_hand():
     log = rows({RANKER: 0.2, MODEL: 0.5})
+    log = log.unique(["user_id", "slate_id", "item_id"], keep="first")  # Copies would count once.
     trial = read(log).trial
     means = log.group_by("trial").agg(pl.sum("click") / 40).sort("trial", descending=True)["click"]
     assert [(x.name, x.users) for x in trial.arms] == [(RANKER, 40), (MODEL, 40)]
