@@ -12,3 +12,8 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent: set UPLIFTREC_DATA to their folder")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Spark's file takes longest. Started last, it would leave the other workers idle."""
+    items.sort(key=lambda item: "spark" not in item.path.parent.name)
