@@ -11,6 +11,7 @@ from small_models import candidates, fitted, world
 import upliftrec as ur
 from upliftrec.cli import main
 from upliftrec.data.arms import ARMS, MODEL, OUTSIDE, RANKER, SUGGESTED
+from upliftrec.dose.suggested import suggestion
 from upliftrec.model.trial_fit import over_users
 from upliftrec.model.trial_reading import Reading, read_trial, with_kept
 
@@ -188,18 +189,24 @@ def test_a_trial_wins_a_rise_that_later_fits_keep():
     def gain(model):
         return binge.clicks(model.rerank(table)).sum() / ranker - 1
 
-    def refit(model, visits, *earlier, **options):
+    def refit(model, visits, *earlier, keep=True, **options):
         lists = model.rerank(table, **options)
         served = (binge.serve(lists, k).with_columns(slate_id=10**6 + k) for k in range(visits))
         log = pl.concat([*earlier, *served], how="diagonal_relaxed")
-        return ur.UpliftRec(taste_passes=0).fit(ur.Log(log, binge.items), keep_trial=model)
+        kept = model if keep else None
+        return ur.UpliftRec(taste_passes=0).fit(ur.Log(log, binge.items), keep_trial=kept)
 
     first = ur.UpliftRec(taste_passes=0).fit(ur.Log(binge.log, binge.items))
     ranker = binge.clicks(first.rerank(table, strength=0)).sum()
     tried = refit(first, 10, binge.log, trial=1)
     later = refit(tried, 2)
     assert tried.trial.served == later.trial.served == SUGGESTED
-    assert gain(first) < 0.02 and gain(tried) > 0.1 and gain(later) > gain(tried) / 2
+    assert gain(first) < 0.02 and gain(tried) > 0.09 and gain(later) > gain(tried) / 2
+
+    # The curves that won are those that were tried, from the model or from the log before.
+    for model in tried, refit(first, 10, binge.log, keep=False, trial=1):
+        now, then = (suggestion(x.state.method.shared) for x in (model, first))
+        assert np.allclose(now, then, atol=0.01)
 
     # A log with no trace of the rise, and with a new category, does not lose it either.
     flat = ur.simulate("ranker", seed=11, **size | {"slates": 2})

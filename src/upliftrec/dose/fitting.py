@@ -33,6 +33,8 @@ from upliftrec.dose.rewards import Amounts
 from upliftrec.dose.settings import DoseSettings
 from upliftrec.dose.slates import define_slates
 from upliftrec.dose.state import Shared, UserStates
+from upliftrec.dose.suggested import outside_trial, shows_what_was_tried, suggestion
+from upliftrec.dose.surfaces import UNKNOWN, Surfaces
 from upliftrec.dose.validation import validate
 from upliftrec.dose.weights import RowWeights, exposure
 from upliftrec.errors import InputError
@@ -96,9 +98,15 @@ def fit_blocks(
     census = logs.sum(partial(Census.of, groups, slates))
     timed = sample.time is not None and sample.kind != "rating"  # Nothing was shown to a rater.
     lives = Lives.of(logs) if timed else None
-    model, surfaces = fit_clicks(
-        logs, sample, groups, catalog.facets, contexts, slates, census, lives, settings, seed
-    )
+
+    def estimate(
+        part: Blocks[Impressions], drawn: Impressions, counted: Census
+    ) -> tuple[ClickModel, Surfaces | None]:
+        return fit_clicks(
+            part, drawn, groups, catalog.facets, contexts, slates, counted, lives, settings, seed
+        )
+
+    model, surfaces = estimate(logs, sample, census)
     weights = RowWeights.of(sample, settings.half_life, max(census.times), seed)
 
     def train(ageing: Ageing | None, shown: Floats) -> tuple[Trainer, _Blocks, _Blocks]:
@@ -130,6 +138,12 @@ def fit_blocks(
     shared = Shared(settings, catalog, group, weights, model, response, (), amounts)
     shared = replace(shared, freshness=freshness, missed=missed, surfaces=surfaces)
     shared = replace(shared, notes=notes.of(shared, sample.kind))
+    if shows_what_was_tried(sample):
+        outside = logs.map(outside_trial)
+        counted = outside.sum(partial(Census.of, groups, slates))
+        clicks, by_surface = estimate(outside, outside_trial(sample), counted)
+        earlier = replace(shared, clicks=clicks, surfaces=by_surface).on(UNKNOWN)
+        shared = replace(shared, confirmed=suggestion(earlier))
     if model.curves.acted_on.any() and len(response.prior.weights) > 1:
         if blocks is not sample_blocks:
             trainer.finish(sample_blocks)

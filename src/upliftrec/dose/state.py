@@ -115,7 +115,7 @@ class Shared:
     discovery: float = 0.0
     validation: Validation | None = None
     confirmed: Floats | None = None
-    """The suggested curves of an earlier fit, which a trial chose."""
+    """The suggested curves of an earlier fit, which a trial tried."""
     freshness: Freshness = field(default_factory=Freshness)
     """`response` holds the items' qualities as of the log's end. This says how they move."""
     missed: Freshness = field(default_factory=Freshness)

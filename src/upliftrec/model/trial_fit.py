@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from upliftrec._native.blocks import BlockSum, LocalBlocks
+from upliftrec.data.arms import SUGGESTED
 from upliftrec.data.impressions import Impressions
 from upliftrec.data.order import user_blocks
 from upliftrec.errors import InputError
@@ -44,16 +45,17 @@ def with_trial(state: State, total: BlockSum[Impressions], sample: Impressions) 
 def keeping_trial(state: State, earlier: State) -> State:
     """A new fit, with the choice of an earlier model's trial unless it has a better founded one."""
     shared, method, kept = state.shared, state.method, earlier.shared.trial
-    if kept is None:
-        return state
-    if (earlier.shared.method, kept.unit) != (shared.method, shared.columns.outcomes):
-        raise InputError(
-            f"The trial of {spelled('keep_trial')} measured the {kept.unit} of "
-            f"{earlier.shared.method}, and this fit is for the {shared.columns.outcomes} of "
-            f"{shared.method}. Leave it out, and run a new trial."
-        )
-    trial, notes = with_kept(Reading(shared.trial, shared.notes), kept)
-    if trial is not None and trial.kept and trial.outcome == "gain":
+    trial, notes, alike = shared.trial, shared.notes, earlier.shared.method == shared.method
+    if kept is not None:
+        if not alike or kept.unit != shared.columns.outcomes:
+            raise InputError(
+                f"The trial of {spelled('keep_trial')} measured the {kept.unit} of "
+                f"{earlier.shared.method}, and this fit is for the {shared.columns.outcomes} of "
+                f"{shared.method}. Leave it out, and run a new trial."
+            )
+        trial, notes = with_kept(Reading(trial, notes), kept)
+    # Suggested curves that win are the earlier model's, even in a trial that only this log shows.
+    if alike and trial and trial.outcome == "gain" and (trial.kept or trial.served == SUGGESTED):
         category = _same_categories(shared, earlier.shared)
         method = method.keeping(earlier.method, category, trial.served)
     return replace(state, shared=replace(shared, trial=trial, notes=notes), method=method)
