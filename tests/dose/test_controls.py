@@ -288,3 +288,9 @@ def test_likes_that_say_nothing_of_other_items_are_no_taste(rng):
     items = {"item_id": range(200), "category": ["all"] * 200}
     model = ur.UpliftRec().fit(ur.Log({"user_id": user, "item_id": item, "click": click}, items))
     assert not model.state.method.shared.response.rank
+
+
+def test_a_large_log_shows_no_reaction_where_there_is_none():
+    world = ur.simulate(users=30_000, items=6000, categories=20, slates=10, churn=0)
+    model = ur.UpliftRec(taste_passes=0).fit(ur.Log(world.log, world.items))
+    assert "reaction" not in model.state.method.shared.clicks.findings

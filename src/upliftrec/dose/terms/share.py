@@ -123,16 +123,26 @@ class LaterShare(Term):
         return np.eye(2)
 
     def columns(self, rows: SlateRows) -> list[Column]:
-        """The next slate less the last one, then all later slates less all earlier ones."""
+        """The next slate less the last one, then all later slates less all earlier ones.
+
+        Each is centred within the user and category. Otherwise, beside the recent share, it picks
+        up lasting interests, and a large log shows a reaction where there is none.
+        """
+        assert rows.weight is not None
         log, slates = rows.log, rows.slates
         first, end = (log.indptr[log.user + k].astype(np.int32) for k in (0, 1))
         start, stop, ones = slates.start, slates.stop, np.ones(len(log), np.float32)
         both = slates.per_entry((start > first) & (stop < end))
         reach = int(slates.length.max(initial=1))
         near = np.maximum(start - reach, first), np.minimum(stop + reach, end)
+        changes = (
+            both * (slates.means(stop, ahead, ones) - slates.means(behind, start, ones))
+            for behind, ahead in (near, (first, end))
+        )
+        weight = slates.per_entry(rows.weight)
+        total = rows.in_category(log.indptr, weight) + 1e-20
         return [
-            (k, both * (slates.means(stop, ahead, ones) - slates.means(behind, start, ones)))
-            for k, (behind, ahead) in enumerate((near, (first, end)))
+            (k, x - rows.in_category(log.indptr, weight * x) / total) for k, x in enumerate(changes)
         ]
 
 
