@@ -13,24 +13,9 @@ import pytest
 from small_models import METHODS, candidates, fitted, world
 
 import upliftrec as ur
-from upliftrec.cli import main
 
 every_method = pytest.mark.parametrize("method", METHODS)
 BOTH_USERS = dict.fromkeys(["7", "07"], awkward.ITEMS)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        errors = capsys.readouterr().err
-        assert stop.value.code == status, errors
-        return errors
-
-    return run
 
 
 @every_method

@@ -7,8 +7,6 @@ import polars as pl
 import pytest
 from pages import RULES, by_request, first_pages, model, one
 
-from upliftrec.cli import main
-
 FLAGS = "-n 6 --pin 4=2 --pin 9 --max-per creator=2 --max-slots 4 --max-slots jazz=1"
 FLAGS += " --min-slots c3=2 --jitter 1"
 CONFIG = """
@@ -23,20 +21,12 @@ context = {surface = "home"}
 HOME = {"context": {"surface": "home"}}
 
 
-def test_the_command_line(tmp_path, monkeypatch, capsys):
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        errors = capsys.readouterr().err
-        assert stop.value.code == status, errors
-        return errors
-
+def test_the_command_line(run):
     def gives(line, expected):
         said = run(f"{line} --out out.parquet")
         assert pl.read_parquet("out.parquet").rows() == expected.rows()
         return said
 
-    monkeypatch.chdir(tmp_path)
     table, earlier = first_pages()
     model().save("model")
     table.write_csv("candidates.csv")

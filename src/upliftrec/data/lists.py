@@ -10,6 +10,9 @@ from upliftrec.data.ragged import gather
 
 NO_ITEM = -1
 """Pads a short list, and stands for an item or a user that the model does not know."""
+NO_CODES, NO_FACETS = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
+NONE_PINNED = np.zeros(0, bool)
+"""What kernels are given in place of a field of `Candidates` that is None."""
 
 
 class Above(NamedTuple):

@@ -175,6 +175,15 @@ def clicks(column: Column, remedy: str = "Correct them.") -> Bools:
     return ~empty
 
 
+def are_clicks(column: Column) -> bool:
+    """Whether `clicks` can read it."""
+    try:
+        clicks(column)
+    except InputError:
+        return False
+    return True
+
+
 def scores(column: Column, remedy: str) -> Floats:
     """A log's scores (float32), with NaN where a slot was filled without one."""
     with suppress(InputError):

@@ -110,15 +110,14 @@ def _gaps(sample: SlateRows) -> tuple[Floats, float]:
 def _falls(clocks: Sequence[Clock], rows: SlateRows) -> Floats:
     """2 by clocks: the score and the information of a slope in the recent share."""
     assert rows.weight is not None
-    slates, users, sums = rows.slates, rows.log.indptr, []
-    weight = slates.per_entry(rows.weight)
-    total = rows.in_category(users, weight) + 1e-20
+    slates, sums = rows.slates, []
+    user_mean = rows.user_mean(slates.per_entry(rows.weight))
     expected, outcome = (
         slates.per_entry(x) * slates.portion for x in (rows.expected, rows.log.outcome)
     )
     for clock in clocks:
         share = clock.advance(rows.log, slates, blank(rows.log.n_users, rows.n_categories))[SHARE]
-        share -= rows.in_category(users, weight * share) / total
+        share -= user_mean(share)
         if rows.conditional:
             mean = rows.by_slate(rows.expected * slates.per_row(share)) / (rows.clicks + 1e-30)
             share -= slates.per_entry(mean[rows.slate])

@@ -1,5 +1,6 @@
 """A block of the log as the terms of the click model read it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -106,10 +107,15 @@ class SlateRows:
             float, copy=False
         )
 
-    def in_category(self, indptr: Ints, values: Floats) -> Floats:
-        """Per entry, the sum of `values` over its category within its run of rows."""
-        entries = self.slates.categories.indptr[indptr]
-        return cell_sums(entries, self.category, values * self.slates.portion)
+    def user_mean(self, weight: Floats) -> Callable[[Floats], Floats]:
+        """A function that gives each entry the weighted mean over its user and category."""
+        entries = self.slates.categories.indptr[self.log.indptr]
+
+        def sums(values: Floats) -> Floats:
+            return cell_sums(entries, self.category, values * self.slates.portion)
+
+        total = sums(weight) + 1e-20
+        return lambda values: sums(weight * values) / total
 
     @cached_property
     def expected(self) -> Floats:

@@ -29,14 +29,14 @@ def measure(
     model: ClickModel, rows: SlateRows, expected: Floats, segment: Ints, n_segments: int
 ) -> Floats:
     """Segments by categories by 2 by 3: the information on both departures, then their score."""
-    slates, users, n = rows.slates, rows.log.indptr, rows.n_categories
+    slates, n = rows.slates, rows.n_categories
     expected = expected * rows.viewed / model.unit
     weight = slates.per_entry(expected)
-    total = rows.in_category(users, weight) + 1e-20
+    mean = rows.user_mean(weight)
     parts = [model.spec.log_weight(rows, {Share.name: x.ravel()}) for x in departures(model)]
     parts.append(rows.log.outcome / (expected + 1e-20))
     parts = [slates.per_entry(x) for x in parts]
-    parts = [x - rows.in_category(users, weight * x) / total for x in parts]
+    parts = [x - mean(x) for x in parts]
     cell = slates.per_entry(segment[rows.log.user]) * n + rows.category
     weight = weight * slates.portion
     sums = [np.bincount(cell, weight * a * b, n_segments * n) for a in parts[:2] for b in parts]

@@ -49,7 +49,7 @@ class Surfaces:
             weights = _weakest(x.memory.weights if x.memory else {} for x in models)
             memory = replace(memory, weights=weights)
         if page is not None:
-            page = replace(page, weights=_weakest(x.page.weights if x.page else {} for x in models))
+            page = replace(page, weights=_weakest(x.page_weights for x in models))
         return replace(model, totals=totals, memory=memory, page=page)
 
     @property

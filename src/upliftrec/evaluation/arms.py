@@ -15,6 +15,7 @@ from upliftrec.data.arms import COLUMN, OUTSIDE, RANKER
 from upliftrec.data.columns import Columns
 from upliftrec.data.ids import Ids
 from upliftrec.data.impressions import Impressions
+from upliftrec.data.layouts.opening import no_rows
 from upliftrec.data.limits import at_most
 from upliftrec.data.rows import LogReader
 from upliftrec.data.tables import Column, Library, Source, shown
@@ -104,7 +105,7 @@ def read_arms(
     items, item = reader.items()
     people, user = reader.people(item)
     if not len(user):
-        raise InputError(f"{table.name} has no rows. It needs one for each item served.")
+        raise no_rows(table)
     names, row_arm = _read_names(table.column(name, repetitive=True), name == COLUMN)
     user = np.where(row_arm < 0, -1, user).astype(user.dtype)
     log = reader.impressions(user, len(people), item, len(items))

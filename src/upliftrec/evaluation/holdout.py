@@ -15,7 +15,7 @@ from upliftrec.data.columns import OUTCOMES, ColumnKeywords, Columns, takes_colu
 from upliftrec.data.forks import require_polars
 from upliftrec.data.ids import Ids
 from upliftrec.data.layouts.derived import Derived
-from upliftrec.data.layouts.opening import open_log
+from upliftrec.data.layouts.opening import no_rows, open_log
 from upliftrec.data.output import to_library
 from upliftrec.data.rows import read_people
 from upliftrec.data.sources import with_clicks
@@ -103,7 +103,7 @@ def _held_out(table: Table, columns: Columns, by: str, fraction: float, seed: in
 
     item = Ids.read(column(item_name))[1]
     if not len(item):
-        raise InputError(f"{table.name} has no rows. It needs one for each item served.")
+        raise no_rows(table)
     people, person = read_people(column(user_name), item, find, clicked)
     anonymous = person >= len(people.users)
     if anonymous.any():

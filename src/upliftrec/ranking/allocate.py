@@ -12,7 +12,7 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec._native.jit import kernel, short_step, step
 from upliftrec._native.sort import SHORT_RUN, sort_rows
-from upliftrec.data.lists import NO_ITEM, Candidates
+from upliftrec.data.lists import NO_ITEM, NONE_PINNED, Candidates
 from upliftrec.ranking.list_value import (
     COLUMNS,
     COUNT,
@@ -32,7 +32,6 @@ from upliftrec.ranking.swaps import swap
 UNLIMITED = 1 << 30
 NO_CROWDING = np.zeros(0)
 NO_LIMITS = np.array([[0, UNLIMITED]])
-NONE_PINNED = np.zeros(0, bool)
 
 
 class Rules(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from upliftrec._native.arrays import Bools, Floats, Ints
 from upliftrec.data.categories import Categories, Combinations
 from upliftrec.data.limits import MAX_CANDIDATES, MAX_N, at_most
-from upliftrec.data.lists import Above, Candidates
+from upliftrec.data.lists import NO_FACETS, Above, Candidates
 from upliftrec.data.order import group_rows
 from upliftrec.data.ragged import Ragged, gather, owners
 from upliftrec.ranking.arrange import (
@@ -27,7 +27,6 @@ from upliftrec.ranking.arrange import (
 from upliftrec.stats.metrics import contains
 
 NO_KEYS: Ints = np.zeros(0, np.int64)
-_NO_FACETS = np.zeros((0, 0), np.int32)
 _PLACES = np.r_[-1, -1:MAX_N].astype(np.int32)
 """By mark."""
 
@@ -84,7 +83,7 @@ def prepare(
         asked, twin, highest = mark_named(indptr, key, marks, keys, kinds, pages, above_key)
         asked = asked if highest or np.count_nonzero(asked) else None
         if above is not None:
-            own, theirs = (_NO_FACETS if x is None else x for x in (facets, above.facets))
+            own, theirs = (NO_FACETS if x is None else x for x in (facets, above.facets))
             describe_above(twin, entry, entries, own, above.set_of, theirs)
     if excluded is not None:
         marks = marks if len(marks) else np.zeros(len(entry), np.int32)

@@ -13,7 +13,7 @@ from upliftrec._native.hashtable import find_slot, slots_for
 from upliftrec._native.jit import kernel, step
 from upliftrec.data.catalog import Catalog
 from upliftrec.data.categories import Categories
-from upliftrec.data.lists import Candidates
+from upliftrec.data.lists import NO_CODES, NO_FACETS, NONE_PINNED, Candidates
 from upliftrec.ranking.options import EVERY_CATEGORY
 from upliftrec.ranking.plan import UNLIMITED, Plan
 from upliftrec.spelling import spelled
@@ -33,11 +33,6 @@ FITS, NEEDED, HELD = 1, 2, 4
 """An item could join its page within every maximum; it is in a category that is below its minimum;
 it is in one that has no slot to spare."""
 _NO_SLOTS, _NONE = np.zeros((0, 2), np.int64), np.zeros(0, np.int64)
-_NO_FACETS, _NO_CODES, _NO_PINS = (
-    np.zeros((0, 0), np.int32),
-    np.zeros(0, np.int32),
-    np.zeros(0, bool),
-)
 
 
 class Unmet(NamedTuple):
@@ -95,8 +90,8 @@ def broken_rules(
     return _broken(
         lists, _pages(candidates, plan), required,
         indptr[1:] - indptr[:-1] if offered is None else offered,
-        _NO_PINS if pinned is None else pinned, _NO_CODES if place is None else place,
-        _NO_CODES if asked is None else asked,
+        NONE_PINNED if pinned is None else pinned, NO_CODES if place is None else place,
+        NO_CODES if asked is None else asked,
     )  # fmt: skip
 
 
@@ -111,7 +106,7 @@ def catalogue_leeway(lists: Ints, candidates: Candidates, plan: Plan, catalog: C
     starts, facets = np.zeros(len(lists), np.int64), catalog.facets
     flags = _leeway(
         lists, _pages(candidates, plan), starts, starts + catalog.n_items,
-        catalog.categories.set_of, _NO_FACETS if facets is None else facets,
+        catalog.categories.set_of, NO_FACETS if facets is None else facets,
     )  # fmt: skip
     return flags.reshape(len(lists), catalog.n_items)
 
@@ -145,10 +140,10 @@ class _Pages(NamedTuple):
 
 def _pages(candidates: Candidates, plan: Plan) -> _Pages:
     categories, facets = candidates.categories, candidates.facets
-    indptr, set_of, theirs = candidates.above or (_NONE, _NO_CODES, None)
+    indptr, set_of, theirs = candidates.above or (_NONE, NO_CODES, None)
     return _Pages(
-        categories.set_of, _NO_FACETS if facets is None else facets,
-        indptr, set_of, _NO_FACETS if theirs is None else theirs,
+        categories.set_of, NO_FACETS if facets is None else facets,
+        indptr, set_of, NO_FACETS if theirs is None else theirs,
         categories.sets.indptr, categories.sets.values,
         _NO_SLOTS if plan.slots is None else plan.slots, _NONE if plan.per is None else plan.per,
     )  # fmt: skip

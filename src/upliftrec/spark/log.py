@@ -56,11 +56,7 @@ def _has_only_clicks(table: Remote, name: str, columns: Columns) -> bool:
     if columns.kind != "click" or columns.threshold is not None:
         return False
     cells = local_table(table.select([name]).distinct().limit(100).toArrow(), [name], table.name)
-    try:
-        values.clicks(cells.column(name))
-    except InputError:
-        return False
-    return True
+    return values.are_clicks(cells.column(name))
 
 
 def item_columns(table: Remote, columns: Columns) -> list[str]:

@@ -154,7 +154,7 @@ def _outcomes(column: Column, flat: Derived, lengths: Ints, columns: Columns) ->
         return _beside(column, lengths), Events()
     owner = np.repeat(every_row(column), cells.lengths)
     entries = Derived(column.table, owner, {column.name: cells.values}).column(column.name)
-    if 2 * np.count_nonzero(cells.lengths == lengths) > len(lengths) and _are_flags(entries):
+    if 2 * np.count_nonzero(cells.lengths == lengths) > len(lengths) and values.are_clicks(entries):
         return _beside(column, lengths), Events()
     ids, item = Ids.read(flat.column(columns.need(flat, "item"), repetitive=True))
     theirs, entry = read_optional_ids(entries)
@@ -163,14 +163,6 @@ def _outcomes(column: Column, flat: Derived, lengths: Ints, columns: Columns) ->
     outcome: Bools = np.isin(served, clicked)
     unmatched = int(np.count_nonzero(~np.isin(clicked, served[outcome])))
     return outcome.astype(np.int8), Events(len(clicked), unmatched)
-
-
-def _are_flags(entries: Column) -> bool:
-    try:
-        values.clicks(entries)
-    except InputError:
-        return False
-    return True
 
 
 def _labelled(entries: Any) -> tuple[Any, Any] | None:

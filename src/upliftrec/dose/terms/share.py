@@ -100,16 +100,13 @@ class UserMeanShare(Term):
 
     def columns(self, rows: SlateRows) -> list[Column]:
         assert rows.weight is not None
-        slates, users, position = rows.slates, rows.log.indptr, rows.log.position
+        slates, position = rows.slates, rows.log.position
         weight, varying = slates.per_entry(rows.weight), [rows.log_slots, slates.share]
         varying.append(0 * weight if rows.recency is None else rows.recency[recency.SHARE])
         if position is not None:
             varying.append(slates.per_entry(np.log1p(position, dtype=np.float32)))
-        total = rows.in_category(users, weight) + 1e-20
-        return [
-            (4 * rows.category + k, rows.in_category(users, weight * x) / total)
-            for k, x in enumerate(varying)
-        ]
+        mean = rows.user_mean(weight)
+        return [(4 * rows.category + k, mean(x)) for k, x in enumerate(varying)]
 
 
 @dataclass(frozen=True)
@@ -139,11 +136,8 @@ class LaterShare(Term):
             both * (slates.means(stop, ahead, ones) - slates.means(behind, start, ones))
             for behind, ahead in (near, (first, end))
         )
-        weight = slates.per_entry(rows.weight)
-        total = rows.in_category(log.indptr, weight) + 1e-20
-        return [
-            (k, x - rows.in_category(log.indptr, weight * x) / total) for k, x in enumerate(changes)
-        ]
+        mean = rows.user_mean(slates.per_entry(rows.weight))
+        return [(k, x - mean(x)) for k, x in enumerate(changes)]
 
 
 @dataclass(frozen=True)

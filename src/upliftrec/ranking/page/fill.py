@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from upliftrec._native.arrays import Floats, Ints
-from upliftrec.data.lists import NO_ITEM, Candidates, Lists
-from upliftrec.ranking.allocate import NO_LIMITS, NONE_PINNED, Rules, allocate
+from upliftrec.data.lists import NO_CODES, NO_FACETS, NO_ITEM, NONE_PINNED, Candidates, Lists
+from upliftrec.ranking.allocate import NO_LIMITS, Rules, allocate
 from upliftrec.ranking.page.search import Rows, search
 from upliftrec.ranking.places import at_places
 from upliftrec.ranking.plan import Plan
 
-_NO_CODES, _NO_CAPS = np.zeros(0, np.int32), np.zeros(0, np.int64)
-_NO_FACETS = np.zeros((0, 0), np.int32)
+_NO_CAPS = np.zeros(0, np.int64)
 
 
 class PageEffects(NamedTuple):
@@ -58,9 +57,9 @@ def fill(
     else:
         unsettled[:] = True
     if facets is None:
-        facets, effects = _NO_FACETS, effects._replace(by_slots=NO_EFFECTS.by_slots)
+        facets, effects = NO_FACETS, effects._replace(by_slots=NO_EFFECTS.by_slots)
         effects = effects._replace(near=effects.near[:1])
-    on_top: Rows = np.zeros_like(candidates.indptr), _NO_CODES, _NO_FACETS
+    on_top: Rows = np.zeros_like(candidates.indptr), NO_CODES, NO_FACETS
     if above is not None:
         theirs = above.facets
         if theirs is None:
@@ -69,7 +68,7 @@ def fill(
     slots = NO_LIMITS if plan.slots is None else plan.slots
     search(
         *lists, unsettled, value, NONE_PINNED if candidates.pinned is None else candidates.pinned,
-        _NO_CODES if candidates.place is None else candidates.place,
+        NO_CODES if candidates.place is None else candidates.place,
         (candidates.indptr, sets.set_of, facets), on_top, window,
         (sets.sets.indptr, sets.sets.values, group),
         (slots, _NO_CAPS if plan.per is None else plan.per), segment, rules.curves, rules.crowding,
